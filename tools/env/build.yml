@@ -1,0 +1,17 @@
+# What compiles kjit itself.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - catch2=3.8
+  - cli11=2.5
+  - cmake>=3.25,<5
+  - elfutils=0.193
+  - fmt=12
+  - gxx=14
+  - inja=3.5
+  - ninja=1.13
+  - nlohmann_json=3.12
+  - openssl=3
+  - spdlog=1.17
+  - xxhash=0.8.3

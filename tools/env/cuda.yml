@@ -1,0 +1,8 @@
+# A CUDA toolkit, for machines that have none.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - cuda-cudart-dev
+  - cuda-nvcc=12.9
+  - cuda-version=12.9
