@@ -1,0 +1,88 @@
+"""Draws a sample of the default set in which each family keeps its share of the compile time."""
+
+import dataclasses
+import random
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from typing import TypeVar
+
+from kjit_flashinfer.module import Module
+
+DEFAULT_SEED = 1
+DEFAULT_BUDGET = 6000.0
+
+T = TypeVar("T")
+
+
+@dataclasses.dataclass(frozen=True)
+class Family:
+    name: str
+    glob: str
+    unit_seconds: float
+    """Rough CPU time of a unit under FlashInfer's builder. It only sizes the sample."""
+    by_unit: bool = False
+    """For a module that is larger than any sample: some of its units are built and linked."""
+
+
+# A module belongs to the first family that matches.
+FAMILIES = (
+    Family("fa3_prefill", "batch_prefill_with_*_sm90", 100),
+    Family("fa2_prefill", "batch_prefill_with_*", 19),
+    Family("attention", "batch_attention_with_*", 13),
+    Family("decode", "batch_decode_with_*", 14),
+    Family("xqa", "xqa_*", 6),
+    Family("mamba", "selective_state_update_*", 19),
+    Family("fused_moe", "fused_moe_*", 200, by_unit=True),
+    Family("gemm_sm90", "gemm_sm90", 100),
+    Family("other", "*", 25),
+)
+
+
+def family_of(module: Module) -> Family:
+    return next(family for family in FAMILIES if fnmatchcase(module.name, family.glob))
+
+
+def seconds(modules: Sequence[Module]) -> float:
+    return sum(family_of(module).unit_seconds * len(module.sources) for module in modules)
+
+
+def draw(modules: Sequence[Module], seed: int, budget: float) -> list[Module]:
+    """Takes the same fraction of every family, so the seed picks members but not their number."""
+    fraction = min(1.0, budget / seconds(modules))
+    drawn = []
+    for family in FAMILIES:
+        members = sorted((m for m in modules if family_of(m) is family), key=lambda m: m.name)
+        generator = random.Random(f"{seed} {family.name}")
+        if not family.by_unit:
+            drawn += _spread(members, fraction, generator)
+            continue
+        for module in members:
+            if sources := _spread(module.sources, fraction, generator):
+                drawn.append(dataclasses.replace(module, sources=tuple(sources)))
+    return drawn
+
+
+def _spread(items: Sequence[T], fraction: float, generator: random.Random) -> list[T]:
+    """Takes one item from each of equal stretches: neighbours are alike, so this varies least."""
+    count = round(fraction * len(items))
+    picks = []
+    for index in range(count):
+        start, end = index * len(items) // count, (index + 1) * len(items) // count
+        # Of the generator's methods, only random() is stable across Python versions.
+        picks.append(items[start + int(generator.random() * (end - start))])
+    return picks
+
+
+def shares(modules: Sequence[Module], drawn: Sequence[Module]) -> str:
+    """A table of each family's estimated share, in the whole set and in the sample."""
+    columns = f"{'modules':>9}{'units':>7}{'CPU s':>8}{'share':>7}"
+    lines = [f"{'estimates':12}{'the set':>31}{'the sample':>31}", f"{'':12}{columns}{columns}"]
+    for family in FAMILIES:
+        line = f"{family.name:12}"
+        for whole in (modules, drawn):
+            part = [module for module in whole if family_of(module) is family]
+            units = sum(len(module.sources) for module in part)
+            share = seconds(part) / seconds(whole) if part else 0
+            line += f"{len(part):9}{units:7}{seconds(part):8.0f}{share:7.0%}"
+        lines.append(line)
+    return "\n".join(lines)

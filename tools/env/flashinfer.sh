@@ -1,0 +1,26 @@
+# shellcheck shell=bash disable=SC2154  # $deps comes from setup.sh
+# Sourced after setup.sh: FlashInfer with just enough around it to export specs and load modules.
+
+# PyPI's PyTorch cannot be imported without gigabytes of CUDA libraries, so the CPU build comes
+# from conda-forge. FlashInfer's other requirements serve kernels that nvcc does not build.
+flashinfer_conda=(python=3.12 'pytorch=2.13=cpu_generic*' ninja numpy=2 pip pytest=8 requests=2)
+flashinfer_pip=(
+  apache-tvm-ffi==0.1.16
+  flashinfer-python==0.6.18
+  nvidia-ml-py==13.580.82
+  tqdm==4.67.1
+)
+
+install_flashinfer() {
+  conda_create "$deps/flashinfer" "${flashinfer_conda[@]}"
+  "$deps/flashinfer/bin/python" -m pip install --quiet --no-deps --no-compile \
+    --disable-pip-version-check --root-user-action=ignore "${flashinfer_pip[@]}" >&2 ||
+    die "cannot install FlashInfer into $deps/flashinfer"
+}
+
+# Sets KJIT_FLASHINFER_PYTHON to an interpreter that has FlashInfer, unless the caller named one.
+need_flashinfer() {
+  [[ -n ${KJIT_FLASHINFER_PYTHON:-} ]] && return
+  once flashinfer "${flashinfer_conda[*]} ${flashinfer_pip[*]}" install_flashinfer
+  export KJIT_FLASHINFER_PYTHON=$deps/flashinfer/bin/python
+}
