@@ -1,0 +1,54 @@
+"""Black-box tests of the executable that KJIT names. Run them through tools/shell."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("binaries", "faults", "harness", "processes")
+
+from faults import Spy  # noqa: E402
+from harness import Project, tool  # noqa: E402
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "quick: a broad subset, repeated under the sanitizers")
+
+
+@pytest.fixture
+def project(tmp_path):
+    with Project.create(tmp_path) as made:
+        yield made
+
+
+@pytest.fixture
+def public_project():
+    """A project that other users can enter, as they cannot enter pytest's own directories."""
+    base = Path(tempfile.mkdtemp(prefix="kjit-e2e-"))
+    umask = os.umask(0o022)
+    try:
+        with Project.create(base) as made:
+            for directory in (base, made.tmp):
+                directory.chmod(0o1777)
+            yield made
+    finally:
+        os.umask(umask)
+        shutil.rmtree(base)
+
+
+@pytest.fixture
+def spy(project):
+    """Makes the project's host compiler a wrapper that logs its runs and obeys hooks."""
+    made = Spy(project, shutil.which("g++"))
+    project.env["CXX"] = str(made.path)
+    return made
+
+
+@pytest.fixture(scope="session")
+def shim(tmp_path_factory):
+    """The library to preload for file system faults; see shim.c."""
+    library = tmp_path_factory.mktemp("shim") / "shim.so"
+    tool("gcc", "-shared", "-fPIC", Path(__file__).with_name("shim.c"), "-o", library, "-ldl")
+    return library
