@@ -26,14 +26,14 @@ class Family:
 
 # A module belongs to the first family that matches.
 FAMILIES = (
-    Family("fa3_prefill", "batch_prefill_with_*_sm90", 100),
-    Family("fa2_prefill", "batch_prefill_with_*", 19),
-    Family("attention", "batch_attention_with_*", 13),
-    Family("decode", "batch_decode_with_*", 14),
-    Family("xqa", "xqa_*", 6),
+    Family("fa3_prefill", "batch_prefill_with_*_sm90", 85),
+    Family("fa2_prefill", "batch_prefill_with_*", 18),
+    Family("attention", "batch_attention_with_*", 12),
+    Family("decode", "batch_decode_with_*", 11),
+    Family("xqa", "xqa_*", 5.6),
     Family("mamba", "selective_state_update_*", 19),
-    Family("fused_moe", "fused_moe_*", 200, by_unit=True),
-    Family("gemm_sm90", "gemm_sm90", 100),
+    Family("fused_moe", "fused_moe_*", 185, by_unit=True),
+    Family("gemm_sm90", "gemm_sm90", 85),
     Family("other", "*", 25),
 )
 

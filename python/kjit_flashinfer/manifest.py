@@ -39,7 +39,7 @@ def _spec(module: Module, work: Path) -> dict[str, object]:
         return [str(p.relative_to(work) if p.is_relative_to(work) else p) for p in items]
 
     unity = unity_for(module)
-    grouped = [path for group in unity.groups for path in group]
+    grouped = unity.group if unity else ()
     lists = {
         # Order matters within a group, so the sources are listed as they are merged.
         "sources": paths(list(dict.fromkeys([*grouped, *module.sources]))),
@@ -58,9 +58,8 @@ def _spec(module: Module, work: Path) -> dict[str, object]:
     spec: dict[str, object] = {"name": module.name, **lists}
     if module.needs_device_linking:
         spec["needs_device_linking"] = True
-    if unity.groups:
-        groups = [[path.name for path in group] for group in unity.groups]
-        spec["unity"] = {"groups": groups, "apart": list(unity.apart)}
+    if unity:
+        spec["unity"] = {"groups": [[path.name for path in grouped]], "apart": list(unity.apart)}
     return spec
 
 

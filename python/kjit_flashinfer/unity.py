@@ -10,43 +10,46 @@ from .module import Module
 @dataclass(frozen=True)
 class Rule:
     modules: tuple[str, ...]
-    groups: tuple[tuple[str, ...], ...]
-    """For each group, globs on file names in the order of merging. The first match wins."""
+    units: tuple[str, ...]
+    """Globs on file names, in the order of merging. A file goes where it first matches."""
     apart: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Unity:
-    groups: tuple[tuple[Path, ...], ...]
+    group: tuple[Path, ...]
     apart: tuple[str, ...]
 
 
-_ALL = (("*.cu",),)
+_IN_ORDER = ("*.cu",)
+# After the functions that a binding exports, nvcc copies their default arguments into a
+# function type, which the host compiler rejects.
+_BINDING_FIRST = ("*_binding.cu", "*.cu")
 
+_SMALL_MODULES = (
+    *("api_log_stats", "cascade", "comm", "hash_topk", "monomoe", "norm", "page"),
+    *("quantization", "rope", "sampling", "topk"),
+)
+
+# fused_moe has no rule: its units need 7 to 9 GB each as they are.
 _RULES = (
-    # Kernels go first: the host units put tvm's Tensor in scope, which clashes with CuTe's.
-    Rule(("batch_prefill_with_*_sm90",), _ALL),
-    # The binding goes before the functions that it exports. After them, nvcc copies their
-    # default arguments into a function type, which the host compiler rejects.
-    Rule(("batch_prefill_with_*",), (("*_binding.cu", "*.cu"),), apart=("use_custom_mask",)),
-    Rule(("batch_attention_with_*",), (("*_binding.cu", "*.cu"),)),
-    Rule(("batch_decode_with_*",), _ALL),
-    # The two kernels define the same names. The binding is alike in every variant, so alone it
-    # is compiled once for all of them.
-    Rule(("xqa_input_*",), (("mha.cu", "xqa_wrapper.cu"),)),
-    Rule(("selective_state_update_*",), _ALL),
+    # Kernels come first: the host units put tvm's Tensor in scope, which clashes with CuTe's.
+    Rule(("batch_prefill_with_*_sm90", "gemm_sm90"), _IN_ORDER),
+    Rule(("batch_prefill_with_*",), _BINDING_FIRST, apart=("use_custom_mask",)),
+    Rule(("batch_decode_with_*",), _IN_ORDER),
+    Rule(("batch_attention_with_*", "batch_mla_attention_*", *_SMALL_MODULES), _BINDING_FIRST),
+    # The bindings of these two are alike in every variant, so alone they are compiled only once.
+    # XQA's second kernel defines the same names as its first.
+    Rule(("xqa_input_*",), ("mha.cu", "xqa_wrapper.cu")),
+    Rule(("selective_state_update_*",), ("selective_state_update*.cu",)),
 )
 
 
-def unity_for(module: Module) -> Unity:
-    """A module that no rule names has no groups."""
+def unity_for(module: Module) -> Unity | None:
+    """Applies the first rule that names the module."""
     for rule in _RULES:
         if any(fnmatchcase(module.name, glob) for glob in rule.modules):
-            groups = (_match(module.sources, globs) for globs in rule.groups)
-            return Unity(tuple(group for group in groups if len(group) > 1), rule.apart)
-    return Unity((), ())
-
-
-def _match(sources: tuple[Path, ...], globs: tuple[str, ...]) -> tuple[Path, ...]:
-    matches = (path for glob in globs for path in sources if fnmatchcase(path.name, glob))
-    return tuple(dict.fromkeys(matches))
+            found = (p for glob in rule.units for p in module.sources if fnmatchcase(p.name, glob))
+            group = tuple(dict.fromkeys(found))
+            return Unity(group, rule.apart) if len(group) > 1 else None
+    return None
