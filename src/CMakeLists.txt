@@ -1,0 +1,23 @@
+# One library for the product. Which folder may include which is in docs/architecture.md.
+file(GLOB sources CONFIGURE_DEPENDS */*.cpp)
+add_library(kjit_core STATIC ${sources})
+target_include_directories(kjit_core PUBLIC .)
+target_include_directories(kjit_core SYSTEM PRIVATE
+  ${INJA_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR} ${ELF_INCLUDE_DIR})
+target_link_libraries(kjit_core
+  PUBLIC fmt::fmt nlohmann_json::nlohmann_json
+  PRIVATE spdlog::spdlog OpenSSL::Crypto Threads::Threads ${XXHASH_LIBRARY} ${ELF_LIBRARY}
+          ${CMAKE_DL_LIBS})
+target_precompile_headers(kjit_core PRIVATE
+  <algorithm> <chrono> <fmt/format.h> <functional> <map> <memory> <optional> <set> <string>
+  <unordered_map> <vector>)
+
+# inja does its arithmetic on a manifest's numbers without looking for overflow.
+set_source_files_properties(spec/expression.cpp PROPERTIES
+  COMPILE_OPTIONS -fwrapv SKIP_PRECOMPILE_HEADERS ON)
+
+# The script that drives Jinja2 travels inside the executable.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS build/render_jinja.py)
+file(READ build/render_jinja.py script)
+file(CONFIGURE OUTPUT render_jinja.inc CONTENT "R\"python(@script@)python\"\n" @ONLY)
+target_include_directories(kjit_core PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/hash.hpp"
+#include "binary/kernels.hpp"
+#include "target/arch.hpp"
+
+namespace kjit {
+
+/// What is known of a built file from its bytes alone.
+struct Contents {
+  std::string sha256;
+  std::uint64_t bytes = 0;
+  std::vector<Kernel> kernels;
+  /// For a library: the oldest glibc that loads it, and the libraries that it needs.
+  std::string glibc;
+  Strings needs;
+  KJIT_FIELDS(sha256, bytes, kernels, glibc, needs)
+};
+
+/// One file of an AOT directory.
+struct Artifact {
+  std::string name;
+  std::string spec;
+  /// The variant's place in the matrix, as the text of a JSON object.
+  std::string params = "{}";
+  Vendor vendor = Vendor::cuda;
+  Archs archs;
+  /// Relative to the AOT directory.
+  std::string path;
+  Contents contents;
+  /// Covers all that went into the file.
+  Digest inputs;
+  std::string toolkit_version;
+  std::string host_cpu;
+  KJIT_FIELDS(name, spec, params, vendor, archs, path, contents, inputs, toolkit_version, host_cpu)
+};
+
+/// A library in lib/ that artifacts need.
+struct Runtime {
+  std::string path;
+  std::string sha256;
+  std::uint64_t bytes = 0;
+  KJIT_FIELDS(path, sha256, bytes)
+};
+
+}  // namespace kjit

@@ -1,0 +1,188 @@
+#include "base/disk.hpp"
+
+#include <sys/stat.h>
+
+#include <ctime>
+
+#include "base/error.hpp"
+#include "base/file.hpp"
+
+namespace kjit {
+namespace {
+
+constexpr std::int64_t kSecond = 1'000'000'000;
+
+std::int64_t nanoseconds(const timespec& time) {
+  // Any time can be set on a file, so this must be allowed to wrap.
+  return static_cast<std::int64_t>(static_cast<std::uint64_t>(time.tv_sec) * kSecond +
+                                   static_cast<std::uint64_t>(time.tv_nsec));
+}
+
+Stamp stamp_from(const struct stat& status) {
+  return {status.st_dev, status.st_ino, static_cast<std::uint64_t>(status.st_size),
+          nanoseconds(status.st_mtim), nanoseconds(status.st_ctim)};
+}
+
+/// Reproducible images give every file a time near the epoch, whatever it holds.
+bool has_real_time(const Stamp& stamp) { return stamp.changed_ns > kSecond * kSecond; }
+
+}  // namespace
+
+std::int64_t file_clock_ns() {
+  timespec now{};
+  clock_gettime(CLOCK_REALTIME_COARSE, &now);
+  return nanoseconds(now);
+}
+
+bool is_as_new_as(std::int64_t stamp_ns, std::int64_t time_ns) {
+  // Some file systems count in whole seconds, or in twos.
+  return stamp_ns >= time_ns - (stamp_ns % kSecond == 0 ? 2 * kSecond : 0);
+}
+
+std::optional<Stamp> stamp_of_entry(const std::string& path) {
+  struct stat status{};
+  if (lstat(path.c_str(), &status) != 0) {
+    return std::nullopt;
+  }
+  return stamp_from(status);
+}
+
+Disk::Seen& Disk::look(const std::string& path) {
+  const auto [entry, is_new] = seen_.try_emplace(path);
+  Seen& seen = entry->second;
+  if (!is_new) {
+    return seen;
+  }
+  const std::int64_t now = file_clock_ns();
+  struct stat status{};
+  for (int tries = 0; stat(path.c_str(), &status) != 0; ++tries) {
+    if (errno != ESTALE) {
+      return seen;
+    }
+    if (tries == 8) {
+      throw os_error("look at", path);
+    }
+  }
+  seen.kind = S_ISDIR(status.st_mode) ? Fact::Is::directory : Fact::Is::file;
+  seen.regular = S_ISREG(status.st_mode);
+  seen.stamp = stamp_from(status);
+  seen.settled =
+      seen.regular && has_real_time(seen.stamp) && !is_as_new_as(seen.stamp.changed_ns, now);
+  return seen;
+}
+
+std::optional<Digest> Disk::digest(const std::string& path) {
+  Seen& seen = look(path);
+  if (seen.digest || seen.kind != Fact::Is::file) {
+    return seen.digest;
+  }
+  if (const auto known = trusted_.find(path);
+      known != trusted_.end() && known->second.first == seen.stamp) {
+    seen.digest = known->second.second;
+    return seen.digest;
+  }
+  try {
+    seen.digest = seen.regular ? hash_file(path) : hash("");
+    ++files_hashed_;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+  return seen.digest;
+}
+
+std::string Disk::read(const std::string& path, std::size_t limit) {
+  Seen& seen = look(path);
+  std::string bytes = read_file(path, limit);
+  const Digest digest = hash(bytes);
+  if (seen.digest && *seen.digest != digest) {
+    earlier_.push_back({{Fact::Is::content, path, *seen.digest}, {}});
+  }
+  seen.digest = digest;
+  return bytes;
+}
+
+const Strings& Disk::list(const std::string& directory) {
+  const auto [entry, is_new] = listings_.try_emplace(directory);
+  if (is_new) {
+    entry->second = list_directory(directory);
+  }
+  return entry->second;
+}
+
+const std::string& Disk::real(const std::string& path) {
+  const auto [entry, is_new] = reals_.try_emplace(path);
+  if (is_new) {
+    entry->second = real_path(path);
+  }
+  return entry->second;
+}
+
+bool Disk::holds(const Fact& fact, const std::string& path) {
+  switch (fact.is) {
+    case Fact::Is::content:
+      return digest(path) == fact.digest;
+    case Fact::Is::listing:
+      return hash_value(list(path)) == fact.digest;
+    case Fact::Is::located:
+      return hash(real(path)) == fact.digest;
+    default:
+      return kind(path) == fact.is;
+  }
+}
+
+bool Disk::confirms(const std::vector<Observation>& observations) {
+  trust(observations);
+  seen_.reserve(seen_.size() + observations.size());
+  return std::ranges::all_of(
+      observations, [&](const Observation& seen) { return holds(seen.fact, seen.fact.path); });
+}
+
+void Disk::trust(const std::vector<Observation>& observations) {
+  for (const auto& [fact, stamp] : observations) {
+    if (fact.is == Fact::Is::content && stamp != Stamp{}) {
+      auto& known = trusted_[fact.path];
+      if (stamp.changed_ns >= known.first.changed_ns) {
+        known = {stamp, fact.digest};
+      }
+    }
+  }
+}
+
+void Disk::wrote(const std::string& path, const std::optional<Digest>& digest) {
+  seen_.erase(path);
+  Seen& seen = look(path);
+  seen.digest = digest;
+  // Holds if nobody else writes within this tick of the clock, unless ticks are seconds long.
+  seen.settled = has_real_time(seen.stamp) && seen.stamp.changed_ns % kSecond != 0;
+}
+
+void Disk::refresh() {
+  earlier_ = observations();
+  trust(earlier_);
+  seen_.clear();
+  listings_.clear();
+  reals_.clear();
+}
+
+std::vector<Observation> Disk::observations() const {
+  std::vector<Observation> all;
+  all.reserve(seen_.size() + earlier_.size());
+  for (const auto& [path, seen] : seen_) {
+    all.push_back(
+        {{seen.digest ? Fact::Is::content : seen.kind, path, seen.digest.value_or(Digest{})},
+         seen.digest && seen.settled ? seen.stamp : Stamp{}});
+  }
+  for (const auto& [path, names] : listings_) {
+    all.push_back({{Fact::Is::listing, path, hash_value(names)}, {}});
+  }
+  for (const auto& [path, real] : reals_) {
+    all.push_back({{Fact::Is::located, path, hash(real)}, {}});
+  }
+  append(all, earlier_);
+  std::ranges::stable_sort(all, {}, &Observation::fact);
+  const auto repeats = std::ranges::unique(all, {}, &Observation::fact);
+  all.erase(repeats.begin(), repeats.end());
+  return all;
+}
+
+}  // namespace kjit

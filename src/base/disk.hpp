@@ -1,0 +1,101 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "base/hash.hpp"
+#include "base/text.hpp"
+
+namespace kjit {
+
+/// Something that was true of a path.
+struct Fact {
+  enum class Is : std::uint8_t { absent, file, directory, content, listing, located };
+  Is is = Is::absent;
+  std::string path;
+  /// Of the content, of the names in the directory, or of the real path.
+  Digest digest;
+  KJIT_FIELDS(is, path, digest)
+
+  auto operator<=>(const Fact&) const = default;
+};
+
+/// Changes whenever a file does: no call can set a ctime back.
+struct Stamp {
+  std::uint64_t device = 0;
+  std::uint64_t inode = 0;
+  std::uint64_t size = 0;
+  std::int64_t modified_ns = 0;
+  std::int64_t changed_ns = 0;
+  KJIT_FIELDS(device, inode, size, modified_ns, changed_ns)
+
+  bool operator==(const Stamp&) const = default;
+};
+
+/// A fact, with the stamp under which a file's content need not be read again, or an empty one.
+struct Observation {
+  Fact fact;
+  Stamp stamp;
+  KJIT_FIELDS(fact, stamp)
+};
+
+/// The clock that file systems stamp with.
+std::int64_t file_clock_ns();
+/// True where a change at or after `time_ns` could have left the timestamp `stamp_ns`.
+bool is_as_new_as(std::int64_t stamp_ns, std::int64_t time_ns);
+/// Of the link itself where the path names one.
+std::optional<Stamp> stamp_of_entry(const std::string& path);
+
+/// A steady view of the file system. It looks at each path once, and keeps all that it saw: what
+/// was worked out through a Disk holds as long as its observations do.
+class Disk {
+ public:
+  /// absent, file or directory, after following links.
+  Fact::Is kind(const std::string& path) { return look(path).kind; }
+  bool is_file(const std::string& path) { return kind(path) == Fact::Is::file; }
+  bool is_directory(const std::string& path) { return kind(path) == Fact::Is::directory; }
+  const Stamp& stamp(const std::string& path) { return look(path).stamp; }
+  /// Nothing for what is not a readable file.
+  std::optional<Digest> digest(const std::string& path);
+  std::string read(const std::string& path, std::size_t limit = SIZE_MAX);
+  const Strings& list(const std::string& directory);
+  const std::string& real(const std::string& path);
+
+  /// Checks a fact against `path`, which stands in for the fact's own.
+  bool holds(const Fact& fact, const std::string& path);
+  /// Takes the stamps on trust, then checks every fact.
+  bool confirms(const std::vector<Observation>& observations);
+  /// Spares reading those files whose stamps are still the same.
+  void trust(const std::vector<Observation>& observations);
+  /// Notes a file that this process has just written, or with no digest, removed.
+  void wrote(const std::string& path, const std::optional<Digest>& digest);
+  /// Looks anew from here on. What was seen so far stays among the observations.
+  void refresh();
+
+  [[nodiscard]] std::vector<Observation> observations() const;
+  /// How many files had to be read because no stamp vouched for them.
+  [[nodiscard]] std::size_t files_hashed() const { return files_hashed_; }
+
+ private:
+  struct Seen {
+    Fact::Is kind = Fact::Is::absent;
+    bool regular = false;
+    /// Whether any later change is sure to alter the stamp.
+    bool settled = false;
+    Stamp stamp;
+    std::optional<Digest> digest;
+  };
+  Seen& look(const std::string& path);
+
+  std::unordered_map<std::string, Seen> seen_;
+  std::unordered_map<std::string, Strings> listings_;
+  std::unordered_map<std::string, std::string> reals_;
+  std::unordered_map<std::string, std::pair<Stamp, Digest>> trusted_;
+  std::vector<Observation> earlier_;
+  std::size_t files_hashed_ = 0;
+};
+
+}  // namespace kjit

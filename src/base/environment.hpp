@@ -1,0 +1,34 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "base/text.hpp"
+
+namespace kjit {
+
+using Variables = std::map<std::string, std::string>;
+
+/// The environment, read once. It remembers what was asked of it, since a result that was worked
+/// out from those variables holds only while they keep their values.
+class Environment {
+ public:
+  explicit Environment(Variables variables = {}) : variables_(std::move(variables)) {}
+  static Environment of_process();
+
+  /// Empty where the variable is unset.
+  [[nodiscard]] const std::string& get(const std::string& name) const;
+  /// The entries of a colon-separated variable, as absolute paths.
+  [[nodiscard]] Strings paths(const std::string& name) const;
+  /// Gives values to those of the variables that have none.
+  void fall_back_on(const Variables& variables);
+
+  [[nodiscard]] const Variables& all() const { return variables_; }
+  [[nodiscard]] const Variables& consulted() const { return consulted_; }
+
+ private:
+  Variables variables_;
+  mutable Variables consulted_;
+};
+
+}  // namespace kjit

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+
+#include "base/environment.hpp"
+#include "base/file.hpp"
+
+namespace kjit {
+
+/// A program to run, never through a shell. `argv[0]` is a path.
+struct Command {
+  Strings argv;
+  std::string directory;
+  Variables environment;
+};
+
+struct Exit {
+  /// The exit status, or 128 plus the signal.
+  int status = 0;
+  bool timed_out = false;
+  std::string out;
+  std::string err;
+  double cpu_seconds = 0;
+  /// Of the largest process in the tree.
+  std::uint64_t peak_bytes = 0;
+};
+
+/// A child in a process group of its own, which is killed with the object. If this process dies
+/// the child gets SIGTERM.
+class Process {
+ public:
+  explicit Process(const Command& command);
+  Process(const Process&) = delete;
+  Process& operator=(const Process&) = delete;
+  ~Process();
+
+  /// Becomes readable when `read_output` has something to do.
+  [[nodiscard]] int output_descriptor() const { return out_.get(); }
+  /// Takes in what the child has written, without waiting. False once it has closed its output.
+  bool read_output();
+  void signal(int number) const;
+  /// Waits for the end, or for `time_limit` seconds unless that is 0. Throws Fault::interrupted
+  /// on a signal, and when `lifeline`, a socket, is closed by its peer.
+  Exit wait(double time_limit = 0, int lifeline = -1);
+  /// Waits for the end whatever signals come, and kills the child after `grace` seconds.
+  void stop(double grace);
+
+ private:
+  bool reap(bool block);
+
+  pid_t pid_ = -1;
+  Descriptor out_;
+  Descriptor err_;
+  Exit exit_;
+};
+
+class Stopwatch {
+ public:
+  [[nodiscard]] double seconds() const {
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+  }
+
+ private:
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+/// The path of the running executable.
+std::string own_executable();
+
+}  // namespace kjit

@@ -1,0 +1,123 @@
+#include "binary/elf.hpp"
+
+#include <gelf.h>
+
+#include <cstring>
+#include <memory>
+
+#include "base/error.hpp"
+
+namespace kjit {
+namespace {
+
+[[noreturn]] void refuse() { throw Error(Fault::failed, "not a valid ELF file"); }
+
+std::string name_at(Elf* elf, std::size_t table, std::size_t offset) {
+  const char* name = elf_strptr(elf, table, offset);
+  return name == nullptr ? "" : name;
+}
+
+std::vector<ElfFile::Symbol> read_symbols(Elf* elf, Elf_Data* data, std::size_t names) {
+  std::vector<ElfFile::Symbol> symbols;
+  GElf_Sym symbol{};
+  for (int i = 0; gelf_getsym(data, i, &symbol) != nullptr; ++i) {
+    symbols.push_back({name_at(elf, names, symbol.st_name),
+                       static_cast<std::uint8_t>(GELF_ST_TYPE(symbol.st_info)),
+                       static_cast<std::uint8_t>(GELF_ST_BIND(symbol.st_info)), symbol.st_other,
+                       symbol.st_shndx, symbol.st_value, symbol.st_size});
+  }
+  return symbols;
+}
+
+void read_dynamic(Elf* elf, Elf_Data* data, std::size_t names, ElfFile& file) {
+  GElf_Dyn entry{};
+  for (int i = 0; gelf_getdyn(data, i, &entry) != nullptr; ++i) {
+    if (entry.d_tag == DT_NEEDED) {
+      file.needed.push_back(name_at(elf, names, entry.d_un.d_val));
+    }
+    if (entry.d_tag == DT_SONAME) {
+      file.soname = name_at(elf, names, entry.d_un.d_val);
+    }
+  }
+}
+
+/// Both kinds of record in the section are 16 bytes, and linkers write them back to back.
+void read_versions(Elf* elf, Elf_Data* data, std::size_t names, ElfFile& file) {
+  constexpr int kRecord = sizeof(GElf_Verneed);
+  GElf_Verneed library{};
+  for (int at = 0; gelf_getverneed(data, at, &library) != nullptr;
+       at += static_cast<int>(library.vn_next)) {
+    GElf_Vernaux version{};
+    const int first = at + static_cast<int>(library.vn_aux & 0xffffff);
+    for (int i = 0;
+         i < library.vn_cnt && gelf_getvernaux(data, first + i * kRecord, &version) != nullptr;
+         ++i) {
+      add_once(file.needed_versions, name_at(elf, names, version.vna_name));
+    }
+    if (library.vn_next == 0 || library.vn_next > data->d_size) {
+      break;
+    }
+  }
+}
+
+}  // namespace
+
+const ElfFile::Section* ElfFile::section(std::string_view name) const {
+  const auto found = std::ranges::find(sections, name, &Section::name);
+  return found == sections.end() ? nullptr : &*found;
+}
+
+ElfFile parse_elf(std::string_view bytes) {
+  elf_version(EV_CURRENT);
+  // libelf may write to its image, and wants it aligned.
+  std::string image(bytes);
+  const std::unique_ptr<Elf, int (*)(Elf*)> elf(elf_memory(image.data(), image.size()), elf_end);
+  GElf_Ehdr header{};
+  std::size_t section_names = 0;
+  if (!elf || gelf_getehdr(elf.get(), &header) == nullptr ||
+      elf_getshdrstrndx(elf.get(), &section_names) != 0) {
+    refuse();
+  }
+  ElfFile file;
+  file.machine = header.e_machine;
+  file.sections.emplace_back();
+  for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf.get(), section)) != nullptr;) {
+    GElf_Shdr about{};
+    if (gelf_getshdr(section, &about) == nullptr) {
+      refuse();
+    }
+    const bool in_file = about.sh_type != SHT_NOBITS && about.sh_offset <= bytes.size();
+    file.sections.push_back({name_at(elf.get(), section_names, about.sh_name), about.sh_type,
+                             about.sh_size,
+                             in_file ? bytes.substr(about.sh_offset, about.sh_size) : ""});
+    const auto data = [&] { return elf_getdata(section, nullptr); };
+    if (about.sh_type == SHT_SYMTAB) {
+      file.symbols = read_symbols(elf.get(), data(), about.sh_link);
+    }
+    if (about.sh_type == SHT_DYNSYM) {
+      file.dynamic_symbols = read_symbols(elf.get(), data(), about.sh_link);
+    }
+    if (about.sh_type == SHT_DYNAMIC) {
+      read_dynamic(elf.get(), data(), about.sh_link, file);
+    }
+    if (about.sh_type == SHT_GNU_verneed) {
+      read_versions(elf.get(), data(), about.sh_link, file);
+    }
+  }
+  if (header.e_shoff != 0 && file.sections.size() == 1) {
+    refuse();
+  }
+  return file;
+}
+
+std::string least_glibc(const ElfFile& file) {
+  std::string least;
+  for (const auto& version : file.needed_versions) {
+    if (version.starts_with("GLIBC_2") && strverscmp(version.c_str() + 6, least.c_str()) > 0) {
+      least = version.substr(6);
+    }
+  }
+  return least;
+}
+
+}  // namespace kjit

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/text.hpp"
+
+namespace kjit {
+
+/// The parts of an ELF file that kjit looks at. The views point into the bytes that were parsed.
+struct ElfFile {
+  struct Section {
+    std::string name;
+    std::uint32_t type = 0;
+    std::uint64_t size = 0;
+    std::string_view bytes;
+  };
+  struct Symbol {
+    std::string name;
+    std::uint8_t type = 0;
+    std::uint8_t binding = 0;
+    std::uint8_t other = 0;
+    std::uint32_t section = 0;
+    std::uint64_t value = 0;
+    std::uint64_t size = 0;
+  };
+
+  std::uint16_t machine = 0;
+  std::vector<Section> sections;
+  std::vector<Symbol> symbols;
+  std::vector<Symbol> dynamic_symbols;
+  std::string soname;
+  Strings needed;
+  /// The symbol versions that it asks of its libraries, such as "GLIBC_2.34".
+  Strings needed_versions;
+
+  [[nodiscard]] const Section* section(std::string_view name) const;
+};
+
+/// Throws where the bytes are not a whole ELF file.
+ElfFile parse_elf(std::string_view bytes);
+
+/// The oldest glibc that can load the file, such as "2.34"; empty where any can.
+std::string least_glibc(const ElfFile& file);
+
+}  // namespace kjit

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/wire.hpp"
+#include "binary/elf.hpp"
+
+namespace kjit {
+
+struct Kernel {
+  /// The name expression that the spec gave, or else the demangled symbol.
+  std::string name;
+  std::string symbol;
+  std::string arch;
+  /// Vector registers on AMD.
+  std::uint64_t registers = 0;
+  std::uint64_t spill_bytes = 0;
+  /// Static shared memory, or LDS.
+  std::uint64_t shared_bytes = 0;
+  KJIT_FIELDS(name, symbol, arch, registers, spill_bytes, shared_bytes)
+};
+
+/// The kernels of a cubin or hsaco, by symbol. `arch` is left empty, and so is a cubin's
+/// `spill_bytes`, which only ptxas knows.
+std::vector<Kernel> read_kernels(const ElfFile& file);
+
+std::string demangle(const std::string& symbol);
+
+}  // namespace kjit

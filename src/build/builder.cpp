@@ -1,0 +1,311 @@
+#include "build/builder.hpp"
+
+#include <poll.h>
+
+#include "base/glob.hpp"
+#include "base/lock.hpp"
+#include "base/log.hpp"
+#include "base/path.hpp"
+#include "base/quantity.hpp"
+#include "base/signals.hpp"
+
+namespace kjit {
+namespace {
+
+bool makes_text(const Action& action) {
+  return action.kind == Action::Kind::generate || action.kind == Action::Kind::render;
+}
+
+/// The interpreters to try, in order.
+Strings find_pythons(const std::string& chosen, const Environment& environment) {
+  Disk disk;
+  Strings found;
+  for (const auto& name :
+       chosen.empty() ? Strings{"python3", "python", environment.get("KJIT_FALLBACK_PYTHON")}
+                      : Strings{chosen}) {
+    if (const auto program = name.empty() ? "" : find_program(name, environment, disk);
+        !program.empty()) {
+      add_once(found, program);
+    }
+  }
+  if (found.empty()) {
+    throw Error(Fault::toolchain,
+                fmt::format("a .jinja template needs Python, and there is no {}",
+                            chosen.empty() ? "python3 on PATH" : chosen),
+                "pass --python, or use an .inja template");
+  }
+  return found;
+}
+
+}  // namespace
+
+Builder::Builder(Project& project, BuildOptions options, Progress& progress)
+    : project_(project), options_(std::move(options)), progress_(progress) {
+  for (const auto& variant : project.variants) {
+    if (variant.skipped.empty()) {
+      standings.push_back({&variant});
+    }
+  }
+}
+
+void Builder::note_miss(Standing& standing) {
+  const Row row = project_.judge(*standing.variant);
+  if (options_.force) {
+    standing.reason = "--force";
+  } else if (row.state == State::stale) {
+    standing.reason = row.reason;
+  } else if (const auto record = project_.ledger.records.find(row.artifact.path);
+             record == project_.ledger.records.end()) {
+    standing.reason = "first build";
+  } else {
+    standing.reason =
+        record->second.has_file() ? "not in the cache" : "the last build did not make it";
+  }
+  log::debug("{}: {}", row.artifact.path, standing.reason);
+}
+
+std::vector<Action> Builder::resolve(std::size_t index) {
+  Standing& standing = standings[index];
+  standing.resolution = project_.planner.resolve(
+      *standing.variant, project_.request.mode,
+      [&](Action& action) -> std::shared_ptr<const Stored> {
+        if (options_.force) {
+          project_.planner.identify(action);
+          if (!troubles_[action.goals[0].id].made) {
+            return nullptr;
+          }
+        }
+        return project_.store.find(action.goals[0].key.digest(), {action.roots, action.tree.get()});
+      });
+  standing.awaited.clear();
+  if (standing.resolution.product) {
+    return {};
+  }
+  if (standing.reason.empty()) {
+    note_miss(standing);
+  }
+  std::vector<Action> fresh;
+  for (auto& action : std::exchange(standing.resolution.wanted, {})) {
+    Goal& goal = action.goals[0];
+    Trouble& trouble = troubles_[goal.id];
+    standing.awaited.insert(goal.id);
+    if (trouble.users.empty() || trouble.users.back() != index) {
+      trouble.users.push_back(index);
+    }
+    if (trouble.failure) {
+      standing.failure = trouble.failure;
+    }
+    if (trouble.failure || !asked_.insert(goal.id).second) {
+      continue;
+    }
+    // Goals that share a lock but not their files need not wait for each other.
+    if (!locks_.insert(goal.lock).second) {
+      goal.lock = goal.id;
+    }
+    fresh.push_back(std::move(action));
+  }
+  return fresh;
+}
+
+std::vector<Action> Builder::plan() {
+  progress_.doing("planning");
+  if (std::exchange(planned_, true)) {
+    project_.refresh();
+  }
+  asked_.clear();
+  locks_.clear();
+  for (auto& trouble : troubles_) {
+    trouble.second.users.clear();
+  }
+  std::vector<Action> actions;
+  for (std::size_t i = 0; i < standings.size(); ++i) {
+    stop_if_interrupted();
+    if (!standings[i].resolution.product && (!standings[i].failure || options_.keep_going)) {
+      std::ranges::move(resolve(i), std::back_inserter(actions));
+    }
+  }
+  std::erase_if(actions, [&](const Action& action) {
+    return is_stopping() && action.kind != Action::Kind::link &&
+           !troubles_[action.goals[0].id].promised;
+  });
+  flag_check_.check(actions, project_);
+  for (auto& action : actions) {
+    for (const auto user : troubles_[action.goals[0].id].users) {
+      add_once(action.goals[0].names, standings[user].variant->name);
+    }
+  }
+  return make_batches(std::move(actions), options_.cores, limits_);
+}
+
+void Builder::reject(const std::string& entry) {
+  log::warning("{} is damaged or gone, and is made again", entry);
+  project_.store.reject(entry);
+  for (auto& standing : standings) {
+    if (standing.resolution.product && standing.resolution.product->path == entry) {
+      standing.resolution = {};
+      if (standing.reason.empty()) {
+        standing.reason = "its cache entry was damaged";
+      }
+    }
+  }
+}
+
+void Builder::wait_for_others(const std::vector<Action>& actions) {
+  const Locks locks(project_.store.lock_file());
+  const std::string what =
+      fmt::format("waiting for another process that is building {}{}", actions[0].goals[0].label,
+                  actions.size() > 1 ? fmt::format(", and for {} more", actions.size() - 1) : "");
+  log::info("{}", what);
+  progress_.doing(what);
+  const auto is_free = [&](const Action& action) {
+    return std::ranges::any_of(action.goals, [&](const Goal& goal) {
+      return !locks.is_taken(troubles_[goal.id].busy_on.value_or(goal.lock));
+    });
+  };
+  // Planning again costs more in a large build, so it is done less often.
+  int pause_ms = 5;
+  do {
+    pause_ms = std::min(pause_ms * 2, 100);
+    poll(nullptr, 0, pause_ms + static_cast<int>(std::min<std::size_t>(standings.size(), 1000)));
+    stop_if_interrupted();
+  } while (std::ranges::none_of(actions, is_free));
+}
+
+void Builder::run() {
+  for (auto actions = plan(); !actions.empty(); actions = plan()) {
+    // Sources come first, so that their errors and their flags are known before anything compiles.
+    if (std::ranges::any_of(actions, makes_text)) {
+      std::erase_if(actions, std::not_fn(makes_text));
+    }
+    const auto is_busy = [&](const Action& action) {
+      return std::ranges::all_of(
+          action.goals, [&](const Goal& goal) { return troubles_[goal.id].busy_on.has_value(); });
+    };
+    if (history_) {
+      const Locks locks(project_.store.lock_file());
+      for (auto& trouble : troubles_) {
+        if (trouble.second.busy_on && !locks.is_taken(*trouble.second.busy_on)) {
+          trouble.second.busy_on.reset();
+        }
+      }
+    }
+    if (std::ranges::all_of(actions, is_busy)) {
+      wait_for_others(actions);
+      continue;
+    }
+    std::erase_if(actions, is_busy);
+    try {
+      run_actions(std::move(actions));
+    } catch (const Error&) {
+      if (history_) {
+        history_->save();
+      }
+      throw;
+    }
+    history_->save();
+  }
+}
+
+void Builder::run_actions(std::vector<Action> actions) {
+  if (!history_) {
+    const CachePlaces& cache = project_.store.places();
+    project_.store.prepare_to_write();
+    if (cache.writable != cache.wanted) {
+      log::warning("{}, so new entries go to {}; set KJIT_CACHE_DIR to choose another place",
+                   cache.wanted.empty() ? "there is no HOME for a cache"
+                                        : "the cache " + cache.wanted + " is not writable",
+                   cache.writable);
+    }
+    collect_abandoned(store_root(cache.writable) + "/tmp", kTemporaryFile);
+    collect_abandoned(scratch_base(project_.environment), kScratchDirectory);
+    ninja_.emplace(project_.out, project_.environment);
+    history_.emplace(cache);
+    const auto missing = static_cast<std::size_t>(std::ranges::count_if(
+        standings, [](const Standing& standing) { return !standing.resolution.product; }));
+    log::info("building {} of {}", missing, plural(standings.size(), "artifact"));
+  }
+  order_by_length(actions, *history_);
+  Round round{
+      {}, {}, options_.jobs, options_.cores, options_.memory, options_.keep_going || is_stopping()};
+  double seconds = 0;
+  for (const auto& action : actions) {
+    seconds += estimate(action, *history_).seconds;
+    Ninja::Edge& edge = round.edges.emplace_back(
+        Ninja::Edge{hash(temporary_name(action.goals[0].id.hex())).hex().substr(0, 20)});
+    for (const auto& goal : action.goals) {
+      for (const auto user : troubles_[goal.id].users) {
+        const Variant& variant = *standings[user].variant;
+        edge.modules.push_back(
+            path::join(to_string(variant.vendor), path::plain_name(variant.name)));
+      }
+    }
+  }
+  const auto links =
+      std::ranges::count_if(standings,
+                            [&](const Standing& standing) {
+                              return !standing.awaited.empty() &&
+                                     standing.variant->spec->output == Output::library;
+                            }) -
+      std::ranges::count(actions, Action::Kind::link, &Action::kind);
+  progress_.expect(actions.size() + static_cast<std::size_t>(std::max<std::ptrdiff_t>(links, 0)),
+                   seconds, options_.cores);
+  progress_.doing("starting jobs");
+  planned_ns_ =
+      std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
+  round.actions = std::move(actions);
+  round.estimate = [&](const Action& action) {
+    Usage usage = estimate(action, *history_);
+    if (troubles_[action.goals[0].id].needs_all_memory) {
+      usage.peak_bytes = UINT64_MAX;
+    }
+    return usage;
+  };
+  round.order = [&](const Action& action) { return order_for(action); };
+  round.judge = [&](const Action& action, const Report& report) { return judge(action, report); };
+  run_round(round, *ninja_, progress_, clock_, spans);
+}
+
+Order Builder::order_for(const Action& action) {
+  const Environment& environment = project_.environment;
+  Order order{action,
+              project_.toolchains.of(action.vendor).toolchain,
+              project_.store.places(),
+              scratch_base(environment),
+              makes_text(action) ? environment.all() : compiler_environment(environment),
+              options_.time_limit,
+              options_.launcher,
+              options_.force};
+  order.shown_roots = action.roots;
+  order.planned_ns = planned_ns_;
+  order.clock_lag_ns = ninja_->clock_lag_ns();
+  order.suspects = troubles_[action.goals[0].id].suspects;
+  if (makes_text(action)) {
+    order.environment["PYTHONDONTWRITEBYTECODE"] = "1";
+    order.environment["PATH"] = compiler_environment(environment)["PATH"];
+    order.environment.erase("PWD");
+  }
+  if (action.kind == Action::Kind::render) {
+    order.action.command = find_pythons(project_.request.tools.python, environment);
+  }
+  if (!action.tree) {
+    return order;
+  }
+
+  // Steps read a private copy: another build may be rewriting the one in the output directory.
+  if (!scratch_) {
+    scratch_.emplace(order.scratch_base);
+  }
+  const auto [copy, is_new] = trees_.try_emplace(
+      action.tree.get(), action.tree, fmt::format("{}/{}", scratch_->path(), trees_.size()));
+  if (is_new) {
+    for (const auto& [name, text] : action.tree->files) {
+      write_file(path::join(copy->second.second, name), text);
+    }
+  }
+
+  std::ranges::find(order.action.roots.items, kGeneratedRoot, &Root::name)->path =
+      copy->second.second;
+  return order;
+}
+
+}  // namespace kjit

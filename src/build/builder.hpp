@@ -1,0 +1,110 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "build/flag_check.hpp"
+#include "build/round.hpp"
+#include "plan/project.hpp"
+#include "plan/schedule.hpp"
+
+namespace kjit {
+
+struct BuildOptions {
+  unsigned jobs = 1;
+  /// How many jobs can really run at once.
+  unsigned cores = 1;
+  std::uint64_t memory = 0;
+  double time_limit = 0;
+  std::string launcher;
+  bool keep_going = false;
+  bool force = false;
+};
+
+struct Failure {
+  std::string reason;
+  std::string log;
+  Digest key;
+};
+
+/// Where one variant stands in a build.
+struct Standing {
+  const Variant* variant = nullptr;
+  Resolution resolution;
+  /// The ids of the goals that it waits for.
+  std::set<Digest> awaited;
+  /// Why it had to be built; empty for a hit.
+  std::string reason;
+  bool compiled = false;
+  std::optional<Failure> failure;
+};
+
+/// Gets the entries of a project's variants into the store, in rounds: plan what can run, run it,
+/// and plan again with what was learnt.
+class Builder {
+ public:
+  Builder(Project& project, BuildOptions options, Progress& progress);
+
+  /// Resolves the variants that are neither done nor failed, and returns what they need, batched.
+  std::vector<Action> plan();
+  /// Until nothing more can be done. What has finished stays in `standings` if this throws.
+  void run();
+  /// For an entry that turned out damaged: whoever has used it starts again.
+  void reject(const std::string& entry);
+
+  std::vector<Standing> standings;
+  Work work;
+  Size added;
+  std::vector<Span> spans;
+
+ private:
+  /// What the tries so far have shown of a goal.
+  struct Trouble {
+    int tries = 0;
+    bool needs_all_memory = false;
+    /// It shared a pass with a bad variant, and is built even if the build stops.
+    bool promised = false;
+    bool made = false;
+    Suspects suspects;
+    std::optional<Digest> busy_on;
+    std::optional<Failure> failure;
+    std::vector<std::size_t> users;
+  };
+
+  /// Returns the standing's actions that no other standing has asked for.
+  std::vector<Action> resolve(std::size_t index);
+  void note_miss(Standing& standing);
+  void wait_for_others(const std::vector<Action>& actions);
+  void run_actions(std::vector<Action> actions);
+  Order order_for(const Action& action);
+  Round::Verdict judge(const Action& action, const Report& report);
+  /// Returns a word for the progress line.
+  std::string settle(const Action& action, const Goal& goal, const Outcome& outcome);
+  void fail(const Goal& goal, Failure failure);
+  std::optional<Action> follow_up(const Action& action, const Report& report);
+  [[nodiscard]] bool is_stopping() const { return failed_ && !options_.keep_going; }
+
+  Project& project_;
+  BuildOptions options_;
+  Progress& progress_;
+  FlagCheck flag_check_;
+  std::map<Digest, Trouble> troubles_;
+  /// The goals of this round, and the locks that they take.
+  std::set<Digest> asked_;
+  std::set<Digest> locks_;
+  BatchLimits limits_;
+  bool failed_ = false;
+  bool planned_ = false;
+  std::int64_t planned_ns_ = 0;
+  Stopwatch clock_;
+  /// These three exist only once there is work.
+  std::optional<History> history_;
+  std::optional<Ninja> ninja_;
+  std::optional<Scratch> scratch_;
+  std::map<const Tree*, std::pair<std::shared_ptr<const Tree>, std::string>> trees_;
+};
+
+}  // namespace kjit

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/error.hpp"
+#include "plan/action.hpp"
+
+// What a build and its steps say to each other. A step connects and names its ninja edge. It gets
+// an Order once there is memory for it and answers with a Report, again and again until it is
+// told to exit.
+
+namespace kjit {
+
+/// Holds the address of the build's socket.
+constexpr const char* kChannelVariable = "KJIT_STEP_CHANNEL";
+/// A message of one byte is an exit status for ninja.
+constexpr std::string_view kExitWell = "0";
+constexpr std::string_view kExitBadly = "1";
+
+struct Order {
+  Action action;
+  Toolchain toolchain;
+  CachePlaces cache;
+  std::string scratch_base;
+  Variables environment;
+  double time_limit = 0;
+  std::string launcher;
+  /// Run even where the store has the entries.
+  bool force = false;
+  /// How many architectures may compile at once.
+  unsigned threads = 1;
+  /// A time by which all earlier edits had been made, and how far the file server's clock lags.
+  std::int64_t planned_ns = 0;
+  std::int64_t clock_lag_ns = 0;
+  Suspects suspects;
+  /// For messages: with generated files where the output directory will show them.
+  Roots shown_roots;
+  KJIT_FIELDS(action, toolchain, cache, scratch_base, environment, time_limit, launcher, force,
+              threads, planned_ns, clock_lag_ns, suspects, shown_roots)
+};
+
+/// How one goal ended.
+struct Outcome {
+  enum class Ending : std::uint8_t {
+    made,
+    /// The store had it, or something equal, after all.
+    found,
+    failed,
+    /// It needs a smaller batch, or its sources do not merge.
+    split,
+    /// Another process holds `lock`.
+    busy,
+    /// An input changed or vanished meanwhile.
+    changed,
+    out_of_memory,
+  };
+
+  Ending ending = Ending::failed;
+  std::string reason;
+  /// Of a failure, with real paths.
+  std::string log;
+  /// After a split: the most goals that its batch may have, and whether the errors pointed at it.
+  std::size_t batch_limit = 0;
+  bool blamed = false;
+  Digest lock;
+  KJIT_FIELDS(ending, reason, log, batch_limit, blamed, lock)
+};
+
+/// Runs of a compiler's front end, of a linker, and of a generator or Jinja2.
+struct Work {
+  std::uint64_t compiles = 0;
+  std::uint64_t links = 0;
+  std::uint64_t generators = 0;
+  KJIT_FIELDS(compiles, links, generators)
+};
+
+struct Report {
+  std::vector<Outcome> outcomes;
+  Work work;
+  Usage usage;
+  /// With real paths.
+  std::string warnings;
+  Strings commands;
+  Suspects suspects;
+  /// Entries that could not be read.
+  Strings damaged;
+  Size added;
+  /// What must end the whole build, such as a full disk.
+  std::string fatal;
+  Fault fault = Fault::failed;
+  KJIT_FIELDS(outcomes, work, usage, warnings, commands, suspects, damaged, added, fatal, fault)
+};
+
+}  // namespace kjit

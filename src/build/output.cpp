@@ -1,0 +1,257 @@
+#include "build/output.hpp"
+
+#include <unistd.h>
+
+#include "base/glob.hpp"
+#include "base/log.hpp"
+#include "base/machine.hpp"
+#include "base/path.hpp"
+#include "base/record.hpp"
+
+namespace kjit {
+
+OutputDirectory::OutputDirectory(Project& project)
+    : project_(project),
+      ledger_(project.ledger),
+      lock_(path::join(path::join(project.out, kOutputMarker), "lock")) {
+  lock_.take({}, "the output directory " + project.out);
+  if (stamp_of_entry(ledger_path(project.out)) != ledger_.read_at || !ledger_.read_at) {
+    ledger_ = load_ledger(project.out);
+  }
+  project.outputs = Disk();
+  project.outputs.trust(ledger_.stamps);
+  collect_abandoned(project.out, kTemporaryFile);
+  collect_abandoned(project.out + "/aot", kTemporaryFile);
+}
+
+void OutputDirectory::write(const std::string& name, std::string_view bytes, bool executable) {
+  const std::string path = path::join(project_.out, name);
+  const Digest digest = hash(bytes);
+  if (project_.outputs.stamp(path).size == bytes.size() &&
+      project_.outputs.digest(path) == digest) {
+    return;
+  }
+  // aot/ may be a mount of its own, and a rename cannot cross one.
+  replace_file(path, bytes, name.starts_with("aot/") ? project_.out + "/aot" : project_.out,
+               executable);
+  project_.outputs.wrote(path, digest);
+}
+
+void OutputDirectory::remove(const std::string& name) {
+  const std::string path = path::join(project_.out, name);
+  if (!path::stays_inside(name)) {
+    return;
+  }
+  if (unlink(path.c_str()) != 0 && errno != ENOENT && errno != ENOTDIR && errno != EISDIR) {
+    throw os_error("remove", path);
+  }
+  project_.outputs.wrote(path, std::nullopt);
+  for (auto at = path::parent(name);
+       at != "." && at != "aot" && rmdir(path::join(project_.out, at).c_str()) == 0;) {
+    at = path::parent(at);
+  }
+}
+
+Strings OutputDirectory::install(const std::vector<Standing>& standings) {
+  Strings damaged;
+  for (const auto& standing : standings) {
+    const auto& product = standing.resolution.product;
+    if (!product) {
+      continue;
+    }
+    const std::string path = artifact_path(*standing.variant, project_.request.mode);
+    if (project_.outputs.digest(project_.out + "/aot/" + path) != product->entry.payload) {
+      const auto payload = read_payload(*product);
+      if (!payload) {
+        add_once(damaged, product->path);
+        continue;
+      }
+      write("aot/" + path, *payload, standing.variant->spec->output == Output::library);
+    }
+    installed_.insert(path);
+  }
+  return damaged;
+}
+
+void OutputDirectory::replace_record(const std::string& path,
+                                     std::optional<Ledger::Record> record) {
+  if (const auto old = ledger_.records.extract(path)) {
+    if (old.mapped().has_file() && !(record && record->has_file())) {
+      remove("aot/" + path);
+    }
+    for (const auto& file : old.mapped().side_files) {
+      if (!record || !std::ranges::binary_search(record->side_files, file)) {
+        remove(file);
+      }
+    }
+  }
+  if (record) {
+    ledger_.records[path] = std::move(*record);
+  }
+}
+
+void OutputDirectory::add_side_files(const Standing& standing, Ledger::Record& record) {
+  const auto add = [&](std::string name, std::string_view text) {
+    write(name, text);
+    record.side_files.push_back(std::move(name));
+  };
+  if (standing.resolution.tree) {
+    for (const auto& [name, text] : standing.resolution.tree->files) {
+      add(path::join(generated_directory(record.artifact.path), name), text);
+    }
+  }
+  if (standing.failure) {
+    record.failure = standing.failure->reason;
+    record.failed_key = standing.failure->key;
+    record.log = "logs/" + side_name(record.artifact.path) + ".log";
+    add(record.log, standing.failure->log);
+  }
+  std::ranges::sort(record.side_files);
+}
+
+Row OutputDirectory::take_in(const Standing& standing) {
+  const Variant& variant = *standing.variant;
+  Ledger::Record record{project_.describe(variant), {}, variant.spec->manifest,
+                        project_.request.mode,      {}, standing.resolution.commands};
+  Artifact& artifact = record.artifact;
+  const std::string path = artifact.path;
+  Row row{{},
+          State::ready,
+          standing.compiled ? "compiled" : "cache",
+          standing.reason.empty() ? "up to date" : standing.reason};
+  if (installed_.contains(path)) {
+    std::vector<std::pair<Digest, Digest>> inputs;
+    for (const auto& [stored, roots] : standing.resolution.used) {
+      Entry& entry = record.entries.emplace_back(stored->entry);
+      entry.log.clear();
+      entry.names.clear();
+      entry.contents = {};
+      inputs.emplace_back(entry.key.digest(), hash_value(entry.inputs));
+      for (const auto& name : entry.inputs.shared) {
+        if (const Facts* list =
+                ledger_.lists.contains(name) ? nullptr : project_.store.checker().list(name)) {
+          ledger_.lists[name] = *list;
+        }
+      }
+    }
+    record.content = standing.resolution.product->entry.payload;
+    artifact.contents = standing.resolution.product->entry.contents;
+    artifact.inputs = hash_value(inputs);
+    artifact.toolkit_version = project_.toolchains.of(variant.vendor).toolchain.version;
+    artifact.host_cpu = host_cpu();
+  } else {
+    // A file that is still current stays, even if the cache had lost it and the build did not get
+    // to it.
+    if (Row old = project_.judge(variant); old.state == State::ready && !standing.failure) {
+      return old;
+    }
+    row = {{},
+           standing.failure ? State::failed : State::missing,
+           "",
+           standing.failure ? standing.failure->reason : "the build stopped before it"};
+  }
+  add_side_files(standing, record);
+  row.artifact = artifact;
+  if (standing.failure) {
+    row.log = path::join(project_.out, record.log);
+  }
+  replace_record(path, std::move(record));
+  return row;
+}
+
+void OutputDirectory::update_runtimes() {
+  std::set<std::string> needed;
+  for (const auto& [path, record] : ledger_.records) {
+    for (const auto& library :
+         record.artifact.vendor == Vendor::cuda ? record.artifact.contents.needs : Strings{}) {
+      if (!library.starts_with("libcudart.so")) {
+        continue;
+      }
+      const std::string name = "lib/" + library;
+      needed.insert(name);
+      if (!installed_.contains(path) || !installed_.insert(name).second) {
+        continue;
+      }
+      const Toolchain& toolchain = project_.toolchains.of(Vendor::cuda).toolchain;
+      const std::string source =
+          path::join(path::parent(toolchain.roots.resolve(toolchain.runtime)), library);
+      const auto digest = project_.disk.digest(source);
+      if (digest && (ledger_.runtimes[name].content != digest ||
+                     project_.outputs.digest(project_.out + "/aot/" + name) != digest)) {
+        const std::string bytes = project_.disk.read(source);
+        write("aot/" + name, bytes, true);
+        ledger_.runtimes[name] = {{name, sha256(bytes), bytes.size()}, hash(bytes)};
+      }
+    }
+  }
+  std::erase_if(ledger_.runtimes, [&](const auto& runtime) {
+    if (!needed.contains(runtime.first)) {
+      remove("aot/" + runtime.first);
+    }
+    return !needed.contains(runtime.first);
+  });
+}
+
+std::vector<Row> OutputDirectory::commit(const std::vector<Standing>& standings, bool prune) {
+  std::vector<Row> rows;
+  std::set<std::string> selected;
+  auto standing = standings.begin();
+  for (const auto& variant : project_.variants) {
+    rows.push_back(variant.skipped.empty() ? take_in(*standing++) : project_.judge(variant));
+    selected.insert(rows.back().artifact.path);
+  }
+  Strings outdated;
+  for (const auto& [path, record] : ledger_.records) {
+    if (selected.contains(path)) {
+      continue;
+    }
+    const bool is_lost = record.has_file() &&
+                         project_.outputs.digest(project_.out + "/aot/" + path) != record.content;
+    if (is_lost) {
+      log::warning(
+          "aot/{} is damaged or gone, and this build was not given its spec; it leaves the index",
+          path);
+    }
+    if (is_lost || (prune && !project_.leaves_out(path)) || project_.is_outdated(record)) {
+      outdated.push_back(path);
+    }
+  }
+  for (const auto& path : outdated) {
+    log::debug("removing aot/{}", path);
+    replace_record(path, std::nullopt);
+  }
+  update_runtimes();
+
+  const Index index = index_of(ledger_);
+  const std::string text = format_index(index);
+  ledger_.index = hash(text);
+  write("aot/index.json", text);
+  write("aot/checksums.txt", format_checksums(index, text));
+  return rows;
+}
+
+void OutputDirectory::save() {
+  std::set<Digest> used;
+  for (const auto& record : ledger_.records) {
+    for (const auto& entry : record.second.entries) {
+      used.insert(entry.inputs.shared.begin(), entry.inputs.shared.end());
+    }
+  }
+  std::erase_if(ledger_.lists, [&](const auto& list) { return !used.contains(list.first); });
+  ledger_.request = project_.request;
+  for (auto& manifest : ledger_.request.manifests) {
+    manifest = path::absolute(manifest);
+  }
+  for (auto* tool : {&ledger_.request.tools.nvcc, &ledger_.request.tools.hipcc}) {
+    if (contains(*tool, "/")) {
+      *tool = path::absolute(*tool);
+    }
+  }
+  ledger_.variables = project_.expander.variables();
+  ledger_.stamps = project_.disk.observations();
+  append(ledger_.stamps, project_.outputs.observations());
+  std::erase_if(ledger_.stamps, [](const Observation& seen) { return seen.stamp == Stamp{}; });
+  write(ledger_path(""), record::encode(ledger_));
+}
+
+}  // namespace kjit

@@ -1,0 +1,68 @@
+#include "build/seal.hpp"
+
+#include <poll.h>
+
+#include "base/glob.hpp"
+#include "base/log.hpp"
+#include "base/path.hpp"
+#include "base/record.hpp"
+#include "base/temporary.hpp"
+
+namespace kjit {
+namespace {
+
+std::string seal_path(const std::string& out) {
+  return path::join(path::join(out, kOutputMarker), "seal");
+}
+
+void store(const Seal& seal, const std::string& out) {
+  try {
+    replace_file(seal_path(out), record::encode(seal), out);
+  } catch (const Error& error) {
+    log::debug("{}", error.what());
+  }
+}
+
+}  // namespace
+
+Digest question_of(const Request& request, const std::string& out, const CachePlaces& cache,
+                   bool prune) {
+  Disk disk;
+  return hash_value(std::tuple(request, out, cache, prune, path::absolute("."),
+                               disk.stamp("/proc/self/exe"), host_id()));
+}
+
+std::optional<Seal> check_seal(const std::string& out, const Digest& question,
+                               const Environment& environment) {
+  auto seal = record::decode<Seal>(try_read_file(seal_path(out)), seal_path(out));
+  const auto is_unchanged = [&](const auto& variable) {
+    return environment.get(variable.first) == variable.second;
+  };
+  Disk disk;
+  if (!seal || seal->question != question || !std::ranges::all_of(seal->variables, is_unchanged) ||
+      !disk.confirms(seal->observations) || !std::ranges::all_of(seal->entries, touch_entry)) {
+    return std::nullopt;
+  }
+  // Files that were only touched need not be read next time.
+  if (disk.files_hashed() > 0) {
+    seal->observations = disk.observations();
+    store(*seal, out);
+  }
+  return seal;
+}
+
+void write_seal(Seal seal, const Project& project) {
+  const std::int64_t written =
+      std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
+  seal.variables = project.environment.consulted();
+  seal.observations = project.disk.observations();
+  append(seal.observations, project.outputs.observations());
+  append(seal.entries, project.toolchains.entries());
+  store(seal, project.out);
+  // An edit of an output in the clock tick of its writing would leave its stamp as it is.
+  for (int tries = 0; tries < 20 && file_clock_ns() <= written; ++tries) {
+    poll(nullptr, 0, 1);
+  }
+}
+
+}  // namespace kjit

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "plan/project.hpp"
+
+namespace kjit {
+
+/// All that a successful build looked at, with what the same command should answer while none of
+/// that changes. It lets a build with nothing to do skip manifests, keys and indexes: one stat for
+/// each file and one for each place where a file was absent.
+struct Seal {
+  /// Of the command and of kjit itself.
+  Digest question;
+  Variables variables;
+  std::vector<Observation> observations;
+  /// They must still be in the cache, and are marked as used.
+  Strings entries;
+  Strings notes;
+  std::uint64_t ready = 0;
+  std::string summary;
+  std::string status;
+  KJIT_FIELDS(question, variables, observations, entries, notes, ready, summary, status)
+};
+
+Digest question_of(const Request& request, const std::string& out, const CachePlaces& cache,
+                   bool prune);
+/// The seal in `out`, if it answers this question and still holds.
+std::optional<Seal> check_seal(const std::string& out, const Digest& question,
+                               const Environment& environment);
+/// Adds what the project has looked at, and writes the seal.
+void write_seal(Seal seal, const Project& project);
+
+}  // namespace kjit

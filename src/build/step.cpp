@@ -1,0 +1,182 @@
+#include "build/step.hpp"
+
+#include <fmt/format.h>
+#include <poll.h>
+
+#include "base/channel.hpp"
+#include "base/glob.hpp"
+#include "base/path.hpp"
+
+namespace kjit {
+namespace {
+
+using Ending = Outcome::Ending;
+
+/// Waits out the clock's tick, so that a file saved just before the build is older than the step.
+std::int64_t start_time(const Order& order) {
+  for (int tries = 0; tries < 50 && file_clock_ns() <= order.planned_ns; ++tries) {
+    poll(nullptr, 0, 1);
+  }
+  return file_clock_ns() - order.clock_lag_ns;
+}
+
+}  // namespace
+
+int serve_edge(const std::string& edge, const Environment& environment) {
+  auto channel = Channel::connect(environment.get(kChannelVariable));
+  if (!channel || !channel->send(edge)) {
+    throw Error(Fault::usage, "a step runs only within a build", "use `kjit build`");
+  }
+  while (const auto message = channel->receive()) {
+    const auto order = message->size() == 1 ? std::nullopt : wire::decode<Order>(*message);
+    if (!order) {
+      return *message == kExitWell ? 0 : 1;
+    }
+    Report report;
+    try {
+      report = Step(*order, channel->descriptor()).run();
+    } catch (const Error& error) {
+      if (error.fault() == Fault::interrupted) {
+        throw;
+      }
+      report.fatal = error.what();
+      report.fault = error.fault();
+    }
+    channel->send(wire::encode(report));
+  }
+  return 1;
+}
+
+Contents contents_of(std::string_view bytes, bool is_library) {
+  Contents contents{sha256(bytes), bytes.size()};
+  if (is_library) {
+    const ElfFile file = parse_elf(bytes);
+    contents.glibc = least_glibc(file);
+    contents.needs = file.needed;
+  }
+  return contents;
+}
+
+Step::Step(const Order& order, int lifeline)
+    : order_(order),
+      action_(order.action),
+      backend_(backend_for(action_.vendor)),
+      store_(order.cache, disk_),
+      locks_(store_.lock_file()),
+      workspace_(
+          {order.scratch_base, order.environment, order.time_limit, lifeline, order.launcher}),
+      start_ns_(start_time(order)),
+      recorder_(action_.roots, action_.known, order.suspects, start_ns_) {
+  report_.outcomes.resize(action_.goals.size());
+}
+
+Step::Indices Step::claim() {
+  Indices open;
+  for (std::size_t i = 0; i < action_.goals.size(); ++i) {
+    const Goal& goal = action_.goals[i];
+    if (!locks_.try_take(goal.lock)) {
+      report_.outcomes[i].ending = Ending::busy;
+      report_.outcomes[i].lock = goal.lock;
+    } else if (!order_.force && store_.fetch(goal.key.digest(), {action_.roots})) {
+      report_.outcomes[i].ending = Ending::found;
+    } else {
+      open.push_back(i);
+    }
+  }
+  return open;
+}
+
+Report Step::run() {
+  const Stopwatch clock;
+  workspace_.link(action_.roots);
+  if (action_.kind == Action::Kind::render) {
+    render();
+  } else if (Indices open = claim(); !open.empty()) {
+    if (action_.kind == Action::Kind::compile) {
+      compile(std::move(open));
+    } else if (action_.kind == Action::Kind::link) {
+      link();
+    } else {
+      generate();
+    }
+  }
+  report_.usage = {clock.seconds(), workspace_.peak_bytes};
+  report_.commands = workspace_.commands;
+  report_.added = store_.added();
+  return std::move(report_);
+}
+
+bool Step::inputs_held(const Recorder& recorder, const Indices& goals) {
+  report_.suspects.insert(recorder.suspects().begin(), recorder.suspects().end());
+  for (const auto goal : recorder.changed().empty() ? Indices{} : goals) {
+    report_.outcomes[goal] = {
+        Ending::changed, recorder.changed().begin()->first + " changed while it was being read"};
+  }
+  return recorder.changed().empty();
+}
+
+void Step::publish(std::size_t goal, Entry entry, const Facts& facts, std::string_view payload) {
+  entry.key = action_.goals[goal].key;
+  entry.names = action_.goals[goal].names;
+  store_.put(std::move(entry), facts, payload);
+  report_.outcomes[goal].ending = Ending::made;
+}
+
+void Step::fail(std::size_t goal, const Error& error) {
+  if (error.fault() != Fault::failed || error.code() == ENOSPC || error.code() == EDQUOT) {
+    throw error;
+  }
+  std::string log;
+  for (const auto& root : order_.shown_roots.items) {
+    log += fmt::format("# {} is {}\n", root.name, root.path);
+  }
+  if (!workspace_.commands.empty()) {
+    log += fmt::format("# {}\n", workspace_.commands.back());
+  }
+  const std::string reason(trim(order_.shown_roots.reveal(error.what())));
+  report_.outcomes[goal] = {
+      workspace_.out_of_memory ? Ending::out_of_memory : Ending::failed, reason,
+      log + (workspace_.log.empty() ? reason + "\n" : order_.shown_roots.reveal(workspace_.log))};
+}
+
+void Step::link() {
+  Strings objects;
+  for (const auto& object : action_.objects) {
+    const auto payload = read_payload(object);
+    if (!payload) {
+      report_.damaged.push_back(object.path);
+      report_.outcomes[0] = {Ending::changed, "an object is damaged or has left the cache"};
+      continue;
+    }
+    const bool is_cubin = action_.link.output == Output::device && action_.vendor == Vendor::cuda;
+    objects.push_back(fmt::format("object{}.{}", objects.size(), is_cubin ? "cubin" : "o"));
+    workspace_.write(objects.back(), *payload);
+  }
+  if (!report_.damaged.empty()) {
+    return;
+  }
+  std::string bytes;
+  Entry entry;
+  try {
+    ++report_.work.links;
+    bytes = backend_.link(order_.toolchain, action_.link, objects, workspace_);
+    entry.contents = contents_of(bytes, action_.link.output == Output::library);
+    if (action_.link.output == Output::device) {
+      entry.contents.kernels = read_kernels(parse_elf(bytes));
+    }
+    for (auto& kernel : entry.contents.kernels) {
+      kernel.arch = action_.link.archs[0].name;
+    }
+  } catch (const Error& error) {
+    return fail(0, error);
+  }
+  recorder_.add_files(workspace_.reads);
+  if (!inputs_held(recorder_, {0})) {
+    return;
+  }
+  entry.log = workspace_.log;
+  report_.warnings = order_.shown_roots.reveal(entry.log);
+  publish(0, std::move(entry), recorder_.facts(), bytes);
+}
+
+}  // namespace kjit

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/lock.hpp"
+#include "build/order.hpp"
+
+namespace kjit {
+
+/// What ninja runs for each edge. Returns the exit status.
+int serve_edge(const std::string& edge, const Environment& environment);
+
+/// Carries out one order: takes the goals' locks, looks again, runs the programs, and publishes.
+/// It never waits for a lock.
+class Step {
+ public:
+  /// Programs are stopped when the socket `lifeline` closes.
+  Step(const Order& order, int lifeline);
+  Report run();
+
+ private:
+  using Indices = std::vector<std::size_t>;
+
+  void compile(Indices open);
+  void compile_failed(const Indices& open, const std::vector<Strings>& variants,
+                      const Error& error);
+  void link();
+  void generate();
+  void render();
+
+  /// Leaves the goals that are this step's to make.
+  Indices claim();
+  /// False, with the goals ended as changed, where the recorder cannot vouch for its facts.
+  bool inputs_held(const Recorder& recorder, const Indices& goals);
+  void publish(std::size_t goal, Entry entry, const Facts& facts, std::string_view payload);
+  /// Ends the goal as failed or out of memory. Throws what is not the fault of the program.
+  void fail(std::size_t goal, const Error& error);
+
+  const Order& order_;
+  const Action& action_;
+  const Backend& backend_;
+  Disk disk_;
+  Store store_;
+  Locks locks_;
+  Workspace workspace_;
+  std::int64_t start_ns_;
+  Recorder recorder_;
+  Report report_;
+};
+
+/// What a payload's bytes tell: size, checksum, and for a library what it needs.
+Contents contents_of(std::string_view bytes, bool is_library);
+
+}  // namespace kjit

@@ -1,0 +1,89 @@
+// The steps that make a variant's sources: generators and Jinja2.
+#include <fmt/format.h>
+
+#include <filesystem>
+
+#include "base/path.hpp"
+#include "build/step.hpp"
+
+namespace kjit {
+namespace {
+
+constexpr const char* kRenderScript =
+#include "render_jinja.inc"
+    ;
+/// The script's status where Jinja2 cannot be imported.
+constexpr int kNoJinja = 3;
+
+}  // namespace
+
+void Step::generate() {
+  const std::string directory = workspace_.path("generated");
+  make_directories(directory);
+  Tree tree;
+  try {
+    ++report_.work.generators;
+    workspace_.run(action_.command, "generated");
+    for (const auto& file : std::filesystem::recursive_directory_iterator(directory)) {
+      if (file.is_regular_file()) {
+        tree.files[file.path().native().substr(directory.size() + 1)] = read_file(file.path());
+      }
+    }
+  } catch (const Error& error) {
+    return fail(0, {error.fault(), fmt::format("the generator failed: {}", error.what()), "",
+                    error.code()});
+  }
+  recorder_.add_files({});
+  if (!inputs_held(recorder_, {0})) {
+    return;
+  }
+  Entry entry;
+  entry.log = report_.warnings = workspace_.log;
+  publish(0, std::move(entry), {}, wire::encode(tree.files));
+}
+
+void Step::render() {
+  std::string jobs;
+  for (const auto& goal : action_.goals) {
+    jobs.append(goal.arguments[0]).append(1, '\0').append(goal.arguments[1]).append(1, '\0');
+  }
+  workspace_.write("jobs", jobs);
+  workspace_.write("render_jinja.py", kRenderScript);
+  Exit exit{kNoJinja};
+  for (auto python = action_.command.begin();
+       exit.status == kNoJinja && python != action_.command.end(); ++python) {
+    exit = workspace_.ask({*python, "render_jinja.py"});
+  }
+  if (exit.status != 0) {
+    const std::string cause = exit.status == kNoJinja ? "it has no Jinja2"
+                              : exit.timed_out        ? "it reached the time limit"
+                                                      : first_error(exit.err);
+    throw Error(Fault::toolchain,
+                fmt::format("{} cannot render {}: {}", action_.command[0],
+                            action_.goals[0].arguments[0], cause),
+                "run `pip install jinja2`, or pass --python");
+  }
+  ++report_.work.generators;
+  for (std::size_t i = 0; i < action_.goals.size(); ++i) {
+    const Strings& arguments = action_.goals[i].arguments;
+    if (const auto error = try_read_file(workspace_.path(fmt::format("{}.error", i)))) {
+      throw Error(Fault::usage, *error);
+    }
+    Roots roots;
+    const std::string root = roots.add("src", real_path(path::parent(arguments[0])));
+    const Fact known{Fact::Is::content, path::join(root, path::name(arguments[0])),
+                     Digest::from_hex(arguments[2]).value_or(Digest{})};
+    Recorder recorder(roots, {known}, order_.suspects, start_ns_);
+    Reads reads;
+    const std::string looked_for = workspace_.read(fmt::format("{}.reads", i));
+    for (const auto name : split(looked_for, {"\0", 1})) {
+      (name[0] == '+' ? reads.files : reads.absent).push_back(path::join(root, name.substr(1)));
+    }
+    recorder.add_files(reads);
+    if (inputs_held(recorder, {i})) {
+      publish(i, {}, recorder.facts(), workspace_.read(fmt::format("{}.text", i)));
+    }
+  }
+}
+
+}  // namespace kjit

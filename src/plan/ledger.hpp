@@ -1,0 +1,61 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "aot/index.hpp"
+#include "plan/planner.hpp"
+
+namespace kjit {
+
+/// What an output directory remembers, in .kjit/ledger: where each of its files came from. With it,
+/// `status` needs no cache, and kjit deletes only what it wrote.
+struct Ledger {
+  struct Record {
+    /// Without contents where the build did not make the file.
+    Artifact artifact;
+    Digest content;
+    std::string manifest;
+    Mode mode;
+    /// The entries that went into the file, without their logs.
+    std::vector<Entry> entries;
+    std::vector<CompileCommand> commands;
+    /// Generated sources and the log, relative to the output directory.
+    Strings side_files;
+    std::string failure;
+    std::string log;
+    Digest failed_key;
+    KJIT_FIELDS(artifact, content, manifest, mode, entries, commands, side_files, failure, log,
+                failed_key)
+
+    [[nodiscard]] bool has_file() const { return !artifact.contents.sha256.empty(); }
+  };
+  struct RuntimeFile {
+    Runtime runtime;
+    Digest content;
+    KJIT_FIELDS(runtime, content)
+  };
+
+  /// Of the last build, with the variables that its manifests used.
+  Request request;
+  Variables variables;
+  /// By path in the AOT directory.
+  std::map<std::string, Record> records;
+  std::map<std::string, RuntimeFile> runtimes;
+  FactLists lists;
+  Digest index;
+  /// Spares reading files again.
+  std::vector<Observation> stamps;
+  KJIT_FIELDS(request, variables, records, runtimes, lists, index, stamps)
+
+  /// The ledger file's own stamp when it was read.
+  std::optional<Stamp> read_at;
+};
+
+Index index_of(const Ledger& ledger);
+std::string ledger_path(const std::string& out);
+/// Where the ledger is lost, it is made up from the intact files that aot/index.json lists.
+Ledger load_ledger(const std::string& out);
+
+}  // namespace kjit

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "plan/ledger.hpp"
+#include "spec/expand.hpp"
+
+namespace kjit {
+
+enum class State : std::uint8_t { ready, stale, missing, failed, skipped };
+
+/// One line of a report.
+struct Row {
+  Artifact artifact;
+  State state = State::missing;
+  /// "compiled" or "cache", for a ready row.
+  std::string origin;
+  std::string reason;
+  std::string log;
+};
+
+/// A request, read and checked, beside the cache and the output directory that it is about.
+class Project {
+ public:
+  /// Throws for a wrong manifest, an unknown architecture or a missing toolchain.
+  Project(Request wanted, std::string out_directory, Ledger past, const CachePlaces& cache,
+          const Environment& variables);
+  Project(const Project&) = delete;
+  Project& operator=(const Project&) = delete;
+  ~Project() = default;
+
+  /// With the variant's names and targets, and nothing of a file.
+  [[nodiscard]] Artifact describe(const Variant& variant) const;
+  /// How the variant's file in the output directory stands, by the ledger alone.
+  Row judge(const Variant& variant);
+  /// Whether a file that the request does not select is of one of its specs and vendors, and is no
+  /// longer what that spec would give.
+  bool is_outdated(const Ledger::Record& record);
+  /// Whether only --only keeps the request from selecting this file.
+  [[nodiscard]] bool leaves_out(const std::string& path) const { return left_out_.contains(path); }
+  /// Looks at all files anew.
+  void refresh();
+
+  const Request request;
+  const std::string out;
+  const Environment& environment;
+  Ledger ledger;
+  /// Sources and toolchains; apart from them, the output directory, which a build changes.
+  Disk disk;
+  Disk outputs;
+  Store store;
+  Toolchains toolchains;
+  Planner planner;
+  std::vector<Spec> specs;
+  Expander expander;
+  /// Those that the request selects.
+  std::vector<Variant> variants;
+
+ private:
+  /// Why the record's file is not the variant's; empty where it is.
+  std::string outdated_by(const Variant& variant, const Ledger::Record& record, const Mode& mode,
+                          std::vector<Digest>* wanted = nullptr);
+  std::string damage(const Ledger::Record& record);
+
+  Checker checker_;
+  std::set<std::string> left_out_;
+  /// For `is_outdated`: all variants of a spec, by the targets and mode of older files.
+  std::map<std::string, std::map<std::string, Variant>> others_;
+};
+
+}  // namespace kjit

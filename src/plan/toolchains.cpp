@@ -1,0 +1,92 @@
+#include "plan/toolchains.hpp"
+
+#include "base/log.hpp"
+#include "base/machine.hpp"
+#include "plan/action.hpp"
+#include "toolchain/backend.hpp"
+
+namespace kjit {
+namespace {
+
+struct Probe {
+  Toolchain toolchain;
+  std::vector<Observation> observations;
+  KJIT_FIELDS(toolchain, observations)
+};
+
+std::string as_text(const Variables& variables) {
+  Strings assignments;
+  for (const auto& [name, value] : variables) {
+    assignments.push_back(fmt::format("{}={}", name, value));
+  }
+  return quote_words(assignments);
+}
+
+}  // namespace
+
+Toolchain Toolchains::probe(const Location& location) {
+  constexpr double kPatience = 120;
+  Key key = new_key("probe");
+  key.add("location", quote_words({to_string(location.vendor), location.driver, location.companion,
+                                   host_cpu()}));
+  key.add("environment", as_text(locating_variables(environment_)));
+  const Roots none;
+  if (const auto stored = store_.fetch(key.digest(), {none})) {
+    if (auto probe = wire::decode<Probe>(stored->second);
+        probe && disk_.confirms(probe->observations)) {
+      entries_.push_back(stored->first->path);
+      return std::move(probe->toolchain);
+    }
+  }
+  Disk disk;
+  Workspace workspace({scratch_base(environment_), compiler_environment(environment_), kPatience});
+  Probe probe{backend_for(location.vendor).probe(location, environment_, workspace, disk),
+              disk.observations()};
+  disk_.confirms(probe.observations);
+  try {
+    entries_.push_back(store_.put({key}, {}, wire::encode(probe)).path);
+  } catch (const Error& error) {
+    // Hits need no writable cache, and a miss will say what is wrong with this one.
+    log::debug("{}", error.what());
+  }
+  return std::move(probe.toolchain);
+}
+
+const Identified& Toolchains::of(Vendor vendor) {
+  if (const auto known = found_.find(vendor); known != found_.end()) {
+    return known->second;
+  }
+  const Location location = backend_for(vendor).locate(choices_, environment_, disk_);
+  Identified found{probe(location)};
+  const Toolchain& toolchain = found.toolchain;
+  found.host_identity = fmt::format("{} {}", host_cpu(), hash_value(toolchain.host_files).hex());
+  found.gpu_identity = fmt::format("{} {} {}", to_string(vendor), toolchain.version,
+                                   hash_value(toolchain.gpu_files).hex());
+  found.variables = as_text(keyed_variables(environment_));
+  log::info("{} {}: {} (from {})", vendor == Vendor::cuda ? "CUDA" : "HIP", toolchain.version,
+            location.driver, location.origin);
+  log::debug("host compiler: {}", toolchain.host[0]);
+  return found_[vendor] = std::move(found);
+}
+
+void Toolchains::check(const Archs& archs) {
+  for (const auto& arch : archs) {
+    const Toolchain& toolchain = of(arch.vendor()).toolchain;
+    if (has(toolchain.archs, arch.is_ptx() ? arch.name : arch.processor())) {
+      continue;
+    }
+    Archs known;
+    for (const auto& name : toolchain.archs) {
+      if (!Arch{name}.is_ptx()) {
+        known.push_back({name});
+      }
+    }
+    throw Error(
+        Fault::usage,
+        fmt::format("{} {} cannot build for {}", arch.vendor() == Vendor::cuda ? "CUDA" : "HIP",
+                    toolchain.version, arch.name),
+        "it knows " + join(names_of(in_order(known)), " "));
+  }
+}
+
+}  // namespace kjit

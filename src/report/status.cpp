@@ -1,0 +1,125 @@
+#include "report/status.hpp"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <nlohmann/json.hpp>
+
+#include "base/quantity.hpp"
+
+namespace kjit {
+namespace {
+
+constexpr std::array kStates{State::ready, State::stale, State::missing, State::failed,
+                             State::skipped};
+
+}  // namespace
+
+std::string to_string(State state) {
+  constexpr std::array kNames{"ready", "stale", "missing", "failed", "skipped"};
+  return kNames[static_cast<std::size_t>(state)];
+}
+
+std::size_t Status::count(State state) const {
+  return static_cast<std::size_t>(std::ranges::count(rows, state, &Row::state));
+}
+std::size_t Status::compiled() const {
+  return static_cast<std::size_t>(std::ranges::count(rows, "compiled", &Row::origin));
+}
+
+std::string format_json(const Status& status) {
+  nlohmann::ordered_json head{{"version", 1}, {"summary", {{"total", status.rows.size()}}}};
+  for (const auto state : kStates) {
+    head["summary"][to_string(state)] = status.count(state);
+  }
+  head["summary"]["compiled"] = status.compiled();
+  if (const auto& work = status.work) {
+    head["work"] = {
+        {"compiles", work->compiles}, {"links", work->links}, {"generators", work->generators}};
+  }
+  if (const auto& cache = status.cache) {
+    head["cache"] = {{"path", cache->path},
+                     {"bytes", cache->size.bytes},
+                     {"files", cache->size.files},
+                     {"hits", cache->hits},
+                     {"misses", cache->misses}};
+  }
+  Strings rows;
+  for (const auto& row : status.rows) {
+    auto json = artifact_row(row.artifact, to_string(row.state));
+    if (!row.origin.empty()) {
+      json["origin"] = row.origin;
+    }
+    json["reason"] = row.reason;
+    if (!row.log.empty()) {
+      json["log"] = row.log;
+    }
+    rows.push_back(dump_json(json));
+  }
+  return format_rows(head, rows);
+}
+
+std::string format_summary(const Status& status) {
+  Strings parts;
+  for (const auto state : kStates) {
+    if (state != State::ready && status.count(state) == 0) {
+      continue;
+    }
+    parts.push_back(fmt::format("{} {}", status.count(state), to_string(state)));
+    if (state == State::ready && status.work) {
+      parts.back() += fmt::format(" ({} compiled)", status.compiled());
+    }
+  }
+  return join(parts, ", ");
+}
+
+std::string format_table(const Status& status) {
+  std::vector<std::array<std::string, 5>> table{
+      {"NAME", "STATE", "ARCHITECTURES", "SIZE", "REASON"}};
+  for (const auto& row : status.rows) {
+    const Contents& contents = row.artifact.contents;
+    table.push_back({row.artifact.name, to_string(row.state),
+                     join(names_of(row.artifact.archs), ","),
+                     contents.sha256.empty() ? "-" : format_size(contents.bytes),
+                     row.state == State::ready
+                         ? ""
+                         : row.reason + (row.log.empty() ? "" : " (log: " + row.log + ")")});
+  }
+  std::array<std::size_t, 4> widths{};
+  for (const auto& cells : table) {
+    for (std::size_t i = 0; i < widths.size(); ++i) {
+      widths[i] = std::max(widths[i], cells[i].size());
+    }
+  }
+  std::string text;
+  for (const auto& cells : table) {
+    const auto line =
+        fmt::format("{:<{}}  {:<{}}  {:<{}}  {:>{}}  {}", cells[0], widths[0], cells[1], widths[1],
+                    cells[2], widths[2], cells[3], widths[3], cells[4]);
+    text.append(trim(line)).append("\n");
+  }
+  text += "\n" + format_summary(status) + "\n";
+  if (const auto& cache = status.cache) {
+    text += fmt::format("cache: {} in {} at {}; {}, {} {}\n", format_size(cache->size.bytes),
+                        plural(cache->size.files, "file"), cache->path, plural(cache->hits, "hit"),
+                        cache->misses, cache->misses == 1 ? "miss" : "misses");
+  }
+  return text;
+}
+
+Strings skip_notes(const Status& status) {
+  std::map<std::pair<std::string, std::string>, std::size_t> counts;
+  for (const auto& row : status.rows) {
+    if (row.state == State::skipped) {
+      ++counts[{row.artifact.spec, row.reason}];
+    }
+  }
+  Strings notes;
+  for (const auto& [cause, count] : counts) {
+    notes.push_back(
+        fmt::format("skipped {} of {}: {}", plural(count, "variant"), cause.first, cause.second));
+  }
+  return notes;
+}
+
+}  // namespace kjit

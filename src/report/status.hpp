@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "build/order.hpp"
+#include "plan/project.hpp"
+
+namespace kjit {
+
+struct CacheSummary {
+  std::string path;
+  Size size;
+  std::uint64_t hits = 0;
+  std::uint64_t misses = 0;
+};
+
+struct Status {
+  std::vector<Row> rows;
+  /// A build has the first, and `kjit status` the second.
+  std::optional<Work> work;
+  std::optional<CacheSummary> cache;
+
+  [[nodiscard]] std::size_t count(State state) const;
+  [[nodiscard]] std::size_t compiled() const;
+  /// Every row is ready or skipped.
+  [[nodiscard]] bool is_complete() const {
+    return count(State::ready) + count(State::skipped) == rows.size();
+  }
+};
+
+std::string to_string(State state);
+/// The text of status.json.
+std::string format_json(const Status& status);
+std::string format_table(const Status& status);
+/// Such as "12 ready (3 compiled), 1 failed".
+std::string format_summary(const Status& status);
+/// One sentence for each spec and reason that had variants skipped.
+Strings skip_notes(const Status& status);
+
+}  // namespace kjit

@@ -1,0 +1,275 @@
+#include "spec/expand.hpp"
+
+#include <fmt/format.h>
+
+#include <map>
+#include <unordered_map>
+
+#include "base/signals.hpp"
+#include "spec/matrix.hpp"
+#include "spec/recipe.hpp"
+#include "spec/version.hpp"
+
+namespace kjit {
+namespace {
+
+/// Leaves room for a suffix such as ".gfx942_sramecc+_xnack-.hsaco" in a name of 255 bytes.
+constexpr std::size_t kLongestName = 220;
+
+bool has_placeholder(const std::string& text) {
+  return contains(text, "{{") || contains(text, "{%");
+}
+
+/// The sets of architectures that get one file each.
+std::vector<Archs> files_for(const Archs& archs, Output output, bool split_archs) {
+  std::vector<Archs> files;
+  for (const auto& arch : archs) {
+    const bool joins =
+        !files.empty() && output == Output::library &&
+        (!split_archs || (arch.is_ptx() && files.back().back().name == arch.processor()));
+    (joins ? files.back() : files.emplace_back()).push_back(arch);
+  }
+  return files;
+}
+
+}  // namespace
+
+class Expander::Work {
+ public:
+  Work(std::function<std::string(Vendor)> toolkit_version, const Environment& environment,
+       Disk& disk)
+      : toolkit_version_(std::move(toolkit_version)), reader_(renderer_, environment, disk) {}
+
+  void add_point(const Spec& spec, const Point& point, const Archs& wanted, bool split_archs,
+                 std::vector<Variant>& variants) {
+    const Vendor vendor = wanted[0].vendor();
+    Strings patterns;
+    if (const auto& listed = spec.fields->children_of("archs"); !listed.empty()) {
+      Variant any{};
+      any.vendor = vendor;
+      patterns = reader_.arch_patterns(listed, derive(*spec.fields, point, any, "", true).scope);
+    }
+    Archs supported;
+    Archs others;
+    for (const auto& arch : wanted) {
+      const Archs nearest = has(spec.vendors, vendor) ? nearest_supported(patterns, arch) : Archs{};
+      if (!nearest.empty() && nearest[0] != arch) {
+        add_once(notes, fmt::format("{} does not support {}, so it is built for {}", spec.name,
+                                    arch.name, nearest[0].name));
+      }
+      append(nearest.empty() ? others : supported, nearest.empty() ? Archs{arch} : nearest);
+    }
+    for (const auto& archs : files_for(in_order(supported), spec.output, split_archs)) {
+      add_variant(spec, point, archs, "", variants);
+    }
+    for (const auto& archs : files_for(others, spec.output, split_archs)) {
+      const auto supports = has(spec.vendors, vendor) ? join(patterns, ", ")
+                                                      : "the vendor " + to_string(spec.vendors[0]);
+      add_variant(
+          spec, point, archs,
+          fmt::format("the spec supports only {}, not {}", supports, join(names_of(archs), ", ")),
+          variants);
+    }
+  }
+
+  [[nodiscard]] const Variables& variables() const { return reader_.variables(); }
+
+  Strings notes;
+
+ private:
+  struct Names {
+    Scope scope;
+    Value params;
+  };
+
+  /// Evaluates the name and the derived parameters, either of which may use the other. A lenient
+  /// pass leaves out what cannot be evaluated.
+  Names derive(const Node& fields, const Point& point, Variant& variant, const std::string& version,
+               bool lenient) {
+    Names names{Scope(point.values), point.values};
+    names.scope["vendor"] = to_string(variant.vendor);
+    names.scope["toolkit_version"] = version;
+    if (variant.spec != nullptr && variant.spec->output == Output::device) {
+      names.scope["arch"] = variant.archs[0].name;
+    }
+    const Node& name = *fields.find("name");
+    const auto attempt = [&](bool forgiving, const auto& step) {
+      try {
+        step();
+      } catch (const Error&) {
+        if (!forgiving) {
+          throw;
+        }
+      }
+    };
+    const auto settle_name = [&] {
+      if (!names.scope.contains("name")) {
+        names.scope["name"] = has_placeholder(name.text())
+                                  ? print(renderer_.evaluate(name, names.scope))
+                                  : name_after(name.text(), point.values);
+      }
+    };
+    for (const auto& param : fields.children_of("params")) {
+      if (point.values.contains(param.key)) {
+        continue;
+      }
+      if (!param.children.empty() || (param.value.is_string() && contains(param.text(), "name"))) {
+        attempt(true, settle_name);
+      }
+      attempt(lenient, [&] {
+        const Value value = renderer_.evaluate(param, names.scope);
+        names.params[param.key] = value;
+        names.scope[param.key] = Scope(value);
+      });
+    }
+    attempt(lenient, settle_name);
+    variant.name = names.scope.value("name", name_after(name.text(), point.values));
+    return names;
+  }
+
+  bool applies(const Node& condition, const Scope& scope, const Variant& variant,
+               const std::string& version) {
+    if (const Node* arch = condition.find("arch")) {
+      const Strings patterns = reader_.arch_patterns(
+          arch->value.is_array() ? arch->children : std::vector{*arch}, scope);
+      if (std::ranges::none_of(
+              variant.archs, [&](const Arch& target) { return matches_arch(patterns, target); })) {
+        return false;
+      }
+    }
+    const Node* toolkit = condition.find("toolkit");
+    const Node* expression = condition.find("expr");
+    return (toolkit == nullptr || version_within(version, toolkit->text())) &&
+           (expression == nullptr || renderer_.holds(*expression, scope));
+  }
+
+  /// The spec's fields with those of its conditions that hold.
+  const Node& with_conditions(const Spec& spec, const Point& point, Variant& variant,
+                              const std::string& version) {
+    const auto& conditions = spec.fields->children_of("when");
+    if (conditions.empty()) {
+      return *spec.fields;
+    }
+    std::vector<const Node*> chosen{spec.fields.get()};
+    const Node* fields = chosen[0];
+    Scope scope = derive(*fields, point, variant, version, true).scope;
+    for (const auto& condition : conditions) {
+      if (!applies(*condition.find("if"), scope, variant, version)) {
+        continue;
+      }
+      chosen.push_back(condition.find("then"));
+      const auto [merged, is_new] = merged_.try_emplace(chosen, *fields);
+      if (is_new) {
+        merge(merged->second, *chosen.back());
+      }
+      fields = &merged->second;
+      if (chosen.back()->find("params") != nullptr) {
+        scope = derive(*fields, point, variant, version, true).scope;
+      }
+    }
+    return *fields;
+  }
+
+  bool is_excluded(const Node& fields, const Point& point, const Scope& scope) {
+    const Value values = fields.find("exclude") == nullptr ? Value() : Value(scope);
+    return !point.listed &&
+           std::ranges::any_of(fields.children_of("exclude"), [&](const Node& rule) {
+             return rule.value.is_string() ? renderer_.holds(rule, scope) : describes(rule, values);
+           });
+  }
+
+  /// False also where that depends on what cannot be evaluated.
+  bool is_surely_excluded(const Node& fields, const Point& point, const Scope& scope) {
+    try {
+      return is_excluded(fields, point, scope);
+    } catch (const Error&) {
+      return false;
+    }
+  }
+
+  void add_variant(const Spec& spec, const Point& point, const Archs& archs, std::string skipped,
+                   std::vector<Variant>& variants) {
+    Variant variant{};
+    variant.spec = &spec;
+    variant.vendor = archs[0].vendor();
+    variant.archs = archs;
+    variant.skipped = std::move(skipped);
+    const bool built = variant.skipped.empty();
+    const std::string version = built ? toolkit_version_(variant.vendor) : "";
+    const Node& fields = built ? with_conditions(spec, point, variant, version) : *spec.fields;
+    // An excluded combination may be one that the derived parameters cannot be worked out for.
+    if (fields.find("exclude") != nullptr &&
+        is_surely_excluded(fields, point, derive(fields, point, variant, version, true).scope)) {
+      return;
+    }
+    const Names names = derive(fields, point, variant, version, !built);
+    variant.params = names.params.dump();
+    if (built) {
+      if (is_excluded(fields, point, names.scope)) {
+        return;
+      }
+      check_file_name(variant.name, kLongestName, *fields.find("name"));
+      reader_.read(fields, names.scope, variant);
+    }
+    variants.push_back(std::move(variant));
+  }
+
+  std::function<std::string(Vendor)> toolkit_version_;
+  Renderer renderer_;
+  RecipeReader reader_;
+  std::map<std::vector<const Node*>, Node> merged_;
+};
+
+Expander::Expander(std::function<std::string(Vendor)> toolkit_version,
+                   const Environment& environment, Disk& disk)
+    : work_(std::make_unique<Work>(std::move(toolkit_version), environment, disk)) {}
+
+Expander::~Expander() = default;
+
+std::vector<Variant> Expander::expand(const Spec& spec, const Archs& archs, bool split_archs) {
+  std::map<Vendor, Archs> by_vendor;
+  for (const auto& arch : archs) {
+    by_vendor[arch.vendor()].push_back(arch);
+  }
+  std::vector<Variant> variants;
+  for (const auto& point : points_of(*spec.fields)) {
+    stop_if_interrupted();
+    for (const auto& [vendor, wanted] : by_vendor) {
+      work_->add_point(spec, point, wanted, split_archs, variants);
+    }
+  }
+  return variants;
+}
+
+const Strings& Expander::notes() const { return work_->notes; }
+
+const Variables& Expander::variables() const { return work_->variables(); }
+
+void check_unique_names(const std::vector<Variant>& variants) {
+  std::unordered_map<std::string, const Variant*> files;
+  std::unordered_map<std::string, const Variant*> directories;
+  for (const auto& variant : variants) {
+    if (!variant.skipped.empty()) {
+      continue;
+    }
+    const std::string directory = to_string(variant.vendor) + "/" + variant.name;
+    const Variant* first = directories.try_emplace(directory, &variant).first->second;
+    if (first->spec == variant.spec) {
+      first = files.try_emplace(directory + "/" + variant.archs[0].name, &variant).first->second;
+    }
+    if (first == &variant) {
+      continue;
+    }
+    const Node& name = *variant.spec->fields->find("name");
+    if (first->spec == variant.spec) {
+      name.refuse(fmt::format("duplicate name '{}', for both {} and {}", variant.name,
+                              first->params, variant.params),
+                  "put every parameter of the matrix in the name");
+    }
+    const Place& other = *first->spec->fields->find("name")->place;
+    name.refuse(fmt::format("duplicate name '{}', first given at {}:{}", variant.name, other.file,
+                            other.line));
+  }
+}
+
+}  // namespace kjit

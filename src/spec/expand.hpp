@@ -1,0 +1,40 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/environment.hpp"
+#include "spec/variant.hpp"
+
+namespace kjit {
+
+/// Turns specs into variants. It starts no program, and reads files only through the Disk.
+class Expander {
+ public:
+  /// `toolkit_version` is asked only of vendors that something is to be built for.
+  Expander(std::function<std::string(Vendor)> toolkit_version, const Environment& environment,
+           Disk& disk);
+  Expander(const Expander&) = delete;
+  Expander& operator=(const Expander&) = delete;
+  ~Expander();
+
+  /// One variant for each artifact, and a skipped one for what the spec does not support. They
+  /// point into `spec` and this object. With `split_archs` each GPU gets a library of its own.
+  std::vector<Variant> expand(const Spec& spec, const Archs& archs, bool split_archs);
+  /// What was built in place of what was asked for, as sentences.
+  [[nodiscard]] const Strings& notes() const;
+
+  /// The environment variables that the specs have used.
+  [[nodiscard]] const Variables& variables() const;
+
+ private:
+  class Work;
+  std::unique_ptr<Work> work_;
+};
+
+/// Throws where two variants would get one directory.
+void check_unique_names(const std::vector<Variant>& variants);
+
+}  // namespace kjit

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "spec/node.hpp"
+
+namespace kjit {
+
+/// The names that expressions see.
+using Scope = nlohmann::json;
+
+/// As a placeholder prints it: a whole number has no ".0", and null is nothing.
+std::string print(const Value& value);
+bool is_true(const Value& value);
+
+/// Renders with inja, parsing each distinct text once. Errors are Fault::usage at `place`.
+class Renderer {
+ public:
+  Renderer();
+  Renderer(const Renderer&) = delete;
+  Renderer& operator=(const Renderer&) = delete;
+  ~Renderer();
+
+  /// A text that is one placeholder keeps the value's type; any other gives a string.
+  Value evaluate(const std::string& text, const Scope& scope, const Place& place);
+  /// Renders every string in the node.
+  Value evaluate(const Node& node, const Scope& scope);
+  /// An expression, with or without its braces.
+  bool holds(const Node& condition, const Scope& scope);
+  /// Errors name the line in the template file.
+  std::string render_file(const std::string& text, const Scope& scope, const std::string& path);
+
+ private:
+  struct Engine;
+  std::unique_ptr<Engine> engine_;
+};
+
+}  // namespace kjit

@@ -1,0 +1,106 @@
+#include "spec/manifest.hpp"
+
+#include <fmt/format.h>
+
+#include <set>
+
+#include "base/path.hpp"
+#include "spec/matrix.hpp"
+#include "spec/schema.hpp"
+#include "spec/variant.hpp"
+
+namespace kjit {
+namespace {
+
+bool is_hip_source(const Node& source) {
+  if (source.value.is_string()) {
+    return path::extension(without_template_suffix(source.text())) == ".hip";
+  }
+  const Node* language = source.find("language");
+  return language != nullptr ? language->value == "hip" : is_hip_source(*source.find("path"));
+}
+
+std::vector<Vendor> vendors_of(const Node& fields) {
+  const Node* listed = fields.find("vendors");
+  if (listed == nullptr) {
+    return {std::ranges::any_of(fields.children_of("sources"), is_hip_source) ? Vendor::rocm
+                                                                              : Vendor::cuda};
+  }
+  if (listed->children.empty()) {
+    listed->refuse("the list is empty");
+  }
+  std::vector<Vendor> vendors;
+  for (const auto& vendor : listed->children) {
+    add_once(vendors, vendor.value == "rocm" ? Vendor::rocm : Vendor::cuda);
+  }
+  return vendors;
+}
+
+Spec make_spec(const Node& own, const Node* defaults, const std::string& manifest) {
+  check_spec(own);
+  Node fields = defaults == nullptr ? own : *defaults;
+  if (defaults != nullptr) {
+    merge(fields, own);
+  }
+  if (fields.find("name") == nullptr) {
+    own.refuse("'name' is missing");
+  }
+  Spec spec;
+  spec.name = fields.find("name")->text();
+  spec.manifest = manifest;
+  const Node* output = fields.find("output");
+  spec.output = output != nullptr && output->value == "device" ? Output::device : Output::library;
+  spec.vendors = vendors_of(fields);
+  spec.variant_count = count_points(fields);
+  spec.fields = std::make_shared<const Node>(std::move(fields));
+  return spec;
+}
+
+}  // namespace
+
+std::vector<Spec> parse_manifest(std::string_view text, const std::string& path) {
+  const Node root = parse_nodes(text, path);
+  const std::string manifest = path::absolute(path);
+  const bool wrapped = root.find("specs") != nullptr || root.find("version") != nullptr ||
+                       root.find("defaults") != nullptr;
+  if (!wrapped && !root.value.is_array()) {
+    return {make_spec(root, nullptr, manifest)};
+  }
+  if (wrapped) {
+    check_wrapper(root);
+  }
+  std::vector<Spec> specs;
+  for (const auto& own : wrapped ? root.children_of("specs") : root.children) {
+    specs.push_back(make_spec(own, root.find("defaults"), manifest));
+  }
+  return specs;
+}
+
+std::vector<Spec> load_manifests(const Strings& paths, Disk& disk) {
+  std::vector<Spec> specs;
+  std::set<std::string> seen;
+  std::uint64_t variants = 0;
+  for (const auto& path : paths) {
+    if (!seen.insert(disk.real(path::absolute(path))).second) {
+      continue;
+    }
+    std::string text;
+    try {
+      text = disk.read(path::absolute(path), kLargestManifest + 1);
+    } catch (const Error& error) {
+      throw Error(Fault::usage, error.what());
+    }
+    for (auto& spec : parse_manifest(text, path)) {
+      variants += spec.variant_count;
+      if (variants >= kVariantLimit) {
+        spec.fields->refuse(
+            fmt::format("with this spec the build reaches the limit of {} variants", kVariantLimit),
+            "build the specs in several commands");
+      }
+      specs.push_back(std::move(spec));
+    }
+  }
+  return specs;
+}
+
+}  // namespace kjit

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/disk.hpp"
+#include "target/arch.hpp"
+
+namespace kjit {
+
+struct Node;
+
+/// The specs of a command must have fewer variants than this, before `exclude`.
+constexpr std::uint64_t kVariantLimit = 100'000;
+
+enum class Output : std::uint8_t { library, device };
+
+/// One checked spec, with its file's defaults merged in.
+struct Spec {
+  /// As written, with its placeholders.
+  std::string name;
+  /// The absolute path of the manifest.
+  std::string manifest;
+  Output output = Output::library;
+  std::vector<Vendor> vendors;
+  std::uint64_t variant_count = 0;
+  std::shared_ptr<const Node> fields;
+};
+
+/// `path` is the manifest's name in errors. Throws Fault::usage.
+std::vector<Spec> parse_manifest(std::string_view text, const std::string& path);
+/// A file that is given twice counts once.
+std::vector<Spec> load_manifests(const Strings& paths, Disk& disk);
+
+}  // namespace kjit

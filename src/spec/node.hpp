@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+#include <nlohmann/json.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "spec/place.hpp"
+
+namespace kjit {
+
+constexpr std::size_t kLargestManifest = std::size_t{64} << 20;
+constexpr std::size_t kDeepestManifest = 64;
+
+using Value = nlohmann::ordered_json;
+
+/// A JSON value that knows its place.
+struct Node {
+  /// A scalar, or an empty array or object whose contents are in `children`.
+  Value value;
+  /// Its name in the object that holds it.
+  std::string key;
+  std::vector<Node> children;
+  std::shared_ptr<const Place> place;
+
+  /// The member of that name, or null.
+  [[nodiscard]] const Node* find(std::string_view name) const;
+  /// The children of a member; none where it is missing.
+  [[nodiscard]] const std::vector<Node>& children_of(std::string_view name) const;
+  [[nodiscard]] const std::string& text() const { return value.get_ref<const std::string&>(); }
+  [[nodiscard]] Value to_value() const;
+  [[noreturn]] void refuse(const std::string& what, const std::string& remedy = {}) const {
+    throw place->error(what, remedy);
+  }
+};
+
+/// Takes comments, a byte-order mark and CRLF. Refuses duplicate keys.
+Node parse_nodes(std::string_view text, const std::string& file);
+
+/// Lists append, objects merge, and anything else is replaced.
+void merge(Node& base, const Node& over);
+
+}  // namespace kjit

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <string>
+#include <unordered_map>
+
+#include "base/environment.hpp"
+#include "spec/expression.hpp"
+#include "spec/variant.hpp"
+
+namespace kjit {
+
+/// Turns a spec's fields into a variant's files and flags.
+class RecipeReader {
+ public:
+  RecipeReader(Renderer& renderer, const Environment& environment, Disk& disk)
+      : renderer_(renderer), environment_(environment), disk_(disk) {}
+
+  /// Fills in all of `variant` that follows `skipped`. `fields` has its conditions merged in.
+  void read(const Node& fields, const Scope& scope, Variant& variant);
+  /// The rendered members of `archs`, as patterns.
+  Strings arch_patterns(const std::vector<Node>& list, const Scope& scope);
+
+  [[nodiscard]] const Variables& variables() const { return variables_; }
+
+ private:
+  /// A placeholder that gives a list stands for its members, and an empty string for nothing.
+  Texts texts(const std::vector<Node>& list, const Scope& scope);
+  /// As `texts`, with ${VARIABLE} replaced.
+  Texts expanded(const std::vector<Node>& list, const Scope& scope);
+  std::string expanded(const Node& node, const Scope& scope);
+  std::string substitute(const std::string& text, const Place& place);
+  Strings files(const std::string& pattern, const Place& place);
+  Texts defines(const Node& fields, const Scope& scope);
+  Rendering render(std::string name, const std::string& path, const Scope& scope);
+  void add_sources(const Node& source, const Scope& scope, const Value& own, Variant& variant);
+  Generator generator(const Node& fields, const Scope& scope);
+  Unity unity(const Node& fields, const Scope& scope);
+
+  Renderer& renderer_;
+  const Environment& environment_;
+  Disk& disk_;
+  std::string directory_;
+  Variables variables_;
+  std::unordered_map<std::string, std::string> templates_;
+};
+
+/// Refuses what is not one file name of at most `longest` bytes.
+void check_file_name(const std::string& name, std::size_t longest, const Node& node);
+
+}  // namespace kjit

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "spec/node.hpp"
+
+namespace kjit {
+
+constexpr int kManifestVersion = 1;
+
+/// Check keys and types, in branches that no build may take too. They throw Fault::usage.
+void check_wrapper(const Node& root);
+void check_spec(const Node& spec);
+
+}  // namespace kjit

@@ -1,0 +1,34 @@
+#include "spec/variant.hpp"
+
+#include "base/path.hpp"
+
+namespace kjit {
+
+std::string without_template_suffix(const std::string& path) {
+  const std::string extension = path::extension(path);
+  return is_one_of(extension, {".inja", ".jinja"}) ? path.substr(0, path.size() - extension.size())
+                                                   : path;
+}
+
+bool is_header(const std::string& path) {
+  return is_one_of(path::extension(path), {".cuh", ".h", ".hh", ".hpp", ".hxx", ".inc", ".inl"});
+}
+
+std::optional<Language> language_of(const std::string& path) {
+  const std::string extension = path::extension(path);
+  if (is_one_of(extension, {".cu", ".hip"}) || is_header(path)) {
+    return Language::gpu;
+  }
+  if (is_one_of(extension, {".cpp", ".cc", ".cxx"})) {
+    return Language::cxx;
+  }
+  if (extension == ".c") {
+    return Language::c;
+  }
+  if (extension == ".ptx") {
+    return Language::ptx;
+  }
+  return std::nullopt;
+}
+
+}  // namespace kjit

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "spec/manifest.hpp"
+#include "spec/place.hpp"
+
+namespace kjit {
+
+enum class Language : std::uint8_t { gpu, cxx, c, ptx };
+
+/// A rendered string of a manifest. The place lives as long as the Spec.
+struct Text {
+  std::string value;
+  const Place* place = nullptr;
+};
+using Texts = std::vector<Text>;
+
+/// A file that is made from a template for one variant.
+struct Rendering {
+  std::string name;
+  std::string template_path;
+  bool needs_jinja = false;
+  /// The file's text, or where it needs Jinja2, the names that the template sees, as JSON.
+  std::string text;
+};
+
+struct Source {
+  /// Absolute. Of the template where there is a rendering.
+  std::string path;
+  std::optional<Rendering> rendering;
+  Language language = Language::gpu;
+  Archs archs;
+  /// Its own flags and, as -D, its own defines.
+  Texts flags;
+};
+
+struct Generator {
+  /// An argument that names a file is an absolute path, and is among the inputs.
+  Strings command;
+  /// Absolute paths, each with a name that is the same wherever the project lies.
+  std::vector<std::pair<std::string, std::string>> inputs;
+  const Place* place = nullptr;
+};
+
+struct Unity {
+  /// Globs on file names. Without groups, all sources that can share a unit may.
+  std::optional<std::vector<Strings>> groups;
+  /// Identifiers that get a suffix in each merged source.
+  Strings apart;
+};
+
+/// A spec for one combination of parameters and one target: the recipe of one artifact.
+struct Variant {
+  const Spec* spec = nullptr;
+  std::string name;
+  /// The matrix's values and the derived ones, as the text of a JSON object.
+  std::string params;
+  Vendor vendor = Vendor::cuda;
+  Archs archs;
+  /// Why it is not built. If this is set, nothing below is.
+  std::string skipped;
+
+  std::string filename;
+  std::vector<Source> sources;
+  std::vector<Rendering> generated;
+  std::optional<Generator> generator;
+  std::optional<Unity> unity;
+  Strings kernels;
+  /// As -I and -isystem, and as -D.
+  Texts include_flags;
+  Texts defines;
+  Texts host_flags;
+  Texts gpu_flags;
+  Texts link_flags;
+  bool needs_device_linking = false;
+};
+
+/// "a.cu" for "a.cu.inja" and "a.cu.jinja".
+std::string without_template_suffix(const std::string& path);
+/// By the extension. A header counts as GPU code.
+std::optional<Language> language_of(const std::string& path);
+bool is_header(const std::string& path);
+
+}  // namespace kjit

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "store/store.hpp"
+#include "toolchain/workspace.hpp"
+
+namespace kjit {
+
+/// The time and memory that jobs took. It orders and admits jobs, and never changes a result.
+class History {
+ public:
+  /// What a job is called from one build to the next, and what it shares with sibling variants.
+  struct Name {
+    Digest own;
+    Digest family;
+  };
+
+  explicit History(const CachePlaces& places);
+
+  /// The job's own last use, or else the largest among its siblings.
+  [[nodiscard]] std::optional<Usage> recall(const Name& name) const;
+  void note(const Name& name, const Usage& usage);
+  /// Adds what was noted to the file, if it can.
+  void save() const;
+
+ private:
+  using Table = std::map<Digest, Usage>;
+  std::string directory_;
+  Table known_;
+  Table noted_;
+};
+
+}  // namespace kjit

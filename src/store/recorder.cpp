@@ -1,0 +1,294 @@
+#include "store/recorder.hpp"
+
+#include <fmt/format.h>
+
+#include "base/file.hpp"
+#include "base/path.hpp"
+
+namespace kjit {
+namespace {
+
+using Use = Directives::Use;
+
+/// Nothing but kjit writes there, and only before the action starts.
+bool is_private(std::string_view logical) { return root_of(logical) == kGeneratedRoot; }
+
+}  // namespace
+
+Recorder::Recorder(const Roots& roots, Facts known, Suspects earlier, std::int64_t start_ns)
+    : roots_(roots), known_(std::move(known)), earlier_(std::move(earlier)), start_ns_(start_ns) {
+  for (const auto& root : roots.items) {
+    if (!is_toolchain_root(root.name)) {
+      listed_before_[root.path] = list_directory(root.path);
+    }
+  }
+}
+
+void Recorder::suspect(const std::string& path, const Stamp& stamp) {
+  suspects_[path] = stamp;
+  if (const auto before = earlier_.find(path);
+      before == earlier_.end() || before->second != stamp) {
+    changed_[path] = stamp;
+  }
+}
+
+void Recorder::check_age(const std::string& path) {
+  if (!aged_.insert(path).second) {
+    return;
+  }
+  // Looked at after the file was read, so that a change during the read shows too.
+  if (const auto stamp = stamp_of_entry(path);
+      stamp && is_as_new_as(stamp->changed_ns, start_ns_)) {
+    // A directory's times both move when an entry comes or goes; only its ctime when it is renamed.
+    const bool only_holds_news = disk_.is_directory(path) &&
+                                 stamp->inode == disk_.stamp(path).inode &&
+                                 stamp->changed_ns == stamp->modified_ns;
+    if (!only_holds_news) {
+      suspect(path, *stamp);
+    }
+  } else if (stamp && stamp->inode != disk_.stamp(path).inode) {
+    check_age(disk_.real(path));
+  }
+  if (path.size() > 1) {
+    check_age(path::parent(path));
+  }
+}
+
+bool Recorder::add_content(const std::string& logical) {
+  const std::string path = roots_.resolve(logical);
+  const auto digest = disk_.digest(path);
+  if (digest) {
+    facts_.insert({Fact::Is::content, logical, *digest});
+    if (!is_private(logical)) {
+      check_age(path);
+    }
+  }
+  return digest.has_value();
+}
+
+Recorder::Search Recorder::search(const Strings& directories, const std::string& name,
+                                  bool exhaustive) {
+  Search result;
+  const auto parts = split(name, "/");
+  for (const auto& directory : name.starts_with('/') ? Strings{"/"} : directories) {
+    std::string logical = directory;
+    std::string path = roots_.resolve(directory);
+    for (std::size_t i = 0; i < parts.size() && !path.empty(); ++i) {
+      if (parts[i] == ".") {
+        continue;
+      }
+      logical = path::join(logical, parts[i]);
+      path = path::join(path, parts[i]);
+      const auto kind = disk_.kind(path);
+      const bool is_last = i + 1 == parts.size();
+      if (is_last && kind == Fact::Is::file) {
+        result.found.push_back(logical);
+      } else if (is_last || kind != Fact::Is::directory) {
+        result.passed.push_back({kind, logical, {}});
+        break;
+      }
+    }
+    if (!exhaustive && !result.found.empty()) {
+      break;
+    }
+  }
+  return result;
+}
+
+void Recorder::add_probe(const Search& search) {
+  for (const auto& file : search.found) {
+    facts_.insert({Fact::Is::file, file, {}});
+    if (!is_private(file)) {
+      check_age(roots_.resolve(file));
+    }
+  }
+  for (const auto& fact : search.passed) {
+    if (!facts_.insert(fact).second || fact.is != Fact::Is::absent || is_private(fact.path)) {
+      continue;
+    }
+    // It may have been there when the compiler looked.
+    const std::string path = roots_.resolve(fact.path);
+    const auto listing = listed_before_.find(path::parent(path));
+    if (listing != listed_before_.end()
+            ? std::ranges::binary_search(listing->second, path::name(path))
+            : is_as_new_as(disk_.stamp(path::parent(path)).changed_ns, start_ns_)) {
+      suspect(path, {});
+    }
+  }
+}
+
+void Recorder::follow(const Directives::Mention& mention, const std::string& includer,
+                      const SearchPath& path) {
+  const std::string beside = mention.quoted ? includer : "";
+  if (!followed_
+           .insert(fmt::format("{} {} {}", static_cast<int>(mention.use), beside, mention.name))
+           .second) {
+    return;
+  }
+  Strings directories(path.directories.begin() +
+                          static_cast<std::ptrdiff_t>(mention.quoted ? 0 : path.first_angled),
+                      path.directories.end());
+  if (mention.quoted) {
+    directories.insert(directories.begin(), includer);
+  }
+  // Where #include_next and __has_include_next start depends on how the includer was found.
+  const Search result = search(directories, mention.name, mention.use != Use::include);
+  if (mention.use == Use::probe || mention.use == Use::data) {
+    add_probe(result);
+    for (const auto& file : mention.use == Use::data ? result.found : Strings{}) {
+      add_content(file);
+    }
+    return;
+  }
+  bool is_live = false;
+  for (const auto& file : result.found) {
+    const std::string real = roots_.resolve(file);
+    // For #pragma once, the compiler skips a copy of a file that it has read, and does not list it.
+    const bool counts =
+        read_.contains(file) || (read_sizes_.contains(disk_.stamp(real).size) &&
+                                 read_digests_.contains(disk_.digest(real).value_or(Digest{})));
+    if (counts) {
+      add_content(file);
+      named_.insert(file);
+    } else if (!is_private(file)) {
+      // The branch is dead, unless the file came after the compiler had looked.
+      check_age(real);
+    }
+    is_live = is_live || counts;
+  }
+  if (is_live) {
+    facts_.insert(result.passed.begin(), result.passed.end());
+  }
+}
+
+/// The file's name in the directive is unknown, so any directory above it may have supplied it.
+void Recorder::add_unnamed(const std::string& file, const SearchPath& path,
+                           const Strings& includers) {
+  Strings directories = includers;
+  append(directories, path.directories);
+  for (std::size_t i = 0; i < directories.size(); ++i) {
+    if (!path::is_under(file, directories[i]) || file == directories[i]) {
+      continue;
+    }
+    const Strings before(
+        directories.begin(),
+        directories.begin() + static_cast<std::ptrdiff_t>(std::max(i, includers.size())));
+    const Search result = search(before, file.substr(directories[i].size() + 1), true);
+    facts_.insert(result.passed.begin(), result.passed.end());
+    for (const auto& other : result.found) {
+      if (!is_private(other)) {
+        check_age(roots_.resolve(other));
+      }
+    }
+  }
+}
+
+void Recorder::add_includes(const Reads& reads, const Strings& macros) {
+  std::vector<std::pair<std::string, Directives>> scans;
+  Strings missing;
+  Strings computing;
+  for (const auto& printed : reads.files) {
+    const std::string file = roots_.logical(printed);
+    const std::string real = roots_.resolve(file);
+    if (real.empty() || !read_.insert(file).second) {
+      continue;
+    }
+    if (!disk_.is_file(real)) {
+      missing.push_back(real);
+      continue;
+    }
+    scans.emplace_back(path::parent(file), scan_directives(disk_.read(real)));
+    if (scans.back().second.has_computed_include) {
+      add_once(computing, scans.back().first);
+    }
+    read_sizes_.insert(disk_.stamp(real).size);
+    read_digests_.insert(disk_.digest(real).value_or(Digest{}));
+    add_content(file);
+  }
+  // nvcc lists the names in #line directives, which need not exist.
+  if (std::ranges::none_of(scans,
+                           [](const auto& scan) { return scan.second.has_line_directive; })) {
+    for (const auto& real : missing) {
+      changed_[real] = {};
+    }
+  }
+  std::string definitions;
+  for (const auto& macro : macros) {
+    definitions += "#define M " + macro.substr(macro.find('=') + 1) + "\n";
+  }
+  for (const auto& root : roots_.items) {
+    if (!is_toolchain_root(root.name)) {
+      scans.emplace_back(root.name, scan_directives(definitions));
+    }
+  }
+
+  for (SearchPath path : reads.search_paths) {
+    for (auto& directory : path.directories) {
+      directory = roots_.logical(directory);
+    }
+    followed_.clear();
+    named_.clear();
+    for (const auto& [includer, directives] : scans) {
+      for (const auto& mention : directives.mentions) {
+        follow(mention, includer, path);
+      }
+    }
+    for (const auto& file : read_) {
+      const bool is_source = std::ranges::find(known_, file, &Fact::path) != known_.end();
+      const bool is_forced = is_one_of(path::name(file), {"cuda_runtime.h", "stdc-predef.h"});
+      if (!is_source && (!named_.contains(file) || is_forced)) {
+        add_unnamed(file, path, computing);
+      } else if (!is_source && !computing.empty()) {
+        // A directive in a dead branch may name what a macro really included.
+        add_unnamed(file, path, {});
+      }
+    }
+  }
+  for (const auto& printed : reads.duplicate_directories) {
+    const std::string directory = roots_.logical(printed);
+    if (!is_toolchain_root(root_of(directory)) && !is_private(directory) &&
+        !roots_.resolve(directory).empty()) {
+      facts_.insert({Fact::Is::located, directory, hash(disk_.real(roots_.resolve(directory)))});
+    }
+  }
+  add_files({{}, reads.absent, {}, {}});
+}
+
+void Recorder::add_files(const Reads& reads) {
+  for (const auto& printed : reads.files) {
+    const std::string file = roots_.logical(printed);
+    if (!roots_.resolve(file).empty() && !add_content(file)) {
+      changed_[roots_.resolve(file)] = {};
+    }
+  }
+  for (const auto& printed : reads.absent) {
+    const std::string logical = roots_.logical(printed);
+    const std::string path = roots_.resolve(logical);
+    if (path.empty()) {
+      continue;
+    }
+    facts_.insert({disk_.kind(path), logical, {}});
+    if (disk_.kind(path) != Fact::Is::absent &&
+        is_as_new_as(disk_.stamp(path).changed_ns, start_ns_)) {
+      suspect(path, disk_.stamp(path));
+    }
+  }
+  for (const auto& fact : known_) {
+    const std::string path = roots_.resolve(fact.path);
+    if (!disk_.holds(fact, path)) {
+      changed_[path] = {};
+    }
+    if (fact.is == Fact::Is::content && !is_private(fact.path)) {
+      check_age(path);
+    }
+  }
+}
+
+Facts Recorder::facts() const {
+  Facts facts;
+  std::ranges::copy_if(facts_, std::back_inserter(facts),
+                       [&](const Fact& fact) { return !has(known_, fact); });
+  return facts;
+}
+
+}  // namespace kjit

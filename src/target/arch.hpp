@@ -1,0 +1,52 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/text.hpp"
+#include "base/wire.hpp"
+
+namespace kjit {
+
+enum class Vendor : std::uint8_t { cuda, rocm };
+
+std::string to_string(Vendor vendor);
+
+/// One kind of code that a compiler can make. Whether it exists is the toolchain's to say.
+struct Arch {
+  /// "sm_90a", "compute_80" (PTX) or "gfx942:sramecc+:xnack-".
+  std::string name;
+  KJIT_FIELDS(name)
+
+  [[nodiscard]] Vendor vendor() const {
+    return name.starts_with("gfx") ? Vendor::rocm : Vendor::cuda;
+  }
+  [[nodiscard]] bool is_ptx() const { return name.starts_with("compute_"); }
+  /// The GPU that it is for: "sm_80" for compute_80, "gfx942" for gfx942:xnack-.
+  [[nodiscard]] std::string processor() const;
+
+  bool operator==(const Arch&) const = default;
+};
+
+using Archs = std::vector<Arch>;
+
+/// One spelling. It gives two architectures with "+PTX". Throws Fault::usage.
+Archs parse_arch(std::string_view text);
+/// The spellings in a list, split by comma, semicolon or space.
+Strings split_archs(std::string_view list);
+/// Oldest first and without repeats, so that the order of a list never changes a result.
+Archs in_order(Archs archs);
+Strings names_of(const Archs& archs);
+
+/// A glob, or a spelling of one architecture, as a pattern for `matches_arch`.
+std::string arch_pattern(std::string_view text);
+/// A pattern without an `a`, an `f` or features also covers the targets that add them.
+bool matches_arch(const Strings& patterns, const Arch& arch);
+/// What to build for a GPU of `wanted` when only `patterns` are supported: `wanted` itself, or its
+/// `a` or `f` target, which runs on the same GPU. Empty where there is neither.
+Archs nearest_supported(const Strings& patterns, const Arch& wanted);
+
+}  // namespace kjit

@@ -1,0 +1,148 @@
+#include "target/choose.hpp"
+
+#include <dlfcn.h>
+#include <fmt/format.h>
+
+#include <map>
+
+#include "base/error.hpp"
+#include "base/file.hpp"
+#include "base/log.hpp"
+
+namespace kjit {
+namespace {
+
+/// How the owner of a variable reads its value, as a list in kjit's own spelling.
+using Reading = std::string (*)(const std::string&);
+
+std::string as_written(const std::string& list) { return list; }
+
+std::string as_pytorch(const std::string& list) {
+  const std::vector<std::pair<const char*, const char*>> families{
+      {"blackwell+tegra", "11.0"}, {"blackwell", "10.0;10.3;12.0;12.1+PTX"},
+      {"hopper", "9.0+PTX"},       {"ada", "8.9+PTX"},
+      {"ampere+tegra", "8.7"},     {"ampere", "8.0;8.6+PTX"},
+      {"turing", "7.5+PTX"},       {"volta+tegra", "7.2"},
+      {"volta", "7.0+PTX"},        {"pascal", "6.0;6.1+PTX"}};
+  std::string result = lower(list);
+  for (const auto& [family, members] : families) {
+    result = replace_all(result, family, members);
+  }
+  return result;
+}
+
+/// FlashInfer gives a plain version the most specific target: `f` for 12.0, else `a` from 9.0 on.
+std::string as_flashinfer(const std::string& list) {
+  Strings spellings = split_archs(list);
+  for (auto& spelling : spellings) {
+    const auto major = parse_number(spelling.substr(0, spelling.find('.'))).value_or(0);
+    if (contains(spelling, ".") && is_digit(spelling.back()) && major >= 9) {
+      spelling += spelling == "12.0" ? "f" : "a";
+    }
+  }
+  return join(spellings, ",");
+}
+
+Archs parse_list(const std::string& list, const std::string& origin,
+                 const std::function<Archs()>& present) {
+  Archs archs;
+  for (const auto& spelling : split_archs(list)) {
+    try {
+      const Archs more = lower(spelling) == "native" ? present() : parse_arch(spelling);
+      if (more.empty()) {
+        throw Error(Fault::usage, "'native' needs a GPU, and none was found",
+                    "name an architecture");
+      }
+      append(archs, more);
+    } catch (const Error& error) {
+      throw Error(error.fault(), fmt::format("{}: {}", origin, error.what()));
+    }
+  }
+  return archs;
+}
+
+void add_nvidia_gpus(Archs& archs) {
+  // The driver is never unloaded: it starts threads.
+  void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL);
+  if (driver == nullptr) {
+    return;
+  }
+  const auto init = reinterpret_cast<int (*)(unsigned)>(dlsym(driver, "cuInit"));
+  const auto get = reinterpret_cast<int (*)(int*, int)>(dlsym(driver, "cuDeviceGet"));
+  const auto attribute =
+      reinterpret_cast<int (*)(int*, int, int)>(dlsym(driver, "cuDeviceGetAttribute"));
+  if (init == nullptr || get == nullptr || attribute == nullptr || init(0) != 0) {
+    return;
+  }
+  constexpr int kCapabilityMajor = 75;
+  constexpr int kCapabilityMinor = 76;
+  for (int ordinal = 0, device = 0; get(&device, ordinal) == 0; ++ordinal) {
+    int major = 0;
+    int minor = 0;
+    if (attribute(&major, kCapabilityMajor, device) == 0 &&
+        attribute(&minor, kCapabilityMinor, device) == 0) {
+      archs.push_back({fmt::format("sm_{}{}", major, minor)});
+    }
+  }
+}
+
+void add_amd_gpus(Archs& archs) {
+  const std::string nodes = "/sys/class/kfd/kfd/topology/nodes";
+  for (const auto& node : list_directory(nodes)) {
+    const auto properties =
+        try_read_file(fmt::format("{}/{}/properties", nodes, node)).value_or("");
+    // Two decimal digits each for the minor version and the stepping; 0 for a CPU.
+    if (const auto version =
+            parse_number(line_after(properties, "gfx_target_version")).value_or(0)) {
+      archs.push_back(
+          {fmt::format("gfx{}{:x}{:x}", version / 10000, version / 100 % 100, version % 100)});
+    }
+  }
+}
+
+}  // namespace
+
+Archs choose_archs(const Strings& lists, const Environment& environment,
+                   const std::function<Archs()>& present) {
+  Archs archs = parse_list(join(lists, ","), "--arch", present);
+  if (!lists.empty() && archs.empty()) {
+    throw Error(Fault::usage, "--arch: the list is empty");
+  }
+  if (archs.empty()) {
+    archs = parse_list(environment.get("KJIT_ARCH"), "KJIT_ARCH", present);
+  }
+  if (!archs.empty()) {
+    return in_order(archs);
+  }
+
+  using Sources = std::vector<std::pair<std::string, Reading>>;
+  for (const Sources& vendor :
+       {Sources{{"TORCH_CUDA_ARCH_LIST", as_pytorch}, {"FLASHINFER_CUDA_ARCH_LIST", as_flashinfer}},
+        Sources{{"GPU_ARCHS", as_written}, {"PYTORCH_ROCM_ARCH", as_written}}}) {
+    for (const auto& [variable, reading] : vendor) {
+      const Archs found = parse_list(reading(environment.get(variable)), variable, present);
+      if (!found.empty()) {
+        log::info("{} asks for {}", variable, join(names_of(found), ", "));
+        append(archs, found);
+        break;
+      }
+    }
+  }
+  if (archs.empty()) {
+    archs = present();
+  }
+  if (archs.empty()) {
+    throw Error(Fault::usage, "no architecture was given, and no GPU was found",
+                "pass --arch, such as --arch sm_90a or --arch gfx942, or set KJIT_ARCH");
+  }
+  return in_order(archs);
+}
+
+Archs present_gpus() {
+  Archs archs;
+  add_nvidia_gpus(archs);
+  add_amd_gpus(archs);
+  return in_order(archs);
+}
+
+}  // namespace kjit

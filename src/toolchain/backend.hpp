@@ -1,0 +1,98 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/disk.hpp"
+#include "binary/kernels.hpp"
+#include "spec/variant.hpp"
+#include "toolchain/toolchain.hpp"
+#include "toolchain/workspace.hpp"
+
+namespace kjit {
+
+/// One run of a compiler. All paths are logical.
+struct Unit {
+  enum class Product : std::uint8_t { object, device_code, relocatable_device_code };
+
+  Product product = Product::object;
+  Language language = Language::gpu;
+  /// Included one after another.
+  Strings sources;
+  /// Identifiers that get a suffix in each source, and for each source the directives that it
+  /// starts with, which must not see the suffix.
+  Strings apart;
+  Strings preambles;
+  /// To instantiate in an object.
+  Strings kernels;
+  Strings flags;
+  Strings macros;
+  Archs archs;
+  bool relocatable = false;
+  bool line_info = false;
+  /// Makes the symbols of anonymous namespaces differ between the units of one link.
+  Digest id;
+  KJIT_FIELDS(product, language, sources, apart, preambles, kernels, flags, macros, archs,
+              relocatable, line_info, id)
+};
+
+struct Link {
+  Output output = Output::library;
+  Strings flags;
+  Archs archs;
+  bool links_device_code = false;
+  KJIT_FIELDS(output, flags, archs, links_device_code)
+};
+
+/// A cubin, hsaco or PTX file.
+struct DeviceCode {
+  std::string bytes;
+  std::vector<Kernel> kernels;
+};
+
+/// Compiles one unit for several variants, each a list of name expressions, with one pass of the
+/// front end. An empty list keeps all that the sources define.
+class Batch {
+ public:
+  virtual ~Batch() = default;
+  /// Throws where any variant does not compile.
+  virtual void translate(const std::vector<Strings>& variants) = 0;
+  /// Nothing where the code could differ from what the variant gives alone.
+  virtual std::optional<DeviceCode> finish(std::size_t variant) = 0;
+};
+
+/// All that differs between vendors' compilers.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  /// Throws Fault::toolchain where there is none.
+  virtual Location locate(const ToolChoices& choices, const Environment& environment,
+                          Disk& disk) const = 0;
+  /// The answer holds for as long as what `disk` saw does.
+  virtual Toolchain probe(const Location& location, const Environment& environment,
+                          Workspace& workspace, Disk& disk) const = 0;
+
+  /// The flags for debugging or, without `debug`, for line tables.
+  [[nodiscard]] virtual Strings debug_flags(bool debug) const = 0;
+  /// The compiler with the unit's own flags and targets; no macros, input or output.
+  [[nodiscard]] virtual Strings command(const Toolchain& toolchain, const Unit& unit) const = 0;
+  /// Why the compiler will not take the unit's flags or targets, or nothing. Compiles nothing.
+  virtual std::string objection(const Toolchain& toolchain, const Unit& unit,
+                                Workspace& workspace) const = 0;
+
+  /// For all products but `device_code`.
+  virtual std::string compile(const Toolchain& toolchain, const Unit& unit,
+                              Workspace& workspace) const = 0;
+  virtual std::unique_ptr<Batch> batch(const Toolchain& toolchain, const Unit& unit,
+                                       Workspace& workspace) const = 0;
+  /// `objects` are files in the workspace.
+  virtual std::string link(const Toolchain& toolchain, const Link& link, const Strings& objects,
+                           Workspace& workspace) const = 0;
+};
+
+const Backend& backend_for(Vendor vendor);
+
+}  // namespace kjit

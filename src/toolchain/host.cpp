@@ -1,0 +1,110 @@
+#include "toolchain/host.hpp"
+
+#include <fmt/format.h>
+
+#include "base/path.hpp"
+#include "toolchain/stub.hpp"
+
+namespace kjit {
+namespace {
+
+/// nvcc before 13 exports what is in anonymous namespaces. Two libraries in one process would then
+/// launch each other's kernels, since module ids are unique only within a link.
+constexpr const char* kHideModuleSymbols =
+    "{ local: *_GLOBAL__N__*; *_INTERNAL_*; __fatbinwrap_*; __cudaRegisterLinkedBinary_*; "
+    "__hip_cuid_*; };\n";
+
+bool any_mentions(const Strings& flags, std::string_view part) {
+  return std::ranges::any_of(flags, [&](const auto& flag) { return contains(flag, part); });
+}
+
+}  // namespace
+
+Strings prefix_maps(const Toolchain& toolchain) {
+  auto roots = toolchain.roots.items;
+  // The last map that matches wins.
+  std::ranges::sort(roots, {}, [](const Root& root) { return root.path.size(); });
+  Strings maps;
+  for (const auto& root : roots) {
+    if (path::is_plain(root.path) && root.path != "/usr") {
+      maps.push_back(fmt::format("-ffile-prefix-map={}/={}/", root.path, root.name));
+    }
+  }
+  return maps;
+}
+
+std::string main_file(const Unit& unit, Workspace& workspace) {
+  return unit.sources.size() == 1 && unit.kernels.empty() ? unit.sources[0]
+                                                          : write_stub(unit, {}, workspace);
+}
+
+Strings host_command(const Toolchain& toolchain, const Unit& unit) {
+  Strings argv = toolchain.host;
+  argv.emplace_back("-fPIC");
+  for (const auto& flag : unit.flags) {
+    // One list of flags serves a spec's C and C++ sources.
+    if (!flag.starts_with("-std=") || contains(flag, "++") == (unit.language == Language::cxx)) {
+      argv.push_back(flag);
+    }
+  }
+  for (const auto& directory : toolchain.include_dirs) {
+    append(argv, {"-isystem", directory});
+  }
+  if (toolchain.vendor == Vendor::rocm) {
+    argv.emplace_back("-D__HIP_PLATFORM_AMD__");
+  }
+  append(argv, {"-x", unit.language == Language::c ? "c" : "c++"});
+  return argv;
+}
+
+std::string host_objection(const Toolchain& toolchain, const Unit& unit, Workspace& workspace) {
+  Strings argv = host_command(toolchain, unit);
+  append(argv, {"-###", "-c", "/dev/null"});
+  const Exit exit = workspace.ask(argv);
+  return exit.status == 0 ? "" : first_error(exit.err);
+}
+
+std::string host_compile(const Toolchain& toolchain, const Unit& unit, Workspace& workspace) {
+  Strings argv = host_command(toolchain, unit);
+  append(argv, macro_arguments(unit, false, workspace));
+  append(argv, prefix_maps(toolchain));
+  if (!toolchain.host_is_clang) {
+    append(argv, {"-fno-canonical-system-headers", "-frandom-seed=" + unit.id.hex()});
+  }
+  append(argv,
+         {"-Wp,-v", "-MD", "-MF", "unit.d", "-c", main_file(unit, workspace), "-o", "unit.o"});
+  workspace.run_launched(argv);
+  append(workspace.reads.files, parse_depfile(workspace.read("unit.d")));
+  return workspace.read("unit.o");
+}
+
+std::string host_link(const Toolchain& toolchain, const Link& link, const Strings& objects,
+                      const Strings& vendor_flags, Workspace& workspace) {
+  Strings argv = toolchain.host;
+  append(argv, {"-shared", "-o", "linked"});
+  append(argv, objects);
+  append(argv, link.flags);
+  append(argv, vendor_flags);
+  for (const auto& directory : toolchain.library_dirs) {
+    argv.push_back("-L" + directory);
+  }
+  if (!toolchain.runtime.empty()) {
+    append(argv, {"-Wl,--push-state,--as-needed", "-l:" + path::name(toolchain.runtime),
+                  "-Wl,--pop-state"});
+  }
+  for (const auto& directory : toolchain.run_paths) {
+    append(argv, {"-Xlinker", "-rpath", "-Xlinker", directory});
+  }
+  if (!any_mentions(link.flags, "-version-script")) {
+    workspace.write("hide.map", kHideModuleSymbols);
+    argv.emplace_back("-Wl,--version-script=hide.map");
+  }
+  // Only GNU ld tells where it looked in vain; the others would fill the log.
+  const bool is_gnu =
+      !any_mentions(link.flags, "-fuse-ld=") && !toolchain.host_files.contains("lld");
+  argv.emplace_back(is_gnu ? "-Wl,--verbose" : "-Wl,--trace");
+  take_linker_trace(workspace.run(argv).out, workspace.reads);
+  return workspace.read("linked");
+}
+
+}  // namespace kjit

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <compare>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/text.hpp"
+
+// Reads what compilers and linkers print.
+
+namespace kjit {
+
+/// One pass's include directories, in order.
+struct SearchPath {
+  Strings directories;
+  /// Those before this index serve only "quoted" includes.
+  std::size_t first_angled = 0;
+
+  bool operator==(const SearchPath&) const = default;
+};
+
+/// What the programs of one action said that they looked at, spelt as they printed it.
+struct Reads {
+  Strings files;
+  Strings absent;
+  std::vector<SearchPath> search_paths;
+  /// Include directories that were dropped as being another of the list.
+  Strings duplicate_directories;
+};
+
+/// Moves the output of the preprocessor's -v from `messages` into `reads`.
+void take_search_paths(std::string& messages, Reads& reads);
+/// Likewise for a linker's --verbose and --trace, which go to stdout.
+void take_linker_trace(std::string_view output, Reads& reads);
+
+/// The prerequisites of all rules, as gcc and clang escape them.
+Strings parse_depfile(std::string_view text);
+/// nvcc writes one to a line, and escapes only spaces.
+Strings parse_nvcc_depfile(std::string_view text);
+
+/// The line that best says why a program failed.
+std::string first_error(std::string_view messages);
+/// Whether a failed program, or one that it ran, was killed or found no memory.
+bool ran_out_of_memory(int status, std::string_view messages);
+
+}  // namespace kjit

@@ -1,0 +1,167 @@
+#include "toolchain/nvcc.hpp"
+
+#include <elf.h>
+#include <fmt/format.h>
+
+#include <set>
+
+#include "base/path.hpp"
+#include "toolchain/host.hpp"
+#include "toolchain/stub.hpp"
+
+namespace kjit {
+namespace {
+
+/// -arch=sm_90a would add a plain sm_90 pass, which rejects wgmma.
+Strings target_flags(const Archs& archs) {
+  Strings flags;
+  for (const auto& arch : archs) {
+    flags.push_back(fmt::format("-gencode=arch=compute{},code={}",
+                                arch.name.substr(arch.name.find('_')), arch.name));
+  }
+  return flags;
+}
+
+Strings repeatable_flags(const Toolchain& toolchain, const Digest& id) {
+  Strings flags;
+  if (has(toolchain.features, "--frandom-seed")) {
+    flags.push_back(fmt::format("--frandom-seed={}", id.low >> 33));
+  }
+  if (has(toolchain.features, "--objdir-as-tempdir")) {
+    flags.emplace_back("--objdir-as-tempdir");
+  }
+  return flags;
+}
+
+/// Linking needs only the driver's name and symbols, and not every toolkit has NVIDIA's stub.
+Strings stand_in_for_driver(const Toolchain& toolchain, const Strings& objects,
+                            Workspace& workspace) {
+  std::set<std::string> used;
+  for (const auto& object : objects) {
+    const std::string bytes = workspace.read(object);
+    for (const auto& symbol : parse_elf(bytes).symbols) {
+      const std::string& name = symbol.name;
+      if (symbol.section == SHN_UNDEF && name.size() > 2 && name.starts_with("cu") &&
+          name[2] >= 'A' && name[2] <= 'Z') {
+        used.insert(name);
+      }
+    }
+  }
+  std::string source;
+  for (const auto& name : used) {
+    source += fmt::format("void {}(void) {{}}\n", name);
+  }
+  workspace.write("driver/stub.c", source);
+  Strings argv = toolchain.host;
+  append(argv, {"-shared", "-nostdlib", "-fPIC", "-x", "c", "driver/stub.c",
+                "-Wl,-soname,libcuda.so.1", "-o", "driver/libcuda.so"});
+  workspace.run(argv);
+  return {"-Ldriver"};
+}
+
+}  // namespace
+
+Strings Nvcc::debug_flags(bool debug) const {
+  return debug ? Strings{"-g", "-G"} : Strings{"-lineinfo"};
+}
+
+Strings Nvcc::command(const Toolchain& toolchain, const Unit& unit) const {
+  Strings argv = toolchain.driver;
+  append(argv, target_flags(unit.archs));
+  argv.emplace_back("-Xcompiler=-fPIC");
+  if (unit.relocatable) {
+    argv.emplace_back("-rdc=true");
+  }
+  append(argv, unit.flags);
+  return argv;
+}
+
+Strings Nvcc::full_command(const Toolchain& toolchain, const Unit& unit,
+                           Workspace& workspace) const {
+  Strings argv = command(toolchain, unit);
+  const Strings macros = macro_arguments(unit, true, workspace);
+  argv.insert(argv.begin() + static_cast<std::ptrdiff_t>(toolchain.driver.size()), macros.begin(),
+              macros.end());
+  append(argv, repeatable_flags(toolchain, unit.id));
+  if (has(toolchain.features, "--orig_src_path_name")) {
+    for (const char* program : {"-Xcudafe", "-Xcicc"}) {
+      append(argv, {program, "--orig_src_path_name=" + unit.id.hex()});
+    }
+  }
+  Strings for_host = prefix_maps(toolchain);
+  append(for_host, {"-Xpreprocessor", "-v"});
+  if (!toolchain.host_is_clang) {
+    for_host.emplace_back("-fno-canonical-system-headers");
+  }
+  argv.push_back("-Xcompiler=" + join(for_host, ","));
+  return argv;
+}
+
+std::string Nvcc::objection(const Toolchain& toolchain, const Unit& unit,
+                            Workspace& workspace) const {
+  Strings argv = command(toolchain, unit);
+  append(argv, {"--dryrun",
+                unit.product == Unit::Product::object ? "-c"
+                : unit.archs[0].is_ptx()              ? "-ptx"
+                                                      : "-cubin",
+                "unit.cu"});
+  const Exit exit = workspace.ask(argv);
+  const auto cause = line_after(exit.err, "nvcc fatal");
+  return exit.status == 0 ? ""
+         : cause.empty()  ? first_error(exit.err)
+                          : std::string(line_after(cause, ":"));
+}
+
+std::string Nvcc::compile(const Toolchain& toolchain, const Unit& unit,
+                          Workspace& workspace) const {
+  Strings argv = full_command(toolchain, unit, workspace);
+  append(argv, {unit.product == Unit::Product::object ? "-c" : "-cubin", "-o", "unit.o"});
+  if (unit.language == Language::ptx) {
+    workspace.write("unit.ptx", workspace.read(unit.sources[0]));
+    argv.emplace_back("unit.ptx");
+    workspace.run(argv);
+  } else {
+    append(argv, {"-MD", "-MF", "unit.d", write_stub(unit, {}, workspace)});
+    workspace.run_launched(argv);
+    append(workspace.reads.files, parse_nvcc_depfile(workspace.read("unit.d")));
+  }
+  return workspace.read("unit.o");
+}
+
+std::string Nvcc::link(const Toolchain& toolchain, const Link& link, const Strings& objects,
+                       Workspace& workspace) const {
+  Strings all = objects;
+  Strings flags{"-Wl,--enable-new-dtags,-rpath,$ORIGIN/../../lib"};
+  if (link.links_device_code) {
+    Strings argv = toolchain.driver;
+    append(argv, target_flags(link.archs));
+    append(argv, repeatable_flags(toolchain, {}));
+    append(argv, {"-dlink", "-Xcompiler=-fPIC", "-o", "device.o"});
+    if (link.output == Output::device) {
+      argv.emplace_back("-cubin");
+    }
+    append(argv, objects);
+    for (const auto& directory : toolchain.library_dirs) {
+      argv.push_back("-L" + directory);
+    }
+    // Static libraries may hold device code.
+    std::ranges::copy_if(link.flags, std::back_inserter(argv), [](const std::string& flag) {
+      return path::is_plain(flag) && (flag.starts_with("-L") || flag.starts_with("-l") ||
+                                      is_one_of(path::extension(flag), {".a", ".o"}));
+    });
+    workspace.run(argv);
+    if (link.output == Output::device) {
+      return workspace.read("device.o");
+    }
+    all.emplace_back("device.o");
+    flags.emplace_back("-lcudadevrt");
+  }
+  if (has(link.flags, "-lcuda") &&
+      std::ranges::none_of(toolchain.library_dirs,
+                           [](const auto& name) { return name.ends_with("/stubs"); })) {
+    append(flags, stand_in_for_driver(toolchain, objects, workspace));
+  }
+  return host_link(toolchain, link, all, flags, workspace);
+}
+
+}  // namespace kjit

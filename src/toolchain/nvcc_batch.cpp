@@ -1,0 +1,205 @@
+// Device code from nvcc: one pass to PTX for all variants, then ptxas on each one's slice.
+#include <fmt/format.h>
+
+#include "base/glob.hpp"
+#include "base/path.hpp"
+#include "toolchain/nvcc.hpp"
+#include "toolchain/ptx.hpp"
+#include "toolchain/stub.hpp"
+
+namespace kjit {
+namespace {
+
+/// Of the warning that one dynamic shared array is declared with two alignments. nvcc then keeps
+/// the first, which is wrong for the other variants.
+constexpr std::string_view kAlignmentWarning = "1886";
+
+/// Takes the report of ptxas -v out of `log`, unless the user asked for it, and notes the spills.
+void take_spills(std::string& log, bool keep, std::vector<Kernel>& kernels) {
+  std::string rest;
+  std::string_view function;
+  for (const auto line : lines(log)) {
+    if (contains(line, "Function properties for ")) {
+      function = line_after(line, "Function properties for ");
+    }
+    const bool has_spills = contains(line, " bytes spill stores");
+    if (const auto kernel = std::ranges::find(kernels, function, &Kernel::symbol);
+        has_spills && kernel != kernels.end()) {
+      const auto words = split(line_after(line, "stack frame,"), " ");
+      kernel->spill_bytes = words.empty() ? 0 : parse_number(words[0]).value_or(0);
+    }
+    // Remarks with a number, such as those on serialised wgmma, are printed without -v too.
+    if (keep || !(has_spills || (line.starts_with("ptxas info") && !contains(line, "(C")))) {
+      rest.append(line).append("\n");
+    }
+  }
+  log = std::move(rest);
+}
+
+class NvccBatch : public Batch {
+ public:
+  NvccBatch(const Nvcc& nvcc, const Toolchain& toolchain, const Unit& unit, Workspace& workspace)
+      : toolchain_(toolchain),
+        unit_(unit),
+        workspace_(workspace),
+        command_(nvcc.full_command(toolchain, unit, workspace)) {}
+
+  void translate(const std::vector<Strings>& variants) override {
+    variants_ = variants;
+    const bool shared = variants.size() > 1;
+    if (unit_.language == Language::ptx) {
+      module_.emplace(workspace_.read(unit_.sources[0]));
+      return;
+    }
+    Strings argv = command_;
+    if (shared && has(toolchain_.features, "--diag-error")) {
+      argv.push_back(fmt::format("--diag-error={}", kAlignmentWarning));
+    }
+    append(argv, {"-ptx", "-MD", "-MF", "unit.d", write_stub(unit_, variants, workspace_), "-o",
+                  "unit.ptx"});
+    workspace_.run(argv);
+    append(workspace_.reads.files, parse_nvcc_depfile(workspace_.read("unit.d")));
+    module_.emplace(workspace_.read("unit.ptx"));
+    for (std::size_t i = 0; i < variants.size(); ++i) {
+      Strings& symbols = symbols_.emplace_back();
+      for (const auto marker : markers_of(variants, i)) {
+        symbols.push_back(module_->marked_symbol(marker));
+      }
+      if (!symbols.empty() && module_->can_slice()) {
+        slices_.push_back(module_->slice(symbols));
+      }
+    }
+    for (const auto& slice : slices_) {
+      for (const auto& name : slice.local_statics) {
+        ++static_users_[name];
+      }
+    }
+    alignment_in_doubt_ = shared && is_alignment_in_doubt();
+  }
+
+  std::optional<DeviceCode> finish(std::size_t variant) override {
+    if (variants_.size() > 1 && !stands_alone(variant)) {
+      return std::nullopt;
+    }
+    const std::string& ptx = slices_.empty() ? module_->text() : slices_[variant].text;
+    DeviceCode code;
+    if (unit_.archs[0].is_ptx()) {
+      code.bytes = ptx;
+      for (const auto& symbol : ptx_entries(ptx)) {
+        code.kernels.push_back({demangle(symbol), symbol});
+      }
+    } else {
+      code = assemble(ptx);
+    }
+    if (!variants_[variant].empty()) {
+      name_kernels(code.kernels, variants_[variant], symbols_[variant]);
+    }
+    return code;
+  }
+
+ private:
+  [[nodiscard]] bool stands_alone(std::size_t variant) const {
+    if (slices_.empty()) {
+      return false;
+    }
+    const auto& slice = slices_[variant];
+    return !slice.has_function_body &&
+           !(alignment_in_doubt_ && contains(slice.text, ".extern .shared")) &&
+           std::ranges::all_of(slice.local_statics,
+                               [&](const auto& name) { return static_users_.at(name) == 1; });
+  }
+
+  /// Whether variants could have given one dynamic shared array different alignments without an
+  /// error: the warning was silenced, or the array is declared both with and without one.
+  [[nodiscard]] bool is_alignment_in_doubt() const {
+    const Strings arrays = module_->dynamic_shared_arrays();
+    if (arrays.empty()) {
+      return false;
+    }
+    if (!has(toolchain_.features, "--diag-error") ||
+        contains(join(unit_.flags, " "), kAlignmentWarning)) {
+      return true;
+    }
+    std::map<std::string, std::set<bool>> aligned;
+    for (const auto& file : workspace_.reads.files) {
+      const std::string text = try_read_file(workspace_.path(file)).value_or("");
+      if (!contains(text, kAlignmentWarning) && !contains(text, "__shared__")) {
+        continue;
+      }
+      for (const auto line : lines(text)) {
+        if (contains(line, "diag") && contains(line, kAlignmentWarning)) {
+          return true;
+        }
+        for (const auto& array :
+             contains(line, "extern") && contains(line, "__shared__") ? arrays : Strings{}) {
+          if (contains(line, " " + array + "[")) {
+            aligned[array].insert(contains(line, "align"));
+          }
+        }
+      }
+    }
+    // Dynamic shared arrays are aligned to 16 bytes at least, so a mix matters only above that.
+    return std::ranges::any_of(aligned, [&](const auto& array) {
+      return array.second.size() > 1 &&
+             !contains(module_->text(),
+                       fmt::format(".extern .shared .align 16 .b8 {}[]", array.first));
+    });
+  }
+
+  /// The very command that nvcc would run, without starting nvcc for each variant.
+  Strings ptxas_command() {
+    Strings argv = command_;
+    append(argv, {"--dryrun", "-cubin", "slice.ptx", "-o", "slice.cubin"});
+    const std::string plan = workspace_.ask(argv).err;
+    Strings ptxas = split_words("ptxas " + std::string(line_after(plan, "#$ ptxas ")));
+    Strings directories;
+    for (const auto directory : split(line_after(plan, "#$ PATH="), ":")) {
+      directories.push_back(workspace_.path(directory));
+    }
+    directories.push_back(workspace_.path(line_after(plan, "#$ _HERE_=")));
+    Disk disk;
+    ptxas[0] = find_program("ptxas", directories, disk);
+    if (ptxas.size() == 1 || ptxas[0].empty()) {
+      throw Error(Fault::failed, "nvcc would not run ptxas with these flags: " + first_error(plan));
+    }
+    return ptxas;
+  }
+
+  DeviceCode assemble(const std::string& ptx) {
+    if (ptxas_.empty()) {
+      ptxas_ = ptxas_command();
+      wants_report_ = has(ptxas_, "-v") || has(ptxas_, "--verbose");
+      if (!wants_report_) {
+        ptxas_.emplace_back("-v");
+      }
+    }
+    workspace_.write("slice.ptx", ptx);
+    workspace_.run(ptxas_);
+    DeviceCode code{workspace_.read("slice.cubin"), {}};
+    code.kernels = read_kernels(parse_elf(code.bytes));
+    take_spills(workspace_.log, wants_report_, code.kernels);
+    return code;
+  }
+
+  const Toolchain& toolchain_;
+  const Unit& unit_;
+  Workspace& workspace_;
+  Strings command_;
+  Strings ptxas_;
+  bool wants_report_ = false;
+  std::vector<Strings> variants_;
+  std::optional<PtxModule> module_;
+  std::vector<Strings> symbols_;
+  std::vector<PtxModule::Slice> slices_;
+  std::map<std::string, int> static_users_;
+  bool alignment_in_doubt_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Batch> Nvcc::batch(const Toolchain& toolchain, const Unit& unit,
+                                   Workspace& workspace) const {
+  return std::make_unique<NvccBatch>(*this, toolchain, unit, workspace);
+}
+
+}  // namespace kjit

@@ -1,0 +1,65 @@
+#include "toolchain/toolchain.hpp"
+
+namespace kjit {
+namespace {
+
+Variables those_set(const Environment& environment, std::initializer_list<const char*> names) {
+  Variables variables;
+  for (const char* name : names) {
+    if (!environment.get(name).empty()) {
+      variables[name] = environment.get(name);
+    }
+  }
+  return variables;
+}
+
+}  // namespace
+
+Variables keyed_variables(const Environment& environment) {
+  return those_set(
+      environment,
+      {"SOURCE_DATE_EPOCH", "GCC_COMPARE_DEBUG", "GNUTARGET", "LDEMULATION", "CCC_OVERRIDE_OPTIONS",
+       "CLANG_NO_DEFAULT_CONFIG", "HIP_CLANG_HCC_COMPAT_MODE", "HIP_COMPILE_CXX_AS_HIP",
+       "AMDGPU_ENABLE_ARCHITECTED_FLAT_SCRATCH", "NIX_CFLAGS_COMPILE", "NIX_LDFLAGS",
+       // nvcc.profile appends to these.
+       "INCLUDES", "SYSTEM_INCLUDES", "LIBRARIES", "CUDAFE_FLAGS", "NVVM_FLAGS", "OPENCC_FLAGS",
+       "PTXAS_FLAGS", "NVLINK_FLAGS"});
+}
+
+Variables locating_variables(const Environment& environment) {
+  return those_set(environment,
+                   {"PATH", "LD_LIBRARY_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX", "GCC_ROOT",
+                    "CICC_PATH", "NVVMIR_LIBRARY_DIR", "ROCM_PATH", "HIP_PATH", "HIP_CLANG_PATH",
+                    "HIP_DEVICE_LIB_PATH", "DEVICE_LIB_PATH", "HIP_ROCCLR_HOME", "HIP_LIB_PATH",
+                    "CCC_OVERRIDE_OPTIONS", "CLANG_NO_DEFAULT_CONFIG"});
+}
+
+Variables compiler_environment(const Environment& environment) {
+  Variables variables = environment.all();
+  for (const char* name :
+       {"CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "NVCC_PREPEND_FLAGS",
+        "NVCC_APPEND_FLAGS", "NVCC_CCBIN", "HIPCC_COMPILE_FLAGS_APPEND", "HIPCC_LINK_FLAGS_APPEND",
+        "HIPCC_VERBOSE", "HCC_AMDGPU_TARGET", "LD_RUN_PATH", "DEPENDENCIES_OUTPUT",
+        "SUNPRO_DEPENDENCIES", "LANGUAGE", "MAKEFLAGS"}) {
+    variables.erase(name);
+  }
+  // A compiler works in another directory, where relative entries would mean something else.
+  for (const char* name : {"PATH", "LD_LIBRARY_PATH"}) {
+    if (variables.contains(name)) {
+      variables[name] = join(environment.paths(name), ":");
+    }
+  }
+  variables.try_emplace("PATH", "/usr/bin:/bin");
+  // kjit reads the compilers' messages.
+  variables["LC_ALL"] = "C";
+  // Compilers take this for their directory in line tables, since it leads to the same place.
+  variables["PWD"] = "/proc/self/cwd";
+  variables["TZ"] = "UTC";
+  variables["HIP_PLATFORM"] = "amd";
+  if (variables["SOURCE_DATE_EPOCH"].empty()) {
+    variables["SOURCE_DATE_EPOCH"] = "0";
+  }
+  return variables;
+}
+
+}  // namespace kjit

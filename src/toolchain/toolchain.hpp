@@ -1,0 +1,68 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "base/environment.hpp"
+#include "base/hash.hpp"
+#include "target/arch.hpp"
+#include "toolchain/roots.hpp"
+
+namespace kjit {
+
+/// What the command line says of the programs to use. Empty where it says nothing.
+struct ToolChoices {
+  std::string nvcc;
+  std::string hipcc;
+  std::string python;
+  KJIT_FIELDS(nvcc, hipcc, python)
+};
+
+/// Where a vendor's compilers are. Finding this out starts no process.
+struct Location {
+  Vendor vendor = Vendor::cuda;
+  std::string driver;
+  /// The host compiler for CUDA; the ROCm directory, if one is known, for HIP.
+  std::string companion;
+  /// Why this one: "--nvcc", "CUDA_HOME", "PATH".
+  std::string origin;
+  KJIT_FIELDS(vendor, driver, companion)
+};
+
+/// A vendor's compilers, as they described themselves.
+struct Toolchain {
+  Vendor vendor = Vendor::cuda;
+  std::string version;
+  /// The GPU compiler's logical or absolute path, and the arguments that it always gets.
+  Strings driver;
+  /// Likewise for host sources and for linking.
+  Strings host;
+  bool host_is_clang = false;
+  /// lld, for HIP.
+  std::string device_linker;
+  Roots roots;
+  Strings archs;
+  /// Logical paths of the toolkit's own headers and libraries.
+  Strings include_dirs;
+  Strings library_dirs;
+  /// The logical path of libcudart or libamdhip64.
+  std::string runtime;
+  /// Outside the system's directories: where the compiler's C++ library and the HIP runtime are.
+  Strings run_paths;
+  /// Options that not every version has, of those that kjit would use.
+  Strings features;
+  /// The programs, their shared libraries and the bitcode, by file name.
+  std::map<std::string, Digest> gpu_files;
+  std::map<std::string, Digest> host_files;
+  KJIT_FIELDS(vendor, version, driver, host, host_is_clang, device_linker, roots, archs,
+              include_dirs, library_dirs, runtime, run_paths, features, gpu_files, host_files)
+};
+
+/// Variables that change what compilers make, and are therefore part of every key.
+Variables keyed_variables(const Environment& environment);
+/// Variables that change which programs and libraries a driver uses.
+Variables locating_variables(const Environment& environment);
+/// What compilers run in: without the variables that kjit turns into flags or must not obey.
+Variables compiler_environment(const Environment& environment);
+
+}  // namespace kjit

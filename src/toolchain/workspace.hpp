@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "base/process.hpp"
+#include "base/temporary.hpp"
+#include "toolchain/messages.hpp"
+#include "toolchain/roots.hpp"
+
+namespace kjit {
+
+struct Usage {
+  double seconds = 0;
+  std::uint64_t peak_bytes = 0;
+  KJIT_FIELDS(seconds, peak_bytes)
+};
+
+/// A plainly named directory in which one action's programs run. nvcc and hipcc pass their
+/// arguments through a shell, so they must never see a user's path.
+class Workspace {
+ public:
+  struct Settings {
+    std::string scratch_base;
+    Variables environment;
+    /// Seconds for each program; 0 is no limit.
+    double time_limit = 0;
+    /// Programs are stopped when this socket closes.
+    int lifeline = -1;
+    /// A program such as ccache to put before the compiler of each object.
+    std::string launcher;
+  };
+
+  explicit Workspace(Settings settings);
+
+  /// Makes a link for each root that has no entry here yet.
+  void link(const Roots& roots);
+  [[nodiscard]] std::string path(std::string_view name) const;
+  void write(std::string_view name, std::string_view text) const;
+  [[nodiscard]] std::string read(std::string_view name) const;
+
+  /// Adds the program's messages to the log, and throws with its first error where it fails.
+  Exit run(const Strings& argv, std::string_view subdirectory = {});
+  /// As `run`, for a compile that the launcher may stand before.
+  Exit run_launched(Strings argv);
+  /// For questions to a program: a failure is only the status, and nothing is logged.
+  Exit ask(const Strings& argv, const Variables& extra = {}, std::string_view subdirectory = {});
+
+  std::string log;
+  /// The command lines that `run` was given.
+  Strings commands;
+  Reads reads;
+  std::uint64_t peak_bytes = 0;
+  bool out_of_memory = false;
+  bool timed_out = false;
+
+ private:
+  Settings settings_;
+  Scratch scratch_;
+};
+
+}  // namespace kjit

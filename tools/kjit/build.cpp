@@ -1,0 +1,284 @@
+#include "base/glob.hpp"
+#include "base/log.hpp"
+#include "base/machine.hpp"
+#include "base/path.hpp"
+#include "base/quantity.hpp"
+#include "build/output.hpp"
+#include "build/seal.hpp"
+#include "common.hpp"
+#include "report/exports.hpp"
+#include "report/status.hpp"
+#include "store/upkeep.hpp"
+#include "target/choose.hpp"
+
+namespace kjit {
+namespace {
+
+BuildOptions options_from(const BuildFlags& flags, const Environment& environment) {
+  /// The least memory for which another job is worth starting.
+  constexpr std::uint64_t kSmallestJob = 256 * kMiB;
+  constexpr std::uint64_t kMostJobs = 4096;
+  const Resources machine = available_resources();
+  BuildOptions options;
+  options.memory = flags.max_memory.empty() ? machine.memory - machine.memory / 10
+                                            : parse_size(flags.max_memory, "--max-memory");
+  if (options.memory == 0 && !flags.max_memory.empty()) {
+    throw Error(Fault::usage, "--max-memory must be more than 0");
+  }
+  const char* setting = flags.jobs.empty() ? "MAX_JOBS" : "-j";
+  const std::string& jobs = flags.jobs.empty() ? environment.get(setting) : flags.jobs;
+  const std::uint64_t count =
+      jobs.empty() ? std::clamp<std::uint64_t>(machine.memory / kSmallestJob, 1, machine.cpus)
+                   : parse_count(jobs, setting);
+  if (count == 0) {
+    throw Error(Fault::usage, fmt::format("{} must be at least 1", setting));
+  }
+  options.jobs = static_cast<unsigned>(std::min(count, kMostJobs));
+  options.cores = std::min(options.jobs, machine.cpus);
+  if (!flags.time_limit.empty()) {
+    options.time_limit = parse_duration(flags.time_limit, "--time-limit");
+  }
+  if (const std::string& launcher =
+          flags.launcher.empty() ? environment.get("KJIT_LAUNCHER") : flags.launcher;
+      !launcher.empty()) {
+    Disk disk;
+    options.launcher = find_program(launcher, environment, disk);
+    if (options.launcher.empty()) {
+      throw Error(Fault::toolchain, fmt::format("there is no launcher '{}'", launcher));
+    }
+  }
+  options.keep_going = flags.keep_going;
+  options.force = flags.force;
+  return options;
+}
+
+void replace_if_different(const std::string& out, const std::string& name, std::string_view text) {
+  if (try_read_file(path::join(out, name)) != text && can_write_in(out)) {
+    replace_file(path::join(out, name), text, out);
+  }
+}
+
+int repeat(const Seal& seal, const std::string& out, const CachePlaces& cache, bool json) {
+  for (const auto& note : seal.notes) {
+    log::info("{}", note);
+  }
+  replace_if_different(out, "status.json", seal.status);
+  replace_if_different(out, "ninja/build.ninja", Ninja::idle_text());
+  add_counts(cache.writable, seal.ready, 0, {});
+  print_result(json ? seal.status : seal.summary);
+  return 0;
+}
+
+int dry_run(Project& project, Builder& builder, bool json) {
+  const auto actions = builder.plan();
+  Status status{{}, Work{}};
+  std::string text;
+  std::size_t missing = 0;
+  auto standing = builder.standings.begin();
+  for (const auto& variant : project.variants) {
+    Row& row = status.rows.emplace_back(project.judge(variant));
+    if (!variant.skipped.empty()) {
+      continue;
+    }
+    if (!standing->resolution.product) {
+      row = {row.artifact, row.state == State::stale ? State::stale : State::missing, "",
+             standing->reason};
+      text += fmt::format("{}: {}\n", row.artifact.path, row.reason);
+      ++missing;
+    } else if (row.state != State::ready) {
+      row.reason += "; the cache has it";
+    }
+    ++standing;
+  }
+  text += fmt::format("would build {} of {}, starting with {}\n", missing,
+                      plural(builder.standings.size(), "artifact"), plural(actions.size(), "job"));
+  print_result(json ? format_json(status) : text);
+  return 0;
+}
+
+/// A directory in an image is fine as long as nothing in it has to change.
+int accept_read_only(Project& project, bool json) {
+  Status status{{}, Work{}};
+  for (const auto& variant : project.variants) {
+    const Row& row = status.rows.emplace_back(project.judge(variant));
+    if (row.state != State::ready && row.state != State::skipped) {
+      throw Error(
+          Fault::failed,
+          fmt::format(
+              "the output directory {} is read-only or cannot be made, and aot/{} is {}: {}",
+              project.out, row.artifact.path, to_string(row.state), row.reason),
+          "pass --out with a writable directory");
+    }
+  }
+  print_result(json ? format_json(status) : format_summary(status) + "\n");
+  return 0;
+}
+
+void show_cached_warnings(const std::vector<Standing>& standings) {
+  std::set<std::string> shown;
+  for (const auto& standing : standings) {
+    for (const auto& [stored, roots] : standing.resolution.used) {
+      if (!standing.compiled && !stored->entry.log.empty() &&
+          shown.insert(stored->entry.log).second) {
+        log::warning("from when {} was built:\n{}", standing.variant->name,
+                     roots.reveal(stored->entry.log));
+      }
+    }
+  }
+}
+
+void show_failures(const Status& status) {
+  constexpr std::size_t kMostShown = 10;
+  const std::size_t failed = status.count(State::failed);
+  if (failed > kMostShown) {
+    log::error("{} artifacts failed; `kjit status` lists them all", failed);
+  }
+  std::size_t shown = 0;
+  for (const auto& row : status.rows) {
+    if (row.state == State::failed && shown++ < kMostShown) {
+      log::error("{} ({}) failed: {:.2000}\n  log: {}", row.artifact.name,
+                 join(names_of(row.artifact.archs), ","), row.reason, row.log);
+    }
+  }
+}
+
+std::string summary_line(const Status& status, const std::string& out) {
+  return fmt::format("{} in {}/aot\n", format_summary(status), out);
+}
+
+Seal seal_after(Status status, const Builder& builder, const std::string& out) {
+  Seal seal;
+  for (auto& row : status.rows) {
+    if (row.state == State::ready) {
+      row = {std::move(row.artifact), State::ready, "cache", "up to date"};
+    }
+  }
+  status.work = Work{};
+  seal.ready = status.count(State::ready);
+  seal.summary = summary_line(status, out);
+  seal.status = format_json(status);
+  std::set<std::string> entries;
+  for (const auto& standing : builder.standings) {
+    for (const auto& used : standing.resolution.used) {
+      entries.insert(used.first->path);
+    }
+  }
+  seal.entries.assign(entries.begin(), entries.end());
+  return seal;
+}
+
+/// Runs the build and installs what it finished, even if it was cut short. `stop` then says by
+/// what.
+void build_and_install(Project& project, Builder& builder, std::optional<OutputDirectory>& output,
+                       std::optional<Error>& stop) {
+  constexpr int kMostTries = 8;
+  for (int tries = 1;; ++tries) {
+    try {
+      builder.run();
+    } catch (const Error& error) {
+      if (error.fault() == Fault::usage || error.fault() == Fault::toolchain) {
+        throw;
+      }
+      stop = error;
+    }
+    const Strings damaged = output.emplace(project).install(builder.standings);
+    if (damaged.empty() || stop || tries == kMostTries) {
+      return;
+    }
+    output.reset();
+    for (const auto& entry : damaged) {
+      builder.reject(entry);
+    }
+  }
+}
+
+}  // namespace
+
+int build_command(const CommonOptions& common, const Selection& selection, const BuildFlags& flags,
+                  const Environment& environment) {
+  Request request = request_from(selection);
+  request.archs = choose_archs(common.archs, environment, present_gpus);
+  const std::string out = path::absolute(common.out);
+  const CachePlaces cache = choose_cache(common.cache_dir, common.cache_layers, environment);
+  const Size caps = cache_caps(environment);
+  const BuildOptions options = options_from(flags, environment);
+  const Digest question = question_of(request, out, cache, flags.prune);
+  std::optional<Progress> progress(std::in_place);
+  if (!flags.force && !flags.dry_run && !flags.audit && !flags.write_groups &&
+      flags.trace.empty() && !log::shows(log::Level::debug)) {
+    if (const auto seal = check_seal(out, question, environment)) {
+      return repeat(*seal, out, cache, common.json);
+    }
+  }
+
+  Project project(request, out, load_ledger(out), cache, environment);
+  for (const auto& note : project.expander.notes()) {
+    log::info("{}", note);
+  }
+  log::debug("{} jobs at once, within {}", options.jobs, format_size(options.memory));
+  Builder builder(project, options, *progress);
+  if (flags.dry_run) {
+    return dry_run(project, builder, common.json);
+  }
+  if (!can_write_in(out)) {
+    return accept_read_only(project, common.json);
+  }
+
+  std::optional<OutputDirectory> output;
+  std::optional<Error> stop;
+  build_and_install(project, builder, output, stop);
+  progress->doing("writing " + out);
+  const Status status{output->commit(builder.standings, flags.prune), builder.work};
+  const std::string json = format_json(status);
+  output->write("compile_commands.json", format_compile_commands(project.ledger, out));
+  output->save();
+  replace_if_different(out, "status.json", json);
+  if (builder.spans.empty() && !stop) {
+    replace_if_different(out, "ninja/build.ninja", Ninja::idle_text());
+  }
+  const bool succeeded = !stop && status.is_complete() && status.count(State::ready) > 0;
+  Seal seal = seal_after(status, builder, common.out);
+  const Strings entries = seal.entries;
+  if (succeeded) {
+    seal.question = question;
+    seal.notes = project.expander.notes();
+    append(seal.notes, skip_notes(status));
+    write_seal(std::move(seal), project);
+  }
+  output.reset();
+
+  builder.added += project.store.added();
+  const auto misses = status.compiled() + status.count(State::failed);
+  const Counts counts = add_counts(cache.writable, status.count(State::ready) - status.compiled(),
+                                   misses, builder.added);
+  if (builder.added.files > 0 && !stop) {
+    std::set<std::string> spared(entries.begin(), entries.end());
+    spared.insert(project.toolchains.entries().begin(), project.toolchains.entries().end());
+    keep_within(cache.writable, counts, caps, std::move(spared));
+  }
+  if (!flags.trace.empty()) {
+    write_file(path::absolute(flags.trace), format_trace(builder.spans));
+  }
+  progress.reset();
+
+  if (log::shows(log::Level::debug)) {
+    show_cached_warnings(builder.standings);
+  }
+  for (const auto& note : skip_notes(status)) {
+    log::info("{}", note);
+  }
+  print_result(common.json ? json : summary_line(status, common.out));
+  show_failures(status);
+  if (stop) {
+    throw Error(*stop);
+  }
+  if (status.is_complete() && !succeeded) {
+    throw Error(Fault::failed, status.rows.empty()
+                                   ? "there is nothing to build"
+                                   : "nothing was built, since every variant was skipped: " +
+                                         status.rows[0].reason);
+  }
+  return succeeded ? 0 : 1;
+}
+
+}  // namespace kjit

@@ -1,0 +1,41 @@
+#include <fmt/format.h>
+
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "base/quantity.hpp"
+#include "common.hpp"
+#include "store/upkeep.hpp"
+
+namespace kjit {
+
+int clear_cache_command(const CommonOptions& common, const ClearFlags& flags,
+                        const Environment& environment) {
+  Sweep what{flags.names};
+  if (!flags.older_than.empty()) {
+    what.older_than = parse_duration(flags.older_than, "--older-than");
+  }
+  if (!flags.max_size.empty()) {
+    what.most.bytes = parse_size(flags.max_size, "--max-size");
+  }
+  if (!flags.max_files.empty()) {
+    what.most.files = parse_count(flags.max_files, "--max-files");
+  }
+  const CachePlaces cache = choose_cache(common.cache_dir, {}, environment);
+  if (cache.writable != cache.wanted && !cache.wanted.empty()) {
+    log::warning("the cache {} is not writable, and stays as it is", cache.wanted);
+  }
+  if (cache.writable.empty()) {
+    throw Error(Fault::failed, cache.obstacle);
+  }
+  const Size freed = sweep(cache.writable, what);
+  if (freed.files == 0 && !flags.names.empty()) {
+    log::warning("no entry was removed for {}", join(flags.names, ", "));
+  }
+  print_result(common.json ? fmt::format("{{\"freed_bytes\": {}, \"freed_files\": {}}}\n",
+                                         freed.bytes, freed.files)
+                           : fmt::format("freed {} in {} from {}\n", format_size(freed.bytes),
+                                         plural(freed.files, "file"), cache.writable));
+  return 0;
+}
+
+}  // namespace kjit

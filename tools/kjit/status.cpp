@@ -1,0 +1,107 @@
+#include "report/status.hpp"
+
+#include "base/log.hpp"
+#include "base/path.hpp"
+#include "build/progress.hpp"
+#include "common.hpp"
+#include "store/upkeep.hpp"
+#include "target/choose.hpp"
+
+namespace kjit {
+namespace {
+
+/// What the command line leaves open is as it was in the last build.
+Request request_for(const CommonOptions& common, const Selection& selection, const Request& last,
+                    const Environment& environment) {
+  Request request = request_from(selection);
+  const bool repeats_last = request.manifests.empty();
+  if (repeats_last) {
+    request.manifests = last.manifests;
+  }
+  if (repeats_last && request.only.empty()) {
+    request.only = last.only;
+  }
+  if (repeats_last && wire::encode(request.mode) == wire::encode(Mode{})) {
+    request.mode = last.mode;
+  }
+  if (request.tools.nvcc.empty()) {
+    request.tools.nvcc = last.tools.nvcc;
+  }
+  if (request.tools.hipcc.empty()) {
+    request.tools.hipcc = last.tools.hipcc;
+  }
+  const bool has_archs =
+      !common.archs.empty() || (!repeats_last && !environment.get("KJIT_ARCH").empty());
+  request.archs = has_archs || last.archs.empty()
+                      ? choose_archs(common.archs, environment, present_gpus)
+                      : last.archs;
+  return request;
+}
+
+/// For a directory whose manifests or toolchain are out of reach.
+std::vector<Row> unchecked_rows(const Ledger& ledger, const std::string& why) {
+  std::vector<Row> rows;
+  for (const auto& record : ledger.records) {
+    rows.push_back({record.second.artifact,
+                    record.second.has_file() ? State::stale : State::missing, "",
+                    "cannot be checked: " + why});
+  }
+  return rows;
+}
+
+/// The index and the checksums are part of what is shipped.
+void check_index(const Project& project, std::vector<Row>& rows) {
+  const Index index = index_of(project.ledger);
+  const std::string text = format_index(index);
+  for (const auto& [name, expected] :
+       {std::pair{"index.json", text}, {"checksums.txt", format_checksums(index, text)}}) {
+    if (try_read_file(project.out + "/aot/" + name) == expected) {
+      continue;
+    }
+    for (auto& row : rows) {
+      if (row.state == State::ready) {
+        row = {row.artifact, State::stale, "", fmt::format("aot/{} is missing or damaged", name)};
+      }
+    }
+  }
+}
+
+}  // namespace
+
+int status_command(const CommonOptions& common, const Selection& selection, bool check,
+                   Environment& environment) {
+  const std::string out = path::absolute(common.out);
+  const Ledger ledger = load_ledger(out);
+  const CachePlaces cache = choose_cache(common.cache_dir, common.cache_layers, environment);
+  Status status;
+  if (selection.manifests.empty() && ledger.request.manifests.empty()) {
+    if (ledger.records.empty()) {
+      throw Error(Fault::usage, "there is no build in " + out, "name manifests, or pass --out");
+    }
+    status.rows = unchecked_rows(ledger, "the record of the last build is lost");
+  } else {
+    const Progress progress;
+    environment.fall_back_on(ledger.variables);
+    Request request = request_for(common, selection, ledger.request, environment);
+    try {
+      Project project(std::move(request), out, ledger, cache, environment);
+      for (const auto& variant : project.variants) {
+        status.rows.push_back(project.judge(variant));
+      }
+      check_index(project, status.rows);
+    } catch (const Error& error) {
+      if (!selection.manifests.empty() || !selection.only.empty() || !common.archs.empty() ||
+          error.fault() == Fault::interrupted) {
+        throw;
+      }
+      status.rows = unchecked_rows(ledger, error.what());
+    }
+  }
+  const std::string& directory = cache.writable.empty() ? cache.wanted : cache.writable;
+  const Counts counts = read_counts(directory);
+  status.cache = {directory, measure(directory), counts.hits, counts.misses};
+  print_result(common.json ? format_json(status) : format_table(status));
+  return check && !status.is_complete() ? 1 : 0;
+}
+
+}  // namespace kjit
