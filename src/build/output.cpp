@@ -119,21 +119,18 @@ Row OutputDirectory::take_in(const Standing& standing) {
           State::ready,
           standing.compiled ? "compiled" : "cache",
           standing.reason.empty() ? "up to date" : standing.reason};
-  if (installed_.contains(path)) {
-    std::vector<std::pair<Digest, Digest>> inputs;
-    for (const auto& [stored, roots] : standing.resolution.used) {
-      Entry& entry = record.entries.emplace_back(stored->entry);
-      entry.log.clear();
-      entry.names.clear();
-      entry.contents = {};
-      inputs.emplace_back(entry.key.digest(), hash_value(entry.inputs));
-      for (const auto& name : entry.inputs.shared) {
-        if (const Facts* list =
-                ledger_.lists.contains(name) ? nullptr : project_.store.checker().list(name)) {
-          ledger_.lists[name] = *list;
-        }
-      }
+  std::vector<std::pair<Digest, Digest>> inputs;
+  for (const auto& used : standing.resolution.used) {
+    Entry& entry = record.entries.emplace_back(used.first->entry);
+    entry.log.clear();
+    entry.names.clear();
+    entry.contents = {};
+    inputs.emplace_back(entry.key.digest(), hash_value(entry.inputs));
+    for (const auto& name : entry.inputs.shared) {
+      if (const Facts* list = ledger_.lists.contains(name) ? nullptr : project_.store.checker().list(name)) { ledger_.lists[name] = *list; }
     }
+  }
+  if (installed_.contains(path)) {
     record.content = standing.resolution.product->entry.payload;
     artifact.contents = standing.resolution.product->entry.contents;
     artifact.inputs = hash_value(inputs);

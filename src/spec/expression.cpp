@@ -68,8 +68,35 @@ const Scope& filled_list(const inja::Arguments& args) {
   return *args[0];
 }
 
-/// inja's parser and renderer recurse once for each operator and open block.
-void check_complexity(std::string_view text) {
+/// inja's own lists hold only literals, so each becomes a call of `list`.
+std::string with_list_calls(std::string_view tag) {
+  std::string result;
+  bool quoted = false;
+  int objects = 0;
+  for (std::size_t i = 0; i < tag.size(); ++i) {
+    const char c = tag[i];
+    objects += quoted ? 0 : c == '{' ? 1 : c == '}' ? -1 : 0;
+    if (quoted && c == '\\') {
+      result += tag.substr(i++, 2);
+    } else if (quoted || objects > 0 || (c != '[' && c != ']')) {
+      quoted = quoted != (c == '"');
+      result += c;
+    } else if (tag.substr(i, 2) == "[]") {
+      result += tag.substr(i++, 2);
+    } else if (c == '[' && i > 0 && (is_word(tag[i - 1]) || tag[i - 1] == ')')) {
+      throw std::domain_error("inja has no indexing with []; write at(list, index) or list.0");
+    } else {
+      result += c == '[' ? "list(" : ")";
+    }
+  }
+  return result;
+}
+
+/// What inja is given. Its parser and renderer recurse once for each operator and open block, so
+/// this refuses too many.
+std::string prepared(std::string_view text) {
+  std::string result;
+  std::size_t done = 0;
   std::size_t blocks = 0;
   for (auto open = text.find('{'); open != std::string_view::npos && open + 1 < text.size();
        open = text.find('{', open + 1)) {
@@ -91,8 +118,10 @@ void check_complexity(std::string_view text) {
       throw std::domain_error(
           fmt::format("more than the limit of {} operators or open blocks", kMostOperators));
     }
-    open = close;
+    result.append(text.substr(done, open + 2 - done)).append(with_list_calls(tag));
+    done = open = close;
   }
+  return result.append(text.substr(done));
 }
 
 }  // namespace
@@ -119,6 +148,11 @@ struct Renderer::Engine {
     environment.add_callback(
         "div", 2, [](auto& args) { return floor_div(whole(args[0]), divisor(args[1])); });
     environment.add_callback("ceil_div", 2, ceil_div);
+    environment.add_callback("list", [](auto& args) {
+      Scope list = Scope::array();
+      for (const Scope* member : args) list.push_back(*member);
+      return list;
+    });
     environment.add_callback("align", 2,
                              [](auto& args) { return ceil_div(args) * whole(args[1]); });
     environment.add_callback("select", 3,
@@ -210,8 +244,7 @@ struct Renderer::Engine {
   const inja::Template& parse(const std::string& text) {
     auto found = templates.find(text);
     if (found == templates.end()) {
-      check_complexity(text);
-      inja::Template parsed = environment.parse(text);
+      inja::Template parsed = environment.parse(prepared(text));
       mend(parsed.root);
       found = templates.emplace(text, std::move(parsed)).first;
     }

@@ -104,6 +104,8 @@ std::string host_link(const Toolchain& toolchain, const Link& link, const String
       !any_mentions(link.flags, "-fuse-ld=") && !toolchain.host_files.contains("lld");
   argv.emplace_back(is_gnu ? "-Wl,--verbose" : "-Wl,--trace");
   take_linker_trace(workspace.run(argv).out, workspace.reads);
+  // The driver's own temporary objects.
+  std::erase_if(workspace.reads.files, [&](const auto& file) { return path::is_under(file, workspace.path("")); });
   return workspace.read("linked");
 }
 

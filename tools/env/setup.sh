@@ -127,6 +127,6 @@ build_preset() {
       [[ ! -f $dir/build.ninja || $deps/build/.stamp -nt $dir/CMakeCache.txt ]]; then
       cmake --preset "$preset" --fresh --log-level=WARNING >&2 9>&- || exit
     fi
-    [[ $(ninja -C "$dir" -n "$@") == *"no work to do"* ]] || ninja -C "$dir" "$@" >&2 9>&-
+    ninja -C "$dir" "$@" 9>&- | sed -uE '/^ninja: (Entering|no work)|Re-checking globbed/d' >&2
   ) 9>"$dir/.lock" || die "cannot build kjit"
 }
