@@ -3,11 +3,12 @@ file(GLOB sources CONFIGURE_DEPENDS */*.cpp)
 add_library(kjit_core STATIC ${sources})
 target_include_directories(kjit_core PUBLIC .)
 target_include_directories(kjit_core SYSTEM PRIVATE
-  ${INJA_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR} ${ELF_INCLUDE_DIR})
+  ${INJA_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR} ${ELF_INCLUDE_DIR} ${LZ4_INCLUDE_DIR}
+  ${ZSTD_INCLUDE_DIR})
 target_link_libraries(kjit_core
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json
   PRIVATE spdlog::spdlog OpenSSL::Crypto Threads::Threads ${XXHASH_LIBRARY} ${ELF_LIBRARY}
-          ${CMAKE_DL_LIBS})
+          ${LZ4_LIBRARY} ${ZSTD_LIBRARY} ${CMAKE_DL_LIBS})
 target_precompile_headers(kjit_core PRIVATE
   <algorithm> <chrono> <fmt/format.h> <functional> <map> <memory> <optional> <set> <string>
   <unordered_map> <vector>)

@@ -13,7 +13,7 @@ volatile std::sig_atomic_t signalled = 0;
 
 void catch_interrupts() {
   struct sigaction action{};
-  action.sa_handler = [](int) { signalled = 1; };
+  action.sa_handler = [](int number) { signalled = number; };
   sigaction(SIGINT, &action, nullptr);
   sigaction(SIGTERM, &action, nullptr);
   struct sigaction hangup{};
@@ -30,6 +30,8 @@ void catch_interrupts() {
 }
 
 bool interrupted() { return signalled != 0; }
+
+int interrupting_signal() { return signalled; }
 
 void stop_if_interrupted() {
   if (interrupted()) {

@@ -7,6 +7,8 @@ namespace kjit {
 /// limit fail with an error.
 void catch_interrupts();
 bool interrupted();
+/// The number of the signal, or 0.
+int interrupting_signal();
 /// Throws an Error of Fault::interrupted after a signal.
 void stop_if_interrupted();
 /// Leaves signals to the main thread.

@@ -87,9 +87,9 @@ ElfFile parse_elf(std::string_view bytes) {
       refuse();
     }
     const bool in_file = about.sh_type != SHT_NOBITS && about.sh_offset <= bytes.size();
-    file.sections.push_back({name_at(elf.get(), section_names, about.sh_name), about.sh_type,
-                             about.sh_size,
-                             in_file ? bytes.substr(about.sh_offset, about.sh_size) : ""});
+    file.sections.push_back(
+        {name_at(elf.get(), section_names, about.sh_name), about.sh_type, about.sh_size,
+         in_file ? bytes.substr(about.sh_offset, about.sh_size) : "", about.sh_addr});
     const auto data = [&] { return elf_getdata(section, nullptr); };
     if (about.sh_type == SHT_SYMTAB) {
       file.symbols = read_symbols(elf.get(), data(), about.sh_link);

@@ -16,6 +16,7 @@ struct ElfFile {
     std::uint32_t type = 0;
     std::uint64_t size = 0;
     std::string_view bytes;
+    std::uint64_t address = 0;
   };
   struct Symbol {
     std::string name;

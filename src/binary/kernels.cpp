@@ -9,19 +9,10 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.hpp"
+#include "binary/bytes.hpp"
 
 namespace kjit {
 namespace {
-
-/// A little-endian number; 0 past the end.
-template <class T>
-T number_at(std::string_view bytes, std::size_t offset) {
-  T value{};
-  if (offset + sizeof value <= bytes.size()) {
-    std::memcpy(&value, bytes.data() + offset, sizeof value);
-  }
-  return value;
-}
 
 /// .nv.info is a run of attributes: format, kind, and two bytes that are the value or its length.
 std::map<std::uint32_t, std::uint32_t> registers_by_symbol(std::string_view info) {

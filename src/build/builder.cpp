@@ -8,6 +8,7 @@
 #include "base/path.hpp"
 #include "base/quantity.hpp"
 #include "base/signals.hpp"
+#include "plan/prefix.hpp"
 
 namespace kjit {
 namespace {
@@ -172,6 +173,14 @@ void Builder::wait_for_others(const std::vector<Action>& actions) {
 }
 
 void Builder::run() {
+  run_rounds();
+  // A long build gives time for edits after an artifact is done. They are taken in once.
+  if (spans.empty() || is_stopping() || Disk().confirms(project_.disk.observations())) return;
+  for (auto& standing : standings) standing.resolution.product.reset();
+  run_rounds();
+}
+
+void Builder::run_rounds() {
   for (auto actions = plan(); !actions.empty(); actions = plan()) {
     // Sources come first, so that their errors and their flags are known before anything compiles.
     if (std::ranges::any_of(actions, makes_text)) {
@@ -224,6 +233,7 @@ void Builder::run_actions(std::vector<Action> actions) {
         standings, [](const Standing& standing) { return !standing.resolution.product; }));
     log::info("building {} of {}", missing, plural(standings.size(), "artifact"));
   }
+  find_prefixes(actions, options_.cores);
   order_by_length(actions, *history_);
   Round round{
       {}, {}, options_.jobs, options_.cores, options_.memory, options_.keep_going || is_stopping()};
@@ -287,14 +297,15 @@ Order Builder::order_for(const Action& action) {
   if (action.kind == Action::Kind::render) {
     order.action.command = find_pythons(project_.request.tools.python, environment);
   }
+  if (!scratch_) {
+    scratch_.emplace(order.scratch_base);
+  }
+  order.action.prefix.directory = path::join(scratch_->path(), action.prefix.directory);
   if (!action.tree) {
     return order;
   }
 
   // Steps read a private copy: another build may be rewriting the one in the output directory.
-  if (!scratch_) {
-    scratch_.emplace(order.scratch_base);
-  }
   const auto [copy, is_new] = trees_.try_emplace(
       action.tree.get(), action.tree, fmt::format("{}/{}", scratch_->path(), trees_.size()));
   if (is_new) {

@@ -76,6 +76,7 @@ class Builder {
 
   /// Returns the standing's actions that no other standing has asked for.
   std::vector<Action> resolve(std::size_t index);
+  void run_rounds();
   void note_miss(Standing& standing);
   void wait_for_others(const std::vector<Action>& actions);
   void run_actions(std::vector<Action> actions);

@@ -61,21 +61,19 @@ std::string Builder::settle(const Action& action, const Goal& goal, const Outcom
             (outcome.ending == Ending::made &&
              (action.kind == Action::Kind::compile || action.kind == Action::Kind::link));
       }
-      return outcome.ending == Ending::found ? "already in the cache"
-             : outcome.reason.empty()        ? "done"
-                                             : outcome.reason;
+      return !outcome.reason.empty()           ? outcome.reason
+             : outcome.ending == Ending::found ? "already in the cache"
+                                               : "done";
     case Ending::busy:
       trouble.busy_on = outcome.lock;
-      return "another process has it";
+      return "another job is making it";
     case Ending::changed:
       log::info("{}: {}; trying again", goal.label, outcome.reason);
       return "";
     case Ending::split:
       limits_[goal.id] = std::max<std::size_t>(outcome.batch_limit, 1);
       trouble.promised = !outcome.blamed;
-      if (action.merged) {
-        project_.planner.dissolve(goal.id);
-      }
+
       return fmt::format("split up, since {:.200}", outcome.reason);
     case Ending::out_of_memory:
       if (action.goals.size() > 1) {

@@ -127,7 +127,10 @@ Row OutputDirectory::take_in(const Standing& standing) {
     entry.contents = {};
     inputs.emplace_back(entry.key.digest(), hash_value(entry.inputs));
     for (const auto& name : entry.inputs.shared) {
-      if (const Facts* list = ledger_.lists.contains(name) ? nullptr : project_.store.checker().list(name)) { ledger_.lists[name] = *list; }
+      if (const Facts* list =
+              ledger_.lists.contains(name) ? nullptr : project_.store.checker().list(name)) {
+        ledger_.lists[name] = *list;
+      }
     }
   }
   if (installed_.contains(path)) {

@@ -118,8 +118,11 @@ bool Step::inputs_held(const Recorder& recorder, const Indices& goals) {
 void Step::publish(std::size_t goal, Entry entry, const Facts& facts, std::string_view payload) {
   entry.key = action_.goals[goal].key;
   entry.names = action_.goals[goal].names;
-  store_.put(std::move(entry), facts, payload);
-  report_.outcomes[goal].ending = Ending::made;
+  const Stored stored = store_.put(std::move(entry), facts, payload);
+  if (const auto twin = twins_.find(goal); twin != twins_.end()) {
+    store_.point(twin->second, stored);
+  }
+  report_.outcomes[goal] = {Ending::made};
 }
 
 void Step::fail(std::size_t goal, const Error& error) {

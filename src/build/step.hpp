@@ -24,11 +24,18 @@ class Step {
   using Indices = std::vector<std::size_t>;
 
   void compile(Indices open);
-  void compile_failed(const Indices& open, const std::vector<Strings>& variants,
-                      const Error& error);
   void link();
   void generate();
   void render();
+
+  /// Publishes the goals that the store has under their preprocessed text, and leaves the others.
+  Indices take_twins(const Indices& open, const Strings& passes);
+  void translate(Compilation& compilation, const Indices& open);
+  void compile_failed(const Indices& open, const Error& error, bool preprocessed);
+  /// Stores which groups to try in place of merged sources that do not compile.
+  void split_sources(const Error& error, bool preprocessed);
+  [[nodiscard]] std::vector<Strings> variants_of(const Indices& goals) const;
+  std::optional<Facts> facts_of_compile(const Reads& reads, const Indices& goals);
 
   /// Leaves the goals that are this step's to make.
   Indices claim();
@@ -47,6 +54,8 @@ class Step {
   Workspace workspace_;
   std::int64_t start_ns_;
   Recorder recorder_;
+  /// For each goal, the key under which others can find it by its preprocessed text.
+  std::map<std::size_t, Key> twins_;
   Report report_;
 };
 

@@ -1,31 +1,95 @@
 #include <fmt/format.h>
 
+#include "build/precompiled.hpp"
 #include "build/step.hpp"
 #include "plan/unity.hpp"
-#include "toolchain/host.hpp"
+#include "toolchain/fingerprint.hpp"
 #include "toolchain/stub.hpp"
 
 namespace kjit {
+namespace {
 
 using Ending = Outcome::Ending;
 
-void Step::compile_failed(const Indices& open, const std::vector<Strings>& variants,
-                          const Error& error) {
+/// The key of what a goal is after preprocessing: its own, with the text in place of all that led
+/// to the text.
+Key twin_key(const Action& action, Key key, const Fingerprint& print,
+             const std::vector<std::size_t>& markers) {
+  std::erase_if(key.fields, [&](const auto& field) {
+    const std::string file = field.first.starts_with("file ") ? field.first.substr(5) : "";
+    return is_one_of(field.first, {"flags", "defines", "names kept apart"}) ||
+           has(action.unit.sources, file) || root_of(file) == kGeneratedRoot;
+  });
+  key.add("flags", quote_words(flags_after_preprocessing(action.unit.flags)));
+  std::string text = print.text.hex();
+  for (const auto marker : markers) {
+    text += marker < print.markers.size() ? print.markers[marker].hex() : "?";
+  }
+  key.add("preprocessed", text);
+  return key;
+}
+
+bool is_of_the_machine(const Workspace& workspace) {
+  return workspace.out_of_memory || workspace.timed_out ||
+         contains(workspace.log, "No space left") || contains(workspace.log, "quota exceeded");
+}
+
+}  // namespace
+
+std::vector<Strings> Step::variants_of(const Indices& goals) const {
+  std::vector<Strings> variants;
+  for (const auto goal : goals) {
+    variants.push_back(action_.goals[goal].arguments);
+  }
+  return variants;
+}
+
+std::optional<Facts> Step::facts_of_compile(const Reads& reads, const Indices& goals) {
+  Recorder recorder = recorder_;
+  recorder.add_includes(reads, action_.unit.macros);
+  return inputs_held(recorder, goals) ? std::optional(recorder.facts()) : std::nullopt;
+}
+
+void Step::split_sources(const Error& error, bool preprocessed) {
+  Entry entry;
+  entry.groups = preprocessed ? split_group(action_.unit.sources, workspace_.log)
+                              : singles(action_.unit.sources.size());
+  // Without a list of what the merged unit read, those of its sources stand in.
+  for (const auto& source : preprocessed ? Strings{} : action_.unit.sources) {
+    Unit alone = action_.unit;
+    alone.sources = {source};
+    alone.apart.clear();
+    alone.preambles.clear();
+    workspace_.log.clear();
+    try {
+      start_compilation(order_.toolchain, alone, workspace_)->preprocess({{}});
+    } catch (const Error& own) {
+      return fail(0, own);
+    }
+  }
+  if (const auto facts = facts_of_compile(workspace_.reads, {0})) {
+    publish(0, std::move(entry), *facts, "");
+    report_.outcomes[0].reason =
+        fmt::format("does not merge, since {:.200}", trim(order_.shown_roots.reveal(error.what())));
+  }
+}
+
+void Step::compile_failed(const Indices& open, const Error& error, bool preprocessed) {
   for (const auto goal : open) {
     fail(goal, error);
   }
-  if (action_.merged && !workspace_.out_of_memory && !workspace_.timed_out) {
-    report_.outcomes[0] = {Ending::split};
+  if (action_.merged && !is_of_the_machine(workspace_)) {
+    return split_sources(error, preprocessed);
   }
-  if (open.size() == 1) {
+  if (open.size() == 1 || workspace_.out_of_memory) {
     return;
   }
 
-  const auto blamed = blamed_variants(action_.unit, variants, workspace_.log);
-  if (blamed.empty() && !workspace_.out_of_memory && !workspace_.timed_out) {
+  const auto blamed = blamed_variants(action_.unit, variants_of(open), workspace_.log);
+  if (blamed.empty() && !workspace_.timed_out) {
     // What fails without any kernel fails for every variant.
     try {
-      backend_.batch(order_.toolchain, action_.unit, workspace_)->translate({{}});
+      start_compilation(order_.toolchain, action_.unit, workspace_)->translate({{}}, {});
     } catch (const Error& again) {
       if (again.fault() == Fault::interrupted) {
         throw;
@@ -37,45 +101,93 @@ void Step::compile_failed(const Indices& open, const std::vector<Strings>& varia
     const std::size_t limit = blamed.empty()       ? (open.size() + 1) / 2
                               : blamed.contains(i) ? 1
                                                    : open.size() - blamed.size();
-    report_.outcomes[open[i]] = {Ending::split,
-                                 workspace_.out_of_memory ? "it ran out of memory" : error.what(),
-                                 "", limit, blamed.contains(i)};
+    report_.outcomes[open[i]] = {Ending::split, report_.outcomes[open[i]].reason, "", limit,
+                                 blamed.contains(i)};
+  }
+}
+
+Step::Indices Step::take_twins(const Indices& open, const Strings& passes) {
+  const bool is_nvcc = action_.vendor == Vendor::cuda && action_.unit.language == Language::gpu;
+  const auto print = fingerprint(passes, action_.unit, is_nvcc);
+  if (!print) {
+    return open;
+  }
+  const auto variants = variants_of(open);
+  std::optional<Facts> facts;
+  Indices rest;
+  for (std::size_t i = 0; i < open.size(); ++i) {
+    const Key& key = twins_[open[i]] =
+        twin_key(action_, action_.goals[open[i]].key, *print, markers_of(variants, i));
+    if (!locks_.try_take(key.digest())) {
+      report_.outcomes[open[i]].ending = Ending::busy;
+      report_.outcomes[open[i]].lock = key.digest();
+      continue;
+    }
+    auto twin = order_.force ? std::nullopt : store_.follow(key.digest());
+    if (!twin) {
+      rest.push_back(open[i]);
+      continue;
+    }
+    if (!facts) {
+      facts = facts_of_compile(workspace_.reads, open);
+    }
+    if (!facts) {
+      return {};
+    }
+    twins_.erase(open[i]);
+    publish(open[i], std::move(twin->first), *facts, twin->second);
+    report_.outcomes[open[i]] = {Ending::found,
+                                 "the same after preprocessing as a unit in the cache"};
+  }
+  return rest;
+}
+
+void Step::translate(Compilation& compilation, const Indices& open) {
+  Compilation::Help help{order_.threads, precompiled_header(order_, workspace_, start_ns_)};
+  ++report_.work.compiles;
+  try {
+    compilation.translate(variants_of(open), help);
+  } catch (const Error& error) {
+    if (help.precompiled.empty() || error.fault() == Fault::interrupted ||
+        is_of_the_machine(workspace_)) {
+      throw;
+    }
+    // An error is always reported from an ordinary compile.
+    help.precompiled.clear();
+    compilation.translate(variants_of(open), help);
   }
 }
 
 void Step::compile(Indices open) {
   const Unit& unit = action_.unit;
-  std::vector<Strings> variants;
-  for (const auto goal : open) {
-    variants.push_back(action_.goals[goal].arguments);
-  }
-  std::unique_ptr<Batch> batch;
-  std::string object;
+  const auto compilation = start_compilation(order_.toolchain, unit, workspace_);
+  Strings passes;
   try {
-    ++report_.work.compiles;
-    if (unit.product == Unit::Product::device_code) {
-      batch = backend_.batch(order_.toolchain, unit, workspace_);
-      batch->translate(variants);
-    } else if (unit.language == Language::c || unit.language == Language::cxx) {
-      object = host_compile(order_.toolchain, unit, workspace_);
-    } else {
-      object = backend_.compile(order_.toolchain, unit, workspace_);
+    if (!action_.plain && unit.language != Language::ptx) {
+      passes = compilation->preprocess(variants_of(open));
     }
   } catch (const Error& error) {
-    return compile_failed(open, variants, error);
+    ++report_.work.compiles;
+    return compile_failed(open, error, false);
   }
-  recorder_.add_includes(workspace_.reads, unit.macros);
-  if (!inputs_held(recorder_, open)) {
+  const bool preprocessed = !passes.empty();
+  open = take_twins(open, std::exchange(passes, {}));
+  if (open.empty()) {
     return;
   }
-  const Facts facts = recorder_.facts();
+  try {
+    translate(*compilation, open);
+  } catch (const Error& error) {
+    return compile_failed(open, error, preprocessed);
+  }
+  const auto facts = facts_of_compile(workspace_.reads, open);
   const std::string shared_log = workspace_.log;
-  report_.warnings = shared_log;
-  for (std::size_t i = 0; i < open.size(); ++i) {
+  report_.warnings = facts ? shared_log : "";
+  for (std::size_t i = 0; facts && i < open.size(); ++i) {
     workspace_.log.clear();
-    std::optional<DeviceCode> code;
+    std::optional<Code> code;
     try {
-      code = batch ? batch->finish(i) : DeviceCode{object, {}};
+      code = compilation->finish(i);
     } catch (const Error& error) {
       fail(open[i], error);
       continue;
@@ -87,14 +199,14 @@ void Step::compile(Indices open) {
     Entry entry;
     entry.log = shared_log + workspace_.log;
     report_.warnings += workspace_.log;
-    if (batch) {
+    if (unit.product == Unit::Product::device_code) {
       entry.contents = contents_of(code->bytes, false);
     }
     entry.contents.kernels = std::move(code->kernels);
     for (auto& kernel : entry.contents.kernels) {
       kernel.arch = unit.archs[0].name;
     }
-    publish(open[i], std::move(entry), facts, code->bytes);
+    publish(open[i], std::move(entry), *facts, code->bytes);
   }
   report_.warnings = order_.shown_roots.reveal(report_.warnings);
 }

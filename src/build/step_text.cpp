@@ -23,7 +23,7 @@ void Step::generate() {
   Tree tree;
   try {
     ++report_.work.generators;
-    workspace_.run(action_.command, "generated");
+    workspace_.run(action_.command, {}, "generated");
     for (const auto& file : std::filesystem::recursive_directory_iterator(directory)) {
       if (file.is_regular_file()) {
         tree.files[file.path().native().substr(directory.size() + 1)] = read_file(file.path());

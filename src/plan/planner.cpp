@@ -233,17 +233,10 @@ void Planner::add_objects(const Module& module, const std::vector<std::size_t>& 
   if (members.size() == 1) {
     resolution.commands.push_back(command_of(action, module.tools.toolchain));
   }
-  if (action.merged && !dissolved_.empty()) {
-    identify(action);
-  }
-  Groups parts =
-      action.merged && dissolved_.contains(action.goals[0].id) ? singles(members.size()) : Groups{};
-  if (parts.empty()) {
-    const auto stored = need(std::move(action), find, resolution);
-    parts = stored ? stored->entry.groups : Groups{};
-    if (stored && parts.empty()) {
-      objects.push_back(stored);
-    }
+  const auto stored = need(std::move(action), find, resolution);
+  Groups parts = stored ? stored->entry.groups : Groups{};
+  if (stored && parts.empty()) {
+    objects.push_back(stored);
   }
   for (auto& part : parts) {
     for (auto& member : part) {

@@ -57,8 +57,6 @@ class Planner {
   Resolution resolve(const Variant& variant, const Mode& mode, const Finder& find);
   /// Gives the action's goal its id and lock.
   void identify(Action& action) { maker_.identify(action); }
-  /// Has `resolve` pass over this unity group, for a failure that was not worth storing.
-  void dissolve(const Digest& goal) { dissolved_.insert(goal); }
 
  private:
   /// Null, with the action among those wanted, where there is no entry.
@@ -77,7 +75,6 @@ class Planner {
   Store& store_;
   ActionMaker maker_;
   Disk& disk_;
-  std::set<Digest> dissolved_;
 };
 
 }  // namespace kjit

@@ -150,7 +150,9 @@ struct Renderer::Engine {
     environment.add_callback("ceil_div", 2, ceil_div);
     environment.add_callback("list", [](auto& args) {
       Scope list = Scope::array();
-      for (const Scope* member : args) list.push_back(*member);
+      for (const Scope* member : args) {
+        list.push_back(*member);
+      }
       return list;
     });
     environment.add_callback("align", 2,

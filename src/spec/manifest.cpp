@@ -36,7 +36,8 @@ std::vector<Vendor> vendors_of(const Node& fields) {
   return vendors;
 }
 
-Spec make_spec(const Node& own, const Node* defaults, const std::string& manifest) {
+Spec make_spec(const Node& own, const Node* defaults, const std::string& manifest,
+               const Digest& text) {
   check_spec(own);
   Node fields = defaults == nullptr ? own : *defaults;
   if (defaults != nullptr) {
@@ -53,6 +54,8 @@ Spec make_spec(const Node& own, const Node* defaults, const std::string& manifes
   spec.vendors = vendors_of(fields);
   spec.variant_count = count_points(fields);
   spec.fields = std::make_shared<const Node>(std::move(fields));
+  spec.own = defaults == nullptr ? spec.fields : std::make_shared<const Node>(own);
+  spec.text = text;
   return spec;
 }
 
@@ -61,17 +64,18 @@ Spec make_spec(const Node& own, const Node* defaults, const std::string& manifes
 std::vector<Spec> parse_manifest(std::string_view text, const std::string& path) {
   const Node root = parse_nodes(text, path);
   const std::string manifest = path::absolute(path);
+  const Digest digest = hash(text);
   const bool wrapped = root.find("specs") != nullptr || root.find("version") != nullptr ||
                        root.find("defaults") != nullptr;
   if (!wrapped && !root.value.is_array()) {
-    return {make_spec(root, nullptr, manifest)};
+    return {make_spec(root, nullptr, manifest, digest)};
   }
   if (wrapped) {
     check_wrapper(root);
   }
   std::vector<Spec> specs;
   for (const auto& own : wrapped ? root.children_of("specs") : root.children) {
-    specs.push_back(make_spec(own, root.find("defaults"), manifest));
+    specs.push_back(make_spec(own, root.find("defaults"), manifest, digest));
   }
   return specs;
 }

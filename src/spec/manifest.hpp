@@ -28,6 +28,9 @@ struct Spec {
   std::vector<Vendor> vendors;
   std::uint64_t variant_count = 0;
   std::shared_ptr<const Node> fields;
+  /// Without the defaults, and the digest of the text that it was read from.
+  std::shared_ptr<const Node> own;
+  Digest text;
 };
 
 /// `path` is the manifest's name in errors. Throws Fault::usage.

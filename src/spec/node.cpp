@@ -11,6 +11,7 @@ namespace {
 
 /// How far the parser has read, which its SAX interface does not tell.
 struct Position {
+  std::size_t offset = 0;
   std::size_t line = 1;
   /// Of the last character that was not white space: the lexer reads one beyond a number.
   std::size_t token_line = 1;
@@ -29,6 +30,7 @@ struct CountingIterator {
     if (static_cast<unsigned char>(*at) > ' ') {
       position->token_line = position->line;
     }
+    ++position->offset;
     ++at;
     return *this;
   }
@@ -59,6 +61,7 @@ class Builder : public nlohmann::json_sax<Value> {
   bool start_array(std::size_t /*size*/) override { return add(Value::array()); }
   bool end_object() override { return end_array(); }
   bool end_array() override {
+    open_.back().node->end = position_.offset;
     open_.pop_back();
     return true;
   }
@@ -104,6 +107,8 @@ class Builder : public nlohmann::json_sax<Value> {
     const bool is_member = !open_.empty() && open_.back().node->value.is_object();
     Node& node = open_.empty() ? root_ : open_.back().node->children.emplace_back();
     node = {std::move(value), is_member ? key_ : "", {}, std::move(place)};
+    node.end = position_.offset;
+    node.begin = node.end - (node.value == true ? 4 : 1);
     if (node.value.is_structured()) {
       if (open_.size() == kDeepestManifest) {
         node.refuse(fmt::format("nested deeper than the limit of {}", kDeepestManifest));

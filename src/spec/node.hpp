@@ -23,6 +23,9 @@ struct Node {
   std::string key;
   std::vector<Node> children;
   std::shared_ptr<const Place> place;
+  /// The bytes that an object, a list or `true` takes in its file.
+  std::size_t begin = 0;
+  std::size_t end = 0;
 
   /// The member of that name, or null.
   [[nodiscard]] const Node* find(std::string_view name) const;

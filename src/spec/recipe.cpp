@@ -339,7 +339,7 @@ void RecipeReader::read(const Node& fields, const Scope& scope, Variant& variant
     variant.unity = unity(*fields.find("unity"), scope);
   }
   if (fields.children_of("sources").empty() && !variant.generator) {
-    fields.refuse("'sources' is missing or empty");
+    (fields.find("sources") == nullptr ? fields : *fields.find("sources")).refuse("'sources' is missing or empty");
   }
   for (const auto& kernel : texts(fields.children_of("kernels"), scope)) {
     add_once(variant.kernels, kernel.value);

@@ -7,6 +7,7 @@
 
 #include "base/text.hpp"
 #include "spec/version.hpp"
+#include "target/flags.hpp"
 
 namespace kjit {
 namespace {
@@ -115,6 +116,11 @@ void version_range(const Node& node) {
   }
 }
 
+void flag(const Node& node) {
+  text(node);
+  if (sets_target(node.text())) node.refuse(fmt::format("'{}' sets a target", node.text()), kTargetFlagRemedy);
+}
+
 void unsupported(const Node& node) {
   node.refuse(fmt::format("'{}' is not supported by this version of kjit", node.key));
 }
@@ -127,7 +133,7 @@ Fields settings() {
                                {"matrix", object_of(axis)},
                                {"archs", texts},
                                {"defines", object_of(scalar)},
-                               {"flags", texts}},
+                               {"flags", list_of(flag)}},
                               {"path"});
   Fields fields{{"filename", text},
                 {"sources", list_of(text_or(source))},
@@ -145,10 +151,8 @@ Fields settings() {
   for (const char* key : {"kernels", "extra_cflags", "extra_cuda_cflags", "extra_hip_cflags",
                           "extra_ldflags", "extra_include_dirs", "extra_system_include_dirs"}) {
     // FlashInfer's specs hold None for a list that is not given.
-    fields[key] = [texts](const Node& node) {
-      if (!node.value.is_null()) {
-        texts(node);
-      }
+    fields[key] = [check = contains(key, "flags") ? list_of(flag) : texts](const Node& node) {
+      if (!node.value.is_null()) { check(node); }
     };
   }
   for (const char* key : {"rtc", "triton", "embed", "limits", "prebuilt"}) {

@@ -171,6 +171,22 @@ Stored Store::put(Entry entry, const Facts& facts, std::string_view payload) {
   return {std::move(path), std::move(entry)};
 }
 
+void Store::point(const Key& key, const Stored& target) {
+  put({key, {}, target.entry.names}, {}, target.path.substr(roots_[0].size()));
+}
+
+std::optional<std::pair<Entry, std::string>> Store::follow(const Digest& key) {
+  const Roots none;
+  const auto pointer = fetch(key, {none});
+  for (const auto& root : pointer ? roots_ : Strings{}) {
+    const auto entry = read_entry(root + pointer->second);
+    if (auto payload = entry ? read_payload({root + pointer->second, *entry}) : std::nullopt) {
+      return std::pair(*entry, std::move(*payload));
+    }
+  }
+  return std::nullopt;
+}
+
 void Store::reject(const std::string& path) {
   // A new entry may take the name, but only in the writable place.
   if (places_.writable.empty() || !path::is_under(path, roots_[0]) ||

@@ -65,6 +65,10 @@ class Store {
                                                                              const Site& site);
   /// Fills in the entry's inputs and payload digest. Losing a race to publish is success.
   Stored put(Entry entry, const Facts& facts, std::string_view payload);
+  /// Makes `key` a second name for an entry, whatever its inputs. `follow` gives it and its
+  /// payload.
+  void point(const Key& key, const Stored& target);
+  std::optional<std::pair<Entry, std::string>> follow(const Digest& key);
   /// Never finds this file again, and removes it if it may.
   void reject(const std::string& path);
   /// Looks anew for entries, of one key or of all.

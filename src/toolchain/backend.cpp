@@ -1,6 +1,7 @@
 #include "toolchain/backend.hpp"
 
 #include "toolchain/hip.hpp"
+#include "toolchain/host.hpp"
 #include "toolchain/nvcc.hpp"
 
 namespace kjit {
@@ -9,6 +10,12 @@ const Backend& backend_for(Vendor vendor) {
   static const Nvcc nvcc;
   static const Hip hip;
   return vendor == Vendor::cuda ? static_cast<const Backend&>(nvcc) : hip;
+}
+
+std::unique_ptr<Compilation> start_compilation(const Toolchain& toolchain, const Unit& unit,
+                                               Workspace& workspace) {
+  return unit.archs.empty() ? start_host_compilation(toolchain, unit, workspace)
+                            : backend_for(toolchain.vendor).start(toolchain, unit, workspace);
 }
 
 }  // namespace kjit

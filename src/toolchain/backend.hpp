@@ -46,21 +46,35 @@ struct Link {
   KJIT_FIELDS(output, flags, archs, links_device_code)
 };
 
-/// A cubin, hsaco or PTX file.
-struct DeviceCode {
+/// An object, or a cubin, hsaco or PTX file with its kernels.
+struct Code {
   std::string bytes;
   std::vector<Kernel> kernels;
 };
 
-/// Compiles one unit for several variants, each a list of name expressions, with one pass of the
-/// front end. An empty list keeps all that the sources define.
-class Batch {
+/// The name of a header that is to be precompiled, in the workspace and in its own directory.
+constexpr std::string_view kPrefixHeader = "prefix.h";
+
+/// The compile of one unit. Device code can be made for several variants, each a list of name
+/// expressions, with one pass of the front end. One empty list keeps all that the sources define.
+class Compilation {
  public:
-  virtual ~Batch() = default;
+  /// What may make a compile quicker, and never changes its result.
+  struct Help {
+    unsigned threads = 1;
+    /// A directory that `precompile` has filled.
+    std::string precompiled;
+  };
+
+  virtual ~Compilation() = default;
+  /// The text of each pass. It may be left out; the first of this and `translate` notes the reads.
+  virtual Strings preprocess(const std::vector<Strings>& variants) = 0;
+  /// Of a unit whose one source is kPrefixHeader. False where the compiler cannot.
+  virtual bool precompile(const std::string& /*directory*/) { return false; }
   /// Throws where any variant does not compile.
-  virtual void translate(const std::vector<Strings>& variants) = 0;
+  virtual void translate(const std::vector<Strings>& variants, const Help& help) = 0;
   /// Nothing where the code could differ from what the variant gives alone.
-  virtual std::optional<DeviceCode> finish(std::size_t variant) = 0;
+  virtual std::optional<Code> finish(std::size_t variant) = 0;
 };
 
 /// All that differs between vendors' compilers.
@@ -83,16 +97,16 @@ class Backend {
   virtual std::string objection(const Toolchain& toolchain, const Unit& unit,
                                 Workspace& workspace) const = 0;
 
-  /// For all products but `device_code`.
-  virtual std::string compile(const Toolchain& toolchain, const Unit& unit,
-                              Workspace& workspace) const = 0;
-  virtual std::unique_ptr<Batch> batch(const Toolchain& toolchain, const Unit& unit,
-                                       Workspace& workspace) const = 0;
+  virtual std::unique_ptr<Compilation> start(const Toolchain& toolchain, const Unit& unit,
+                                             Workspace& workspace) const = 0;
   /// `objects` are files in the workspace.
   virtual std::string link(const Toolchain& toolchain, const Link& link, const Strings& objects,
                            Workspace& workspace) const = 0;
 };
 
 const Backend& backend_for(Vendor vendor);
+/// With the host compiler or the vendor's, by the unit's language.
+std::unique_ptr<Compilation> start_compilation(const Toolchain& toolchain, const Unit& unit,
+                                               Workspace& workspace);
 
 }  // namespace kjit

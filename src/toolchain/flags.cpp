@@ -5,6 +5,7 @@
 #include "base/glob.hpp"
 #include "base/machine.hpp"
 #include "base/path.hpp"
+#include "target/flags.hpp"
 
 namespace kjit {
 namespace {
@@ -19,11 +20,8 @@ std::string_view option_of(std::string_view text) { return text.substr(0, text.f
 
 void check_is_users_to_set(const std::string& text, const Place* place) {
   const auto option = option_of(text);
-  if (is_one_of(option, {"-gencode", "--generate-code", "-arch", "--gpu-architecture", "-code",
-                         "--gpu-code", "--offload-arch", "--cuda-gpu-arch", "--amdgpu-target"}) ||
-      text.starts_with("-mcpu=gfx")) {
-    refuse(place, fmt::format("'{}' sets a target", text),
-           "list the targets in 'archs', and choose among them with --arch");
+  if (sets_target(text)) {
+    refuse(place, fmt::format("'{}' sets a target", text), kTargetFlagRemedy);
   }
   if (is_one_of(option, {"-ccbin", "--compiler-bindir"})) {
     refuse(place, fmt::format("'{}' picks the host compiler", text), "set CXX instead");

@@ -15,10 +15,8 @@ class Hip : public Backend {
   [[nodiscard]] Strings command(const Toolchain& toolchain, const Unit& unit) const override;
   std::string objection(const Toolchain& toolchain, const Unit& unit,
                         Workspace& workspace) const override;
-  std::string compile(const Toolchain& toolchain, const Unit& unit,
-                      Workspace& workspace) const override;
-  std::unique_ptr<Batch> batch(const Toolchain& toolchain, const Unit& unit,
-                               Workspace& workspace) const override;
+  std::unique_ptr<Compilation> start(const Toolchain& toolchain, const Unit& unit,
+                                     Workspace& workspace) const override;
   std::string link(const Toolchain& toolchain, const Link& link, const Strings& objects,
                    Workspace& workspace) const override;
 };

@@ -18,6 +18,78 @@ bool any_mentions(const Strings& flags, std::string_view part) {
   return std::ranges::any_of(flags, [&](const auto& flag) { return contains(flag, part); });
 }
 
+class HostCompilation : public Compilation {
+ public:
+  HostCompilation(const Toolchain& toolchain, const Unit& unit, Workspace& workspace)
+      : is_clang_(toolchain.host_is_clang),
+        unit_(unit),
+        workspace_(workspace),
+        command_(host_command(toolchain, unit)) {
+    append(command_, macro_arguments(unit, false, workspace));
+    append(command_, prefix_maps(toolchain));
+    if (!is_clang_) {
+      append(command_, {"-fno-canonical-system-headers", "-frandom-seed=" + unit.id.hex()});
+    }
+  }
+
+  Strings preprocess(const std::vector<Strings>& variants) override {
+    workspace_.run(
+        tracking(with({"-E", "-dD", main_file(unit_, variants, workspace_), "-o", "unit.ii"})));
+    note_reads();
+    return {workspace_.read("unit.ii")};
+  }
+
+  bool precompile(const std::string& directory) override {
+    workspace_.run(with({"-x", "c++-header", unit_.sources[0], "-o",
+                         fmt::format("{}/{}.gch", directory, kPrefixHeader)}));
+    return true;
+  }
+
+  void translate(const std::vector<Strings>& variants, const Help& help) override {
+    Strings argv = with({"-c", main_file(unit_, variants, workspace_), "-o", "unit.o"});
+    if (!help.precompiled.empty()) {
+      const std::string header(kPrefixHeader);
+      const std::string shared = path::join(help.precompiled, header);
+      // gcc looks for the .gch beside the header, and falls back on the header's text.
+      workspace_.link({{{header, shared}, {header + ".gch", shared + ".gch"}}});
+      append(argv, is_clang_
+                       ? Strings{"-include-pch", header + ".gch", "-Xclang", "-fno-validate-pch"}
+                       : Strings{"-include", header});
+    }
+    // The compile repeats the preprocessor's warnings.
+    workspace_.log.clear();
+    workspace_.run_launched(tracked_ ? argv : tracking(argv));
+    if (!tracked_) {
+      note_reads();
+    }
+  }
+
+  std::optional<Code> finish(std::size_t /*variant*/) override {
+    return Code{workspace_.read("unit.o"), {}};
+  }
+
+ private:
+  [[nodiscard]] Strings with(const Strings& arguments) const {
+    Strings argv = command_;
+    append(argv, arguments);
+    return argv;
+  }
+  static Strings tracking(Strings argv) {
+    append(argv, {"-Wp,-v", "-MD", "-MF", "unit.d"});
+    return argv;
+  }
+  void note_reads() {
+    append(workspace_.reads.files, parse_depfile(workspace_.read("unit.d")));
+    tracked_ = true;
+  }
+
+  bool is_clang_;
+  const Unit& unit_;
+  Workspace& workspace_;
+  Strings command_;
+  bool tracked_ = false;
+};
+
 }  // namespace
 
 Strings prefix_maps(const Toolchain& toolchain) {
@@ -33,9 +105,10 @@ Strings prefix_maps(const Toolchain& toolchain) {
   return maps;
 }
 
-std::string main_file(const Unit& unit, Workspace& workspace) {
-  return unit.sources.size() == 1 && unit.kernels.empty() ? unit.sources[0]
-                                                          : write_stub(unit, {}, workspace);
+std::string main_file(const Unit& unit, const std::vector<Strings>& variants,
+                      Workspace& workspace) {
+  const bool is_bare = unit.sources.size() == 1 && unit.kernels.empty() && variants[0].empty();
+  return is_bare ? unit.sources[0] : write_stub(unit, variants, workspace);
 }
 
 Strings host_command(const Toolchain& toolchain, const Unit& unit) {
@@ -64,18 +137,9 @@ std::string host_objection(const Toolchain& toolchain, const Unit& unit, Workspa
   return exit.status == 0 ? "" : first_error(exit.err);
 }
 
-std::string host_compile(const Toolchain& toolchain, const Unit& unit, Workspace& workspace) {
-  Strings argv = host_command(toolchain, unit);
-  append(argv, macro_arguments(unit, false, workspace));
-  append(argv, prefix_maps(toolchain));
-  if (!toolchain.host_is_clang) {
-    append(argv, {"-fno-canonical-system-headers", "-frandom-seed=" + unit.id.hex()});
-  }
-  append(argv,
-         {"-Wp,-v", "-MD", "-MF", "unit.d", "-c", main_file(unit, workspace), "-o", "unit.o"});
-  workspace.run_launched(argv);
-  append(workspace.reads.files, parse_depfile(workspace.read("unit.d")));
-  return workspace.read("unit.o");
+std::unique_ptr<Compilation> start_host_compilation(const Toolchain& toolchain, const Unit& unit,
+                                                    Workspace& workspace) {
+  return std::make_unique<HostCompilation>(toolchain, unit, workspace);
 }
 
 std::string host_link(const Toolchain& toolchain, const Link& link, const Strings& objects,
@@ -105,7 +169,8 @@ std::string host_link(const Toolchain& toolchain, const Link& link, const String
   argv.emplace_back(is_gnu ? "-Wl,--verbose" : "-Wl,--trace");
   take_linker_trace(workspace.run(argv).out, workspace.reads);
   // The driver's own temporary objects.
-  std::erase_if(workspace.reads.files, [&](const auto& file) { return path::is_under(file, workspace.path("")); });
+  std::erase_if(workspace.reads.files,
+                [&](const auto& file) { return path::is_under(file, workspace.path("")); });
   return workspace.read("linked");
 }
 

@@ -8,7 +8,8 @@ namespace kjit {
 
 Strings host_command(const Toolchain& toolchain, const Unit& unit);
 std::string host_objection(const Toolchain& toolchain, const Unit& unit, Workspace& workspace);
-std::string host_compile(const Toolchain& toolchain, const Unit& unit, Workspace& workspace);
+std::unique_ptr<Compilation> start_host_compilation(const Toolchain& toolchain, const Unit& unit,
+                                                    Workspace& workspace);
 /// `vendor_flags` follow the spec's, and come before the GPU runtime.
 std::string host_link(const Toolchain& toolchain, const Link& link, const Strings& objects,
                       const Strings& vendor_flags, Workspace& workspace);
@@ -16,6 +17,6 @@ std::string host_link(const Toolchain& toolchain, const Link& link, const String
 /// Flags that keep the toolchain's own location out of __FILE__ and debug information.
 Strings prefix_maps(const Toolchain& toolchain);
 /// The one source where no stub is needed, or else a stub.
-std::string main_file(const Unit& unit, Workspace& workspace);
+std::string main_file(const Unit& unit, const std::vector<Strings>& variants, Workspace& workspace);
 
 }  // namespace kjit

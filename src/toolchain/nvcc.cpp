@@ -7,6 +7,7 @@
 
 #include "base/path.hpp"
 #include "toolchain/host.hpp"
+#include "toolchain/nvcc_run.hpp"
 #include "toolchain/stub.hpp"
 
 namespace kjit {
@@ -58,6 +59,41 @@ Strings stand_in_for_driver(const Toolchain& toolchain, const Strings& objects,
   workspace.run(argv);
   return {"-Ldriver"};
 }
+
+/// An object, or a cubin for the device linker.
+class ObjectCompilation : public Compilation {
+ public:
+  ObjectCompilation(const Toolchain& toolchain, const Unit& unit, Strings argv,
+                    Workspace& workspace)
+      : is_ptx_(unit.language == Language::ptx), workspace_(workspace), argv_(std::move(argv)) {
+    if (is_ptx_) {
+      workspace.write("unit.ptx", workspace.read(unit.sources[0]));
+    }
+    append(argv_, {unit.product == Unit::Product::object ? "-c" : "-cubin",
+                   is_ptx_ ? "unit.ptx" : write_stub(unit, {}, workspace), "-o", "unit.o"});
+    run_.emplace(toolchain, argv_, workspace);
+  }
+
+  Strings preprocess(const std::vector<Strings>& /*variants*/) override {
+    return run_->preprocess();
+  }
+  void translate(const std::vector<Strings>& /*variants*/, const Help& help) override {
+    if (is_ptx_) {
+      workspace_.run(argv_);
+    } else {
+      run_->complete(help.threads);
+    }
+  }
+  std::optional<Code> finish(std::size_t /*variant*/) override {
+    return Code{workspace_.read("unit.o"), {}};
+  }
+
+ private:
+  bool is_ptx_;
+  Workspace& workspace_;
+  Strings argv_;
+  std::optional<NvccRun> run_;
+};
 
 }  // namespace
 
@@ -112,20 +148,13 @@ std::string Nvcc::objection(const Toolchain& toolchain, const Unit& unit,
                           : std::string(line_after(cause, ":"));
 }
 
-std::string Nvcc::compile(const Toolchain& toolchain, const Unit& unit,
-                          Workspace& workspace) const {
-  Strings argv = full_command(toolchain, unit, workspace);
-  append(argv, {unit.product == Unit::Product::object ? "-c" : "-cubin", "-o", "unit.o"});
-  if (unit.language == Language::ptx) {
-    workspace.write("unit.ptx", workspace.read(unit.sources[0]));
-    argv.emplace_back("unit.ptx");
-    workspace.run(argv);
-  } else {
-    append(argv, {"-MD", "-MF", "unit.d", write_stub(unit, {}, workspace)});
-    workspace.run_launched(argv);
-    append(workspace.reads.files, parse_nvcc_depfile(workspace.read("unit.d")));
+std::unique_ptr<Compilation> Nvcc::start(const Toolchain& toolchain, const Unit& unit,
+                                         Workspace& workspace) const {
+  if (unit.product == Unit::Product::device_code) {
+    return start_device_code(toolchain, unit, workspace);
   }
-  return workspace.read("unit.o");
+  return std::make_unique<ObjectCompilation>(toolchain, unit,
+                                             full_command(toolchain, unit, workspace), workspace);
 }
 
 std::string Nvcc::link(const Toolchain& toolchain, const Link& link, const Strings& objects,

@@ -14,15 +14,17 @@ class Nvcc : public Backend {
   [[nodiscard]] Strings command(const Toolchain& toolchain, const Unit& unit) const override;
   std::string objection(const Toolchain& toolchain, const Unit& unit,
                         Workspace& workspace) const override;
-  std::string compile(const Toolchain& toolchain, const Unit& unit,
-                      Workspace& workspace) const override;
-  std::unique_ptr<Batch> batch(const Toolchain& toolchain, const Unit& unit,
-                               Workspace& workspace) const override;
+  std::unique_ptr<Compilation> start(const Toolchain& toolchain, const Unit& unit,
+                                     Workspace& workspace) const override;
   std::string link(const Toolchain& toolchain, const Link& link, const Strings& objects,
                    Workspace& workspace) const override;
 
   /// `command` with the macros, and all that makes the result the same in any directory.
   Strings full_command(const Toolchain& toolchain, const Unit& unit, Workspace& workspace) const;
+
+ private:
+  std::unique_ptr<Compilation> start_device_code(const Toolchain& toolchain, const Unit& unit,
+                                                 Workspace& workspace) const;
 };
 
 }  // namespace kjit

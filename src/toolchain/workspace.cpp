@@ -3,6 +3,10 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <csignal>
+#include <cstring>
+#include <deque>
+
 #include "base/error.hpp"
 #include "base/path.hpp"
 #include "base/quantity.hpp"
@@ -30,19 +34,43 @@ void Workspace::write(std::string_view name, std::string_view text) const {
 }
 std::string Workspace::read(std::string_view name) const { return read_file(path(name)); }
 
-Exit Workspace::ask(const Strings& argv, const Variables& extra, std::string_view subdirectory) {
+Command Workspace::command(const Strings& argv, const Variables& extra,
+                           std::string_view subdirectory) const {
   Command command{argv, path(subdirectory), extra};
   command.environment.insert(settings_.environment.begin(), settings_.environment.end());
-  Exit exit = Process(command).wait(settings_.time_limit, settings_.lifeline);
-  peak_bytes = std::max(peak_bytes, exit.peak_bytes);
-  return exit;
+  return command;
 }
 
-Exit Workspace::run(const Strings& argv, std::string_view subdirectory) {
+Exit Workspace::ask(const Strings& argv, const Variables& extra) {
+  return Process(command(argv, extra, {})).wait(settings_.time_limit, settings_.lifeline);
+}
+
+Exit Workspace::run(const Strings& argv, const Variables& extra, std::string_view subdirectory) {
+  Process process(command(argv, extra, subdirectory));
+  return finish(argv, process);
+}
+
+void Workspace::run_together(const std::vector<Strings>& programs, unsigned threads,
+                             const Variables& extra) {
+  std::deque<Process> running;
+  for (std::size_t started = 0, done = 0; done < programs.size(); ++done) {
+    for (; started < programs.size() && running.size() < threads; ++started) {
+      running.emplace_back(command(programs[started], extra, {}));
+    }
+    finish(programs[done], running.front());
+    running.pop_front();
+  }
+}
+
+Exit Workspace::finish(const Strings& argv, Process& process) {
   commands.push_back(quote_words(argv));
-  Exit exit = ask(argv, {}, subdirectory);
+  Exit exit = process.wait(settings_.time_limit, settings_.lifeline);
+  peak_bytes = std::max(peak_bytes, exit.peak_bytes);
   take_search_paths(exit.err, reads);
-  log += exit.err;
+  // Each pass of one unit gives the same warnings.
+  if (!contains(log, exit.err)) {
+    log += exit.err;
+  }
   if (exit.status == 0) {
     return exit;
   }
@@ -52,6 +80,9 @@ Exit Workspace::run(const Strings& argv, std::string_view subdirectory) {
   if (timed_out) {
     throw Error(Fault::failed, fmt::format("{} was stopped at the time limit of {}", program,
                                            format_duration(settings_.time_limit)));
+  }
+  if (exit.status > 128 && exit.status < 128 + NSIG && !contains(exit.err, "error")) {
+    throw Error(Fault::failed, fmt::format("{} died of signal {} ({})", program, exit.status - 128, strsignal(exit.status - 128)));
   }
   const std::string cause = first_error(exit.err.empty() ? exit.out : exit.err);
   throw Error(Fault::failed, cause.empty() ? fmt::format("{} ended with status {} and no message",

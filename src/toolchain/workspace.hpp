@@ -40,11 +40,17 @@ class Workspace {
   [[nodiscard]] std::string read(std::string_view name) const;
 
   /// Adds the program's messages to the log, and throws with its first error where it fails.
-  Exit run(const Strings& argv, std::string_view subdirectory = {});
+  Exit run(const Strings& argv, const Variables& extra = {}, std::string_view subdirectory = {});
+  /// As `run`, for programs that do not depend on each other, `threads` at a time.
+  void run_together(const std::vector<Strings>& programs, unsigned threads,
+                    const Variables& extra = {});
   /// As `run`, for a compile that the launcher may stand before.
   Exit run_launched(Strings argv);
   /// For questions to a program: a failure is only the status, and nothing is logged.
-  Exit ask(const Strings& argv, const Variables& extra = {}, std::string_view subdirectory = {});
+  Exit ask(const Strings& argv, const Variables& extra = {});
+
+  [[nodiscard]] const Settings& settings() const { return settings_; }
+  [[nodiscard]] bool has_launcher() const { return !settings_.launcher.empty(); }
 
   std::string log;
   /// The command lines that `run` was given.
@@ -55,6 +61,10 @@ class Workspace {
   bool timed_out = false;
 
  private:
+  [[nodiscard]] Command command(const Strings& argv, const Variables& extra,
+                                std::string_view subdirectory) const;
+  Exit finish(const Strings& argv, Process& process);
+
   Settings settings_;
   Scratch scratch_;
 };

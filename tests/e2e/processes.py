@@ -107,9 +107,11 @@ class Running:
 
     def kill_family(self):
         while members := self.family():
-            for pid in members:
-                with contextlib.suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGKILL)
+            # Stopped first, or one would see another die and tidy up.
+            for number in (signal.SIGSTOP, signal.SIGKILL):
+                for pid in members:
+                    with contextlib.suppress(ProcessLookupError):
+                        os.kill(pid, number)
         self.process.wait()
 
     def finish(self, code=0, timeout=PATIENCE):

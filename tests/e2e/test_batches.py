@@ -87,7 +87,7 @@ def compiled_by_nvcc_alone(project, n):
 )
 def test_a_kernel_from_a_batch_is_the_kernel_compiled_alone(project, trap):
     matrix(project, TRAPS[trap])
-    batched = project.build()
+    batched = project.build("-j", 1)
     if trap not in COMPILED_SINGLY:
         assert batched.compiles == 1
     plain = project.new_out().build("--plain")
@@ -102,7 +102,7 @@ def test_a_kernel_from_a_batch_is_the_kernel_compiled_alone(project, trap):
 def test_a_hip_kernel_from_a_batch_is_the_kernel_compiled_alone(project, trap):
     project = project.for_hip()
     matrix(project, TRAPS[trap])
-    batched = project.build()
+    batched = project.build("-j", 1)
     if trap not in COMPILED_SINGLY:
         assert batched.compiles == 1
     assert_rows_match_binaries(project, batched.ready)
@@ -141,7 +141,7 @@ def test_an_edit_reaches_every_variant_of_a_batch(project):
     project.write("step.h", "#define STEP 3\n")
     before = hashes(project.build())
     project.write("step.h", "#define STEP 5\n")
-    after = project.build()
+    after = project.build("-j", 1)
     assert after.compiles == 1
     assert not set(hashes(after).values()) & set(before.values())
     assert project.shipped() == project.clean_build()

@@ -3,11 +3,13 @@
 #include "base/machine.hpp"
 #include "base/path.hpp"
 #include "base/quantity.hpp"
+#include "build/audit.hpp"
 #include "build/output.hpp"
 #include "build/seal.hpp"
 #include "common.hpp"
 #include "report/exports.hpp"
 #include "report/status.hpp"
+#include "spec/write_groups.hpp"
 #include "store/upkeep.hpp"
 #include "target/choose.hpp"
 
@@ -167,6 +169,23 @@ Seal seal_after(Status status, const Builder& builder, const std::string& out) {
   return seal;
 }
 
+void write_found_groups(const std::vector<Standing>& standings) {
+  std::map<const Spec*, std::vector<Partition>> found;
+  for (const auto& standing : standings) {
+    if (standing.variant->unity) {
+      found[standing.variant->spec].push_back(standing.resolution.groups);
+    }
+  }
+  if (found.empty()) {
+    log::warning("--write-groups: no spec has 'unity'");
+  }
+  std::vector<std::pair<const Spec*, Partition>> specs;
+  for (const auto& [spec, partitions] : found) {
+    specs.emplace_back(spec, common_groups(partitions));
+  }
+  write_groups(specs);
+}
+
 /// Runs the build and installs what it finished, even if it was cut short. `stop` then says by
 /// what.
 void build_and_install(Project& project, Builder& builder, std::optional<OutputDirectory>& output,
@@ -197,6 +216,12 @@ void build_and_install(Project& project, Builder& builder, std::optional<OutputD
 int build_command(const CommonOptions& common, const Selection& selection, const BuildFlags& flags,
                   const Environment& environment) {
   Request request = request_from(selection);
+  if ((flags.audit && selection.plain) ||
+      (flags.write_groups && (selection.plain || selection.no_unity))) {
+    throw Error(Fault::usage,
+                "--audit and --write-groups are about the fast build, which --plain and --no-unity "
+                "turn off");
+  }
   request.archs = choose_archs(common.archs, environment, present_gpus);
   const std::string out = path::absolute(common.out);
   const CachePlaces cache = choose_cache(common.cache_dir, common.cache_layers, environment);
@@ -259,6 +284,11 @@ int build_command(const CommonOptions& common, const Selection& selection, const
   if (!flags.trace.empty()) {
     write_file(path::absolute(flags.trace), format_trace(builder.spans));
   }
+  const std::size_t differing =
+      flags.audit && succeeded ? audit(project, builder.standings, options, *progress) : 0;
+  if (flags.write_groups && succeeded && differing == 0) {
+    write_found_groups(builder.standings);
+  }
   progress.reset();
 
   if (log::shows(log::Level::debug)) {
@@ -271,6 +301,11 @@ int build_command(const CommonOptions& common, const Selection& selection, const
   show_failures(status);
   if (stop) {
     throw Error(*stop);
+  }
+  if (differing > 0) {
+    throw Error(Fault::failed,
+                fmt::format("the audit found differences in {}", plural(differing, "artifact")),
+                "change the 'unity' groups, or build with --plain");
   }
   if (status.is_complete() && !succeeded) {
     throw Error(Fault::failed, status.rows.empty()

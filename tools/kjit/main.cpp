@@ -160,7 +160,8 @@ int main(int argc, char** argv) {
     return kjit::run(argc, argv);
   } catch (const kjit::Error& error) {
     kjit::log::write(kjit::log::Level::error, error.what());
-    return static_cast<int>(error.fault());
+    const bool by_signal = error.fault() == kjit::Fault::interrupted && kjit::interrupted();
+    return by_signal ? 128 + kjit::interrupting_signal() : static_cast<int>(error.fault());
   } catch (const std::exception& error) {
     kjit::log::write(kjit::log::Level::error, error.what());
     return 1;

@@ -1,9 +1,8 @@
 // Device code from nvcc: one pass to PTX for all variants, then ptxas on each one's slice.
 #include <fmt/format.h>
 
-#include "base/glob.hpp"
-#include "base/path.hpp"
 #include "toolchain/nvcc.hpp"
+#include "toolchain/nvcc_run.hpp"
 #include "toolchain/ptx.hpp"
 #include "toolchain/stub.hpp"
 
@@ -36,29 +35,35 @@ void take_spills(std::string& log, bool keep, std::vector<Kernel>& kernels) {
   log = std::move(rest);
 }
 
-class NvccBatch : public Batch {
+class DeviceCompilation : public Compilation {
  public:
-  NvccBatch(const Nvcc& nvcc, const Toolchain& toolchain, const Unit& unit, Workspace& workspace)
+  DeviceCompilation(const Nvcc& nvcc, const Toolchain& toolchain, const Unit& unit,
+                    Workspace& workspace)
       : toolchain_(toolchain),
         unit_(unit),
         workspace_(workspace),
         command_(nvcc.full_command(toolchain, unit, workspace)) {}
 
-  void translate(const std::vector<Strings>& variants) override {
-    variants_ = variants;
+  Strings preprocess(const std::vector<Strings>& variants) override {
+    prepare(variants);
+    Strings passes = run_->preprocess();
+    tracked_ = !passes.empty();
+    return passes;
+  }
+
+  void translate(const std::vector<Strings>& variants, const Help& /*help*/) override {
     const bool shared = variants.size() > 1;
     if (unit_.language == Language::ptx) {
+      variants_ = variants;
       module_.emplace(workspace_.read(unit_.sources[0]));
       return;
     }
-    Strings argv = command_;
-    if (shared && has(toolchain_.features, "--diag-error")) {
-      argv.push_back(fmt::format("--diag-error={}", kAlignmentWarning));
+    // The reads must come the same way whichever variants are left, or their record would differ.
+    if (tracked_ && variants != variants_) {
+      preprocess(variants);
     }
-    append(argv, {"-ptx", "-MD", "-MF", "unit.d", write_stub(unit_, variants, workspace_), "-o",
-                  "unit.ptx"});
-    workspace_.run(argv);
-    append(workspace_.reads.files, parse_nvcc_depfile(workspace_.read("unit.d")));
+    prepare(variants);
+    run_->complete(1);
     module_.emplace(workspace_.read("unit.ptx"));
     for (std::size_t i = 0; i < variants.size(); ++i) {
       Strings& symbols = symbols_.emplace_back();
@@ -77,12 +82,12 @@ class NvccBatch : public Batch {
     alignment_in_doubt_ = shared && is_alignment_in_doubt();
   }
 
-  std::optional<DeviceCode> finish(std::size_t variant) override {
+  std::optional<Code> finish(std::size_t variant) override {
     if (variants_.size() > 1 && !stands_alone(variant)) {
       return std::nullopt;
     }
     const std::string& ptx = slices_.empty() ? module_->text() : slices_[variant].text;
-    DeviceCode code;
+    Code code;
     if (unit_.archs[0].is_ptx()) {
       code.bytes = ptx;
       for (const auto& symbol : ptx_entries(ptx)) {
@@ -146,28 +151,25 @@ class NvccBatch : public Batch {
     });
   }
 
-  /// The very command that nvcc would run, without starting nvcc for each variant.
-  Strings ptxas_command() {
+  void prepare(const std::vector<Strings>& variants) {
+    if (run_ && variants == variants_) {
+      return;
+    }
+    variants_ = variants;
     Strings argv = command_;
-    append(argv, {"--dryrun", "-cubin", "slice.ptx", "-o", "slice.cubin"});
-    const std::string plan = workspace_.ask(argv).err;
-    Strings ptxas = split_words("ptxas " + std::string(line_after(plan, "#$ ptxas ")));
-    Strings directories;
-    for (const auto directory : split(line_after(plan, "#$ PATH="), ":")) {
-      directories.push_back(workspace_.path(directory));
+    if (variants.size() > 1 && has(toolchain_.features, "--diag-error")) {
+      argv.push_back(fmt::format("--diag-error={}", kAlignmentWarning));
     }
-    directories.push_back(workspace_.path(line_after(plan, "#$ _HERE_=")));
-    Disk disk;
-    ptxas[0] = find_program("ptxas", directories, disk);
-    if (ptxas.size() == 1 || ptxas[0].empty()) {
-      throw Error(Fault::failed, "nvcc would not run ptxas with these flags: " + first_error(plan));
-    }
-    return ptxas;
+    append(argv, {"-ptx", write_stub(unit_, variants, workspace_), "-o", "unit.ptx"});
+    run_.emplace(toolchain_, argv, workspace_);
   }
 
-  DeviceCode assemble(const std::string& ptx) {
+  Code assemble(const std::string& ptx) {
     if (ptxas_.empty()) {
-      ptxas_ = ptxas_command();
+      // The very command that nvcc would run, without starting nvcc for each variant.
+      Strings argv = command_;
+      append(argv, {"-cubin", "slice.ptx", "-o", "slice.cubin"});
+      ptxas_ = NvccRun(toolchain_, argv, workspace_).ptxas();
       wants_report_ = has(ptxas_, "-v") || has(ptxas_, "--verbose");
       if (!wants_report_) {
         ptxas_.emplace_back("-v");
@@ -175,7 +177,7 @@ class NvccBatch : public Batch {
     }
     workspace_.write("slice.ptx", ptx);
     workspace_.run(ptxas_);
-    DeviceCode code{workspace_.read("slice.cubin"), {}};
+    Code code{workspace_.read("slice.cubin"), {}};
     code.kernels = read_kernels(parse_elf(code.bytes));
     take_spills(workspace_.log, wants_report_, code.kernels);
     return code;
@@ -185,6 +187,8 @@ class NvccBatch : public Batch {
   const Unit& unit_;
   Workspace& workspace_;
   Strings command_;
+  std::optional<NvccRun> run_;
+  bool tracked_ = false;
   Strings ptxas_;
   bool wants_report_ = false;
   std::vector<Strings> variants_;
@@ -197,9 +201,9 @@ class NvccBatch : public Batch {
 
 }  // namespace
 
-std::unique_ptr<Batch> Nvcc::batch(const Toolchain& toolchain, const Unit& unit,
-                                   Workspace& workspace) const {
-  return std::make_unique<NvccBatch>(*this, toolchain, unit, workspace);
+std::unique_ptr<Compilation> Nvcc::start_device_code(const Toolchain& toolchain, const Unit& unit,
+                                                     Workspace& workspace) const {
+  return std::make_unique<DeviceCompilation>(*this, toolchain, unit, workspace);
 }
 
 }  // namespace kjit

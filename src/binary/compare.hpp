@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+
+#include "base/text.hpp"
+
+namespace kjit {
+
+struct Comparison {
+  std::size_t kernels = 0;
+  std::size_t symbols = 0;
+  /// Copies of inline functions and templates that only one file has, which inlining decides.
+  std::size_t weak_differences = 0;
+  /// One sentence each.
+  Strings differences;
+};
+
+/// Compares two builds of one artifact: every kernel's machine code, apart from the offsets of its
+/// data, its registers and shared memory, and the exported symbols.
+Comparison compare_builds(std::string_view fast, std::string_view plain);
+
+}  // namespace kjit

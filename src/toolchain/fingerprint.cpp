@@ -1,0 +1,160 @@
+#include "toolchain/fingerprint.hpp"
+
+#include <map>
+#include <set>
+
+#include "toolchain/stub.hpp"
+
+namespace kjit {
+namespace {
+
+using Macros = std::map<std::string_view, std::string_view>;
+
+std::string_view leading_word(std::string_view text) {
+  return text.substr(
+      0, static_cast<std::size_t>(std::ranges::find_if_not(text, is_word) - text.begin()));
+}
+
+/// gcc and clang expand macros in `#pragma unroll N` and the like, but not in their -E output.
+void add_definitions(std::string_view text, const Macros& macros, std::set<std::string_view>& seen,
+                     std::string& out) {
+  while (!text.empty()) {
+    const auto word = leading_word(text);
+    text.remove_prefix(std::max<std::size_t>(word.size(), 1));
+    if (const auto macro = macros.find(word); macro != macros.end() && seen.insert(word).second) {
+      out.append(macro->second).append("\n");
+      add_definitions(macro->second, macros, seen, out);
+    }
+  }
+}
+
+/// Appends a line with the indentation and the spacing outside literals reduced to single spaces.
+void add_tokens(std::string_view line, std::string& out) {
+  line = trim(line);
+  const auto literal = std::min(line.find_first_of("\"'"), line.size());
+  for (const auto word : split(line.substr(0, literal), " \t")) {
+    out.append(word).push_back(' ');
+  }
+  // From the first quote on, the line stays as it is, and so does what touches the quote.
+  if (literal < line.size()) {
+    out.append(line.substr(literal - (literal > 0 ? 1 : 0))).push_back(' ');
+  }
+}
+
+/// Where a raw string that opens on this line would close; empty where none stays open.
+std::string open_raw_string(std::string_view line) {
+  std::string closer;
+  for (auto at = line.find("R\""); at != std::string_view::npos && closer.empty();
+       at = line.find("R\"", at + 1)) {
+    const auto open = line.find('(', at);
+    if (open == std::string_view::npos || open - at > 18) {
+      continue;
+    }
+    const std::string candidate = ")" + std::string(line.substr(at + 2, open - at - 2)) + "\"";
+    if (!contains(line.substr(open), candidate) && !contains(candidate, " ") &&
+        std::ranges::count(candidate, '"') == 1) {
+      closer = candidate;
+    }
+  }
+  return closer;
+}
+
+std::string reduced(std::string_view text, Macros& macros) {
+  std::string out;
+  out.reserve(text.size());
+  for (std::size_t start = 0; start < text.size();) {
+    auto end = std::min(text.find('\n', start), text.size());
+    const auto line = text.substr(start, end - start);
+    const auto directive = trim(line).starts_with('#') ? trim(trim(line).substr(1)) : "";
+    if (directive.starts_with("define ")) {
+      macros[leading_word(directive.substr(7))] = directive;
+    } else if (directive.starts_with("undef ")) {
+      macros.erase(leading_word(directive.substr(6)));
+    } else if (!directive.empty() && !is_digit(directive[0])) {
+      std::set<std::string_view> seen;
+      out.append("\n").append(directive).append("\n");
+      add_definitions(directive, macros, seen, out);
+    } else if (const std::string closer = directive.empty() ? open_raw_string(line) : "";
+               !closer.empty()) {
+      // Every byte of a raw string counts, and so does the rest of the line on which it ends.
+      for (std::string open = closer; !open.empty() && end < text.size();) {
+        const auto close = std::min(text.find(open, end), text.size());
+        end = std::min(text.find('\n', close), text.size());
+        open = open_raw_string(text.substr(close, end - close));
+      }
+      out.append(text.substr(start, end - start)).push_back(' ');
+    } else if (directive.empty()) {
+      add_tokens(line, out);
+    }
+    start = end + 1;
+  }
+  return out;
+}
+
+bool mentions(const Strings& texts, std::initializer_list<std::string_view> words) {
+  return std::ranges::any_of(texts, [&](const std::string& text) {
+    return std::ranges::any_of(words, [&](auto word) { return contains(text, word); });
+  });
+}
+
+}  // namespace
+
+std::optional<Fingerprint> fingerprint(const Strings& passes, const Unit& unit, bool is_final) {
+  const bool instruments =
+      mentions(unit.flags, {"-fsanitize", "-fprofile", "coverage", "-flto", "-dlto", "-frecord"});
+  if (passes.empty() || (!is_final && (unit.line_info || instruments))) {
+    return std::nullopt;
+  }
+  Strings texts;
+  Hasher defined;
+  for (const auto& pass : passes) {
+    Macros macros;
+    texts.push_back(reduced(pass, macros));
+    for (const auto& macro : macros) {
+      defined.add(macro.second);
+    }
+  }
+  if (mentions(texts, {".incbin", ".include "}) ||
+      (!is_final && mentions(texts, {"__builtin_COLUMN", "__builtin_source_location"}))) {
+    return std::nullopt;
+  }
+  // clang names a lambda by its line.
+  const bool records_lines =
+      unit.line_info || instruments ||
+      mentions(texts, {"__builtin_LINE", "__builtin_FILE", "__builtin_source_location"}) ||
+      (!is_final && unit.language == Language::gpu && mentions(texts, {"__PRETTY_FUNCTION__"}));
+  Fingerprint result{{}, {}, defined.digest()};
+  Hasher hasher;
+  for (const std::string_view text : records_lines ? passes : texts) {
+    auto marker =
+        unit.product == Unit::Product::device_code ? text.find(kMarker) : std::string_view::npos;
+    hasher.add(hash(text.substr(0, marker)).hex());
+    while (marker != std::string_view::npos) {
+      const auto start = std::min(text.find('=', marker), text.size());
+      marker = text.find(kMarker, start);
+      const auto statement = text.substr(start, marker - start);
+      // What follows the last semicolon opens the next marker.
+      result.markers.push_back(hash(statement.substr(0, statement.rfind(';'))));
+    }
+  }
+  result.text = hasher.digest();
+  return result;
+}
+
+Strings flags_after_preprocessing(const Strings& flags) {
+  Strings kept;
+  for (std::size_t i = 0; i < flags.size(); ++i) {
+    const std::string& flag = flags[i];
+    const bool is_passed_on =
+        i > 0 && (flags[i - 1].starts_with("-X") && !contains(flags[i - 1], "="));
+    if (!is_passed_on && is_one_of(flag, {"-isystem", "-include"})) {
+      ++i;
+    } else if (is_passed_on || !(flag.starts_with("-I") || flag.starts_with("-iquote") ||
+                                 flag.starts_with("-Xcompiler=-iquote"))) {
+      kept.push_back(flag);
+    }
+  }
+  return kept;
+}
+
+}  // namespace kjit

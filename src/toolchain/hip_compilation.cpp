@@ -1,0 +1,192 @@
+// A HIP unit. A batch makes one pass to unoptimised IR for all variants, and then runs the rest of
+// the compiler on each one's slice.
+#include <fmt/format.h>
+
+#include "base/path.hpp"
+#include "toolchain/hip.hpp"
+#include "toolchain/host.hpp"
+#include "toolchain/identity.hpp"
+#include "toolchain/llvm_ir.hpp"
+#include "toolchain/stub.hpp"
+
+namespace kjit {
+namespace {
+
+/// A run of the compiler proper on HIP source, for the host or for one architecture.
+bool is_pass(const Strings& command) {
+  return has(command, "-cc1") && command.size() > 3 && command[command.size() - 2] == "hip";
+}
+
+bool is_device_pass(const Strings& command) {
+  return is_pass(command) && has(command, "-fcuda-is-device");
+}
+
+/// A pass without its input, its output and what it is to make, and without `also` and its value.
+Strings bare(const Strings& pass, std::initializer_list<std::string_view> also) {
+  Strings result;
+  for (std::size_t i = 0; i + 3 < pass.size(); ++i) {
+    if (pass[i] == "-o" || is_one_of(pass[i], also)) {
+      ++i;
+    } else if (!pass[i].starts_with("-emit-") && !pass[i].starts_with("-flto") && pass[i] != "-S") {
+      result.push_back(pass[i]);
+    }
+  }
+  return result;
+}
+
+std::string pch_name(const std::string& directory, const Strings& pass) {
+  const auto cpu = std::ranges::find(pass, "-target-cpu");
+  return fmt::format("{}/{}.pch", directory,
+                     is_device_pass(pass) && cpu != pass.end() ? cpu[1] : "host");
+}
+
+class HipCompilation : public Compilation {
+ public:
+  HipCompilation(const Hip& hip, const Toolchain& toolchain, const Unit& unit, Workspace& workspace)
+      : toolchain_(toolchain),
+        unit_(unit),
+        workspace_(workspace),
+        command_(hip.command(toolchain, unit)) {
+    const Strings macros =
+        macro_arguments(unit, toolchain.driver[0] != toolchain.host[0], workspace);
+    command_.insert(command_.begin() + 1, macros.begin(), macros.end());
+    append(command_, prefix_maps(toolchain));
+    command_.push_back(unit.product == Unit::Product::device_code ? "-fuse-cuid=none"
+                                                                  : "-cuid=" + unit.id.hex());
+    if (unit.product != Unit::Product::object) {
+      append(command_, {"--cuda-device-only", "--no-gpu-bundle-output"});
+    }
+  }
+
+  Strings preprocess(const std::vector<Strings>& variants) override {
+    // For an object, the driver bundles the texts of all passes into one file.
+    run_tracked({"-E", "-dD", main_file(unit_, variants, workspace_), "-o", "unit.ii"});
+    tracked_ = true;
+    return {workspace_.read("unit.ii")};
+  }
+
+  bool precompile(const std::string& directory) override {
+    for (const auto& command : planned({"-c", unit_.sources[0], "-o", "unit.o"})) {
+      if (!is_pass(command)) {
+        continue;
+      }
+      Strings argv = bare(command, {"-fcuda-include-gpubinary", "-mlink-builtin-bitcode"});
+      append(argv, {"-emit-pch", "-fno-pch-timestamp", "-o", pch_name(directory, command), "-x",
+                    "hip", unit_.sources[0]});
+      workspace_.run(argv);
+    }
+    return true;
+  }
+
+  void translate(const std::vector<Strings>& variants, const Help& help) override {
+    variants_ = variants;
+    const bool is_batch = !variants[0].empty();
+    Strings arguments =
+        is_batch ? Strings{"-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes"} : Strings{"-c"};
+    append(arguments,
+           {main_file(unit_, variants, workspace_), "-o", is_batch ? "unit.ll" : "unit.o"});
+    // The compile repeats the preprocessor's warnings.
+    workspace_.log.clear();
+    if (!tracked_) {
+      run_tracked(arguments);
+    } else if (help.threads > 1 || !help.precompiled.empty()) {
+      run_in_steps(arguments, help);
+    } else {
+      arguments.insert(arguments.begin(), command_.begin(), command_.end());
+      workspace_.run_launched(arguments);
+    }
+    if (is_batch) {
+      module_.emplace(workspace_.read("unit.ll"));
+    }
+  }
+
+  std::optional<Code> finish(std::size_t variant) override {
+    Strings symbols;
+    if (module_) {
+      if (variants_.size() > 1 && !module_->can_slice()) {
+        return std::nullopt;
+      }
+      for (const auto marker : markers_of(variants_, variant)) {
+        symbols.push_back(module_->marked_symbol(marker));
+      }
+      workspace_.write("slice.ll",
+                       module_->can_slice() ? module_->slice(symbols) : module_->text());
+      if (back_end_.empty()) {
+        // The driver's own device pass, with all that hipcc and the flags add, but starting from
+        // IR.
+        back_end_ = bare(planned({"-c", "unit.cu"})[0],
+                         {"-mlink-builtin-bitcode", "-mlink-bitcode-file", "-include"});
+        append(back_end_, {"-emit-obj", "-o", "slice.o", "-x", "ir", "slice.ll"});
+      }
+      workspace_.run(back_end_);
+      workspace_.run({toolchain_.device_linker, "-flavor", "gnu", "--no-undefined", "-shared",
+                      "slice.o", "-o", "unit.o"});
+    }
+    Code code{workspace_.read("unit.o"), {}};
+    if (unit_.product == Unit::Product::device_code) {
+      code.kernels = read_kernels(parse_elf(code.bytes));
+    }
+    name_kernels(code.kernels, variants_[variant], symbols);
+    return code;
+  }
+
+ private:
+  /// -MD would list one pass only. Sent to stdout, the lists of all passes follow one another.
+  void run_tracked(const Strings& arguments) {
+    Strings argv = command_;
+    append(argv, arguments);
+    for (const char* flag :
+         {"-v", "-dependency-file", "-", "-MT", "kjit-reads", "-sys-header-deps"}) {
+      append(argv, {"-Xclang", flag});
+    }
+    append(workspace_.reads.files, parse_depfile(workspace_.run(argv).out));
+  }
+
+  std::vector<Strings> planned(const Strings& arguments) {
+    Strings argv = command_;
+    argv.emplace_back("-###");
+    append(argv, arguments);
+    auto commands = planned_commands(answer(argv, workspace_));
+    if (commands.empty() || !is_pass(commands[0])) {
+      throw Error(Fault::failed, toolchain_.driver[0] + " does not show its commands");
+    }
+    return commands;
+  }
+
+  /// The driver can neither run its passes side by side nor give each a precompiled header.
+  void run_in_steps(const Strings& arguments, const Help& help) {
+    std::vector<Strings> device_passes;
+    std::vector<Strings> others;
+    for (auto& command : planned(arguments)) {
+      if (const auto output = std::ranges::find(command, "-o"); output != command.end()) {
+        make_directories(path::parent(workspace_.path(output[1])));
+      }
+      if (is_pass(command) && !help.precompiled.empty()) {
+        command.insert(command.begin() + 2, {"-include-pch", pch_name(help.precompiled, command)});
+      }
+      (is_device_pass(command) ? device_passes : others).push_back(std::move(command));
+    }
+    workspace_.run_together(device_passes, help.threads);
+    for (const auto& command : others) {
+      workspace_.run(command);
+    }
+  }
+
+  const Toolchain& toolchain_;
+  const Unit& unit_;
+  Workspace& workspace_;
+  Strings command_;
+  Strings back_end_;
+  bool tracked_ = false;
+  std::vector<Strings> variants_;
+  std::optional<IrModule> module_;
+};
+
+}  // namespace
+
+std::unique_ptr<Compilation> Hip::start(const Toolchain& toolchain, const Unit& unit,
+                                        Workspace& workspace) const {
+  return std::make_unique<HipCompilation>(*this, toolchain, unit, workspace);
+}
+
+}  // namespace kjit
