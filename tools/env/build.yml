@@ -10,8 +10,12 @@ dependencies:
   - fmt=12
   - gxx=14
   - inja=3.5
+  - libarchive=3.8
+  - libcurl=8
+  - lz4-c=1.10
   - ninja=1.13
   - nlohmann_json=3.12
   - openssl=3
   - spdlog=1.17
   - xxhash=0.8.3
+  - zstd=1.5
