@@ -6,4 +6,3 @@ dependencies:
   - actionlint=1.7
   - curl=8
   - minio-server=2025.01.20.14.49.07
-  - nginx=1.31
