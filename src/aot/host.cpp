@@ -1,0 +1,93 @@
+#include "aot/host.hpp"
+
+#include <dlfcn.h>
+#include <fmt/format.h>
+#include <gnu/libc-version.h>
+#include <unistd.h>
+
+#include <cstring>
+
+#include "base/file.hpp"
+#include "base/machine.hpp"
+#include "base/path.hpp"
+#include "binary/sections.hpp"
+
+namespace kjit {
+namespace {
+
+/// The program's run path, LD_LIBRARY_PATH and the system's directories.
+Strings loader_directories() {
+  Strings directories;
+  void* program = dlopen(nullptr, RTLD_LAZY);
+  Dl_serinfo size{};
+  if (program != nullptr && dlinfo(program, RTLD_DI_SERINFOSIZE, &size) == 0) {
+    std::vector<Dl_serinfo> space(size.dls_size / sizeof size + 1, size);
+    if (dlinfo(program, RTLD_DI_SERINFO, space.data()) == 0) {
+      const Dl_serpath* entries = space[0].dls_serpath;
+      for (unsigned i = 0; i < size.dls_cnt; ++i) {
+        directories.emplace_back(entries[i].dls_name);
+      }
+    }
+  }
+  return directories;
+}
+
+}  // namespace
+
+Host this_host(Gpu gpu) { return {std::move(gpu), host_cpu(), gnu_get_libc_version()}; }
+
+int installed_driver() {
+  // The driver is never unloaded: it starts threads.
+  void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL);
+  void* get = driver == nullptr ? nullptr : dlsym(driver, "cuDriverGetVersion");
+  int version = 0;
+  return get != nullptr && reinterpret_cast<int (*)(int*)>(get)(&version) == 0 ? version : 0;
+}
+
+bool is_library(const Artifact& artifact) {
+  return !is_one_of(path::extension(artifact.path), {".cubin", ".ptx", ".hsaco"});
+}
+
+std::string why_not(const Artifact& artifact, const Host& host) {
+  if (!best_for(artifact.archs, host.gpu, artifact.toolkit_version)) {
+    Strings reasons;
+    for (const auto& arch : artifact.archs) {
+      reasons.push_back(why_not(arch, host.gpu, artifact.toolkit_version));
+    }
+    return reasons.empty() ? "it names no architecture" : join(reasons, "; ");
+  }
+  if (!is_library(artifact)) {
+    return {};
+  }
+  if (artifact.host_cpu != host.cpu) {
+    return fmt::format("it is for an {} host, and this one is {}", artifact.host_cpu, host.cpu);
+  }
+  if (strverscmp(artifact.contents.glibc.c_str(), host.glibc.c_str()) > 0) {
+    return fmt::format("it needs glibc {}, and this host has {}", artifact.contents.glibc,
+                       host.glibc);
+  }
+  return {};
+}
+
+Strings missing_libraries(const std::string& path, std::string_view bytes, const Strings& needs) {
+  Strings directories = loader_directories();
+  const std::string origin = path::parent(path);
+  for (const auto entry : split(run_path_of(bytes), ":")) {
+    directories.push_back(replace_all(replace_all(entry, "${ORIGIN}", origin), "$ORIGIN", origin));
+  }
+  const std::string known = try_read_file("/etc/ld.so.cache").value_or("");
+  Strings missing;
+  for (const auto& name : needs) {
+    if (void* loaded = dlopen(name.c_str(), RTLD_LAZY | RTLD_NOLOAD)) {
+      dlclose(loaded);
+    } else if (!contains(known, "/" + name + '\0') &&
+               std::ranges::none_of(directories, [&](const std::string& directory) {
+                 return access(path::join(directory, name).c_str(), R_OK) == 0;
+               })) {
+      missing.push_back(name);
+    }
+  }
+  return missing;
+}
+
+}  // namespace kjit

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "aot/artifact.hpp"
+#include "target/compat.hpp"
+
+namespace kjit {
+
+/// Where a binary is to be loaded.
+struct Host {
+  Gpu gpu;
+  std::string cpu;
+  std::string glibc;
+  /// Whether this very process will load it, so that a library which it lacks is a refusal.
+  bool is_loader = false;
+};
+
+/// This machine's CPU and glibc, with that GPU.
+Host this_host(Gpu gpu);
+/// The installed CUDA driver's version, for `Gpu::driver`; 0 where there is none.
+int installed_driver();
+
+/// By the extension: a shared library, and not a cubin, PTX or hsaco.
+bool is_library(const Artifact& artifact);
+/// Why the artifact cannot load, from its row alone: architecture, driver, CPU or glibc. Empty
+/// where it can.
+std::string why_not(const Artifact& artifact, const Host& host);
+/// Those of `needs` that this process has not loaded and its loader would not find for the library
+/// at `path`, whose content is `bytes`.
+Strings missing_libraries(const std::string& path, std::string_view bytes, const Strings& needs);
+
+}  // namespace kjit

@@ -1,0 +1,105 @@
+#include "aot/query.hpp"
+
+#include <fmt/format.h>
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "aot/index.hpp"
+#include "base/error.hpp"
+
+namespace kjit {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json parse_params(const std::string& text) {
+  // Printing and comparing recurse.
+  const auto shallow = [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
+    if (depth > 128) {
+      throw Error(Fault::usage, "the parameters are nested deeper than 128");
+    }
+    return true;
+  };
+  Json params = Json::parse(text, shallow, false);
+  if (!params.is_object()) {
+    throw Error(Fault::usage, fmt::format("the parameters are not a JSON object: {:.200}", text));
+  }
+  return params;
+}
+
+std::string print(const Json& value) {
+  return value.is_string() ? value.get<std::string>() : dump_json(value);
+}
+
+bool is_same(const Json& one, const Json& other) {
+  if (one.is_object() && other.is_object()) {
+    for (const auto& [key, value] : one.items()) {
+      if (!other.contains(key) || !is_same(value, other[key])) {
+        return false;
+      }
+    }
+    return one.size() == other.size();
+  }
+  return one == other || print(one) == print(other);
+}
+
+}  // namespace
+
+std::string describe(const Query& query) {
+  std::string text = query.name;
+  const Json params = parse_params(query.params);
+  for (const auto& [key, value] : params.items()) {
+    text += fmt::format(" {}={}", key, print(value));
+  }
+  return text;
+}
+
+bool names_spec(std::string_view name, std::string_view spec) {
+  const auto placeholder = std::min(spec.find("{{"), spec.find("{%"));
+  if (name == spec || placeholder == std::string_view::npos) {
+    return name == spec;
+  }
+  const auto stem = spec.substr(0, placeholder);
+  return !name.empty() && name == stem.substr(0, stem.find_last_not_of("_-.") + 1);
+}
+
+Strings differences(const std::string& wanted, const std::string& held) {
+  const Json asked = parse_params(wanted);
+  const Json have = parse_params(held);
+  Strings phrases;
+  for (const auto& [key, value] : asked.items()) {
+    if (!have.contains(key)) {
+      phrases.push_back(fmt::format("it has no parameter '{}'", key));
+    } else if (!is_same(value, have[key])) {
+      phrases.push_back(fmt::format("{} is {}, not {}", key, print(have[key]), print(value)));
+    }
+  }
+  return phrases;
+}
+
+double numeric_distance(const std::string& wanted, const std::string& held) {
+  const Json asked = parse_params(wanted);
+  const Json have = parse_params(held);
+  double distance = 0;
+  for (const auto& [key, value] : asked.items()) {
+    if (have.contains(key) && have[key].is_number()) {
+      distance += std::abs(have[key].get<double>() - std::strtod(print(value).c_str(), nullptr));
+    }
+  }
+  return distance;
+}
+
+Strings varying_params(const std::string& one, const std::string& other) {
+  const Json first = parse_params(one);
+  const Json second = parse_params(other);
+  Strings keys;
+  for (const auto& [key, value] : first.items()) {
+    if (!second.contains(key) || !is_same(value, second[key])) {
+      keys.push_back(key);
+    }
+  }
+  return keys;
+}
+
+}  // namespace kjit

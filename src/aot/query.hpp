@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "aot/artifact.hpp"
+
+namespace kjit {
+
+/// A variant by its own name, or by its spec's name and parameters.
+struct Query {
+  std::string name;
+  /// The text of a JSON object. Values are compared as they print, so "64" is 64.
+  std::string params = "{}";
+};
+
+/// "gemm n=64 k=128".
+std::string describe(const Query& query);
+/// Whether `name` stands for the spec: it is the name as written, or for "gemm_{{ n }}", "gemm".
+bool names_spec(std::string_view name, std::string_view spec);
+/// One phrase for each of the `wanted` parameters that `held` lacks or has another value for, such
+/// as "n is 64, not 128". Both are JSON objects; throws Fault::usage where one is not.
+Strings differences(const std::string& wanted, const std::string& held);
+/// The sum of the gaps between the numbers that both have.
+double numeric_distance(const std::string& wanted, const std::string& held);
+/// The names of the parameters that differ between two variants.
+Strings varying_params(const std::string& one, const std::string& other);
+
+}  // namespace kjit
