@@ -1,5 +1,6 @@
 # One library for the product. Which folder may include which is in docs/architecture.md.
 file(GLOB sources CONFIGURE_DEPENDS */*.cpp)
+list(FILTER sources EXCLUDE REGEX "/src/runtime/[^/]*$")
 add_library(kjit_core STATIC ${sources})
 target_include_directories(kjit_core PUBLIC .)
 target_include_directories(kjit_core SYSTEM PRIVATE
@@ -17,8 +18,15 @@ target_precompile_headers(kjit_core PRIVATE
 set_source_files_properties(spec/expression.cpp PROPERTIES
   COMPILE_OPTIONS -fwrapv SKIP_PRECOMPILE_HEADERS ON)
 
-# The script that drives Jinja2 travels inside the executable.
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS build/render_jinja.py)
-file(READ build/render_jinja.py script)
-file(CONFIGURE OUTPUT render_jinja.inc CONTENT "R\"python(@script@)python\"\n" @ONLY)
+# Scripts and other texts travel inside the executable: FOLDER/NAME.EXT becomes NAME.inc.
+file(GLOB texts CONFIGURE_DEPENDS */*.py */*.txt.in)
+foreach(file IN LISTS texts)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+  file(READ ${file} text)
+  get_filename_component(name ${file} NAME_WE)
+  file(CONFIGURE OUTPUT ${name}.inc CONTENT "R\"embedded(@text@)embedded\"\n" @ONLY)
+endforeach()
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/runtime/CMakeLists.txt)
+  add_subdirectory(runtime)
+endif()
 target_include_directories(kjit_core PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -36,10 +36,15 @@ struct Artifact {
   Digest inputs;
   std::string toolkit_version;
   std::string host_cpu;
-  KJIT_FIELDS(name, spec, params, vendor, archs, path, contents, inputs, toolkit_version, host_cpu)
+  /// What it was made from, apart from the toolchain, as JSON text. Empty where that is unknown.
+  std::string sources;
+  /// The directories of prebuilt files that it needs, relative to the AOT directory.
+  Strings downloads;
+  KJIT_FIELDS(name, spec, params, vendor, archs, path, contents, inputs, toolkit_version, host_cpu,
+              sources, downloads)
 };
 
-/// A library in lib/ that artifacts need.
+/// A file that artifacts need: a library in lib/, or a download in prebuilt/.
 struct Runtime {
   std::string path;
   std::string sha256;

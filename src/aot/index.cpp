@@ -43,11 +43,14 @@ Artifact parse_artifact(const Json& row) {
   for (const auto& kernel : row.at("kernels")) {
     artifact.contents.kernels.push_back(
         {kernel.at("name"), kernel.at("symbol"), kernel.at("arch"), count_in(kernel, "registers"),
-         count_in(kernel, "spill_bytes"), count_in(kernel, "shared_bytes")});
+         count_in(kernel, "spill_bytes"), count_in(kernel, "shared_bytes"),
+         kernel.contains("launch") ? kernel["launch"].dump() : ""});
   }
   artifact.inputs = Digest::from_hex(row.at("inputs").get<std::string>()).value_or(Digest{});
   artifact.toolkit_version = row.at("toolkit_version");
   artifact.host_cpu = row.at("host_cpu");
+  artifact.sources = row.contains("sources") ? row["sources"].dump() : "";
+  artifact.downloads = row.value("downloads", Strings{});
   return artifact;
 }
 
@@ -101,6 +104,9 @@ Json artifact_row(const Artifact& artifact, std::string_view state) {
                        {"registers", kernel.registers},
                        {"spill_bytes", kernel.spill_bytes},
                        {"shared_bytes", kernel.shared_bytes}});
+    if (!kernel.launch.empty()) {
+      kernels.back()["launch"] = Json::parse(kernel.launch);
+    }
   }
   return row;
 }
@@ -128,6 +134,12 @@ std::string format_index(const Index& index) {
     row["host_cpu"] = artifact.host_cpu;
     row["glibc"] = artifact.contents.glibc;
     row["needs"] = artifact.contents.needs;
+    if (!artifact.sources.empty()) {
+      row["sources"] = Json::parse(artifact.sources);
+    }
+    if (!artifact.downloads.empty()) {
+      row["downloads"] = artifact.downloads;
+    }
     rows.push_back(dump_json(row));
   }
   return format_rows(head, rows);

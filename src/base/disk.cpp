@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include <chrono>
 #include <ctime>
 
 #include "base/error.hpp"
@@ -27,6 +28,10 @@ Stamp stamp_from(const struct stat& status) {
 bool has_real_time(const Stamp& stamp) { return stamp.changed_ns > kSecond * kSecond; }
 
 }  // namespace
+
+std::int64_t wall_clock_ns() {
+  return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
+}
 
 std::int64_t file_clock_ns() {
   timespec now{};

@@ -44,6 +44,8 @@ struct Observation {
 
 /// The clock that file systems stamp with.
 std::int64_t file_clock_ns();
+/// The exact time, which that clock follows in ticks.
+std::int64_t wall_clock_ns();
 /// True where a change at or after `time_ns` could have left the timestamp `stamp_ns`.
 bool is_as_new_as(std::int64_t stamp_ns, std::int64_t time_ns);
 /// Of the link itself where the path names one.

@@ -19,7 +19,9 @@ struct Kernel {
   std::uint64_t spill_bytes = 0;
   /// Static shared memory, or LDS.
   std::uint64_t shared_bytes = 0;
-  KJIT_FIELDS(name, symbol, arch, registers, spill_bytes, shared_bytes)
+  /// What a launch needs beyond the binary, as the text of a JSON object. Only Triton has any.
+  std::string launch;
+  KJIT_FIELDS(name, symbol, arch, registers, spill_bytes, shared_bytes, launch)
 };
 
 /// The kernels of a cubin or hsaco, by symbol. `arch` is left empty, and so is a cubin's

@@ -2,7 +2,6 @@
 
 #include <poll.h>
 
-#include "base/glob.hpp"
 #include "base/lock.hpp"
 #include "base/log.hpp"
 #include "base/path.hpp"
@@ -11,37 +10,9 @@
 #include "plan/prefix.hpp"
 
 namespace kjit {
-namespace {
-
-bool makes_text(const Action& action) {
-  return action.kind == Action::Kind::generate || action.kind == Action::Kind::render;
-}
-
-/// The interpreters to try, in order.
-Strings find_pythons(const std::string& chosen, const Environment& environment) {
-  Disk disk;
-  Strings found;
-  for (const auto& name :
-       chosen.empty() ? Strings{"python3", "python", environment.get("KJIT_FALLBACK_PYTHON")}
-                      : Strings{chosen}) {
-    if (const auto program = name.empty() ? "" : find_program(name, environment, disk);
-        !program.empty()) {
-      add_once(found, program);
-    }
-  }
-  if (found.empty()) {
-    throw Error(Fault::toolchain,
-                fmt::format("a .jinja template needs Python, and there is no {}",
-                            chosen.empty() ? "python3 on PATH" : chosen),
-                "pass --python, or use an .inja template");
-  }
-  return found;
-}
-
-}  // namespace
 
 Builder::Builder(Project& project, BuildOptions options, Progress& progress)
-    : project_(project), options_(std::move(options)), progress_(progress) {
+    : project_(project), options_(std::move(options)), progress_(progress), orders_(project) {
   for (const auto& variant : project.variants) {
     if (variant.skipped.empty()) {
       standings.push_back({&variant});
@@ -175,8 +146,12 @@ void Builder::wait_for_others(const std::vector<Action>& actions) {
 void Builder::run() {
   run_rounds();
   // A long build gives time for edits after an artifact is done. They are taken in once.
-  if (spans.empty() || is_stopping() || Disk().confirms(project_.disk.observations())) return;
-  for (auto& standing : standings) standing.resolution.product.reset();
+  if (spans.empty() || is_stopping() || Disk().confirms(project_.disk.observations())) {
+    return;
+  }
+  for (auto& standing : standings) {
+    standing.resolution.product.reset();
+  }
   run_rounds();
 }
 
@@ -227,7 +202,9 @@ void Builder::run_actions(std::vector<Action> actions) {
     }
     collect_abandoned(store_root(cache.writable) + "/tmp", kTemporaryFile);
     collect_abandoned(scratch_base(project_.environment), kScratchDirectory);
-    ninja_.emplace(project_.out, project_.environment);
+    if (!options_.in_process) {
+      ninja_.emplace(project_.out, project_.environment);
+    }
     history_.emplace(cache);
     const auto missing = static_cast<std::size_t>(std::ranges::count_if(
         standings, [](const Standing& standing) { return !standing.resolution.product; }));
@@ -260,8 +237,7 @@ void Builder::run_actions(std::vector<Action> actions) {
   progress_.expect(actions.size() + static_cast<std::size_t>(std::max<std::ptrdiff_t>(links, 0)),
                    seconds, options_.cores);
   progress_.doing("starting jobs");
-  planned_ns_ =
-      std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
+  planned_ns_ = wall_clock_ns();
   round.actions = std::move(actions);
   round.estimate = [&](const Action& action) {
     Usage usage = estimate(action, *history_);
@@ -272,50 +248,21 @@ void Builder::run_actions(std::vector<Action> actions) {
   };
   round.order = [&](const Action& action) { return order_for(action); };
   round.judge = [&](const Action& action, const Report& report) { return judge(action, report); };
-  run_round(round, *ninja_, progress_, clock_, spans);
+  if (ninja_) {
+    run_round(round, *ninja_, progress_, clock_, spans);
+  } else {
+    run_round_here(round, progress_, clock_, spans);
+  }
 }
 
 Order Builder::order_for(const Action& action) {
-  const Environment& environment = project_.environment;
-  Order order{action,
-              project_.toolchains.of(action.vendor).toolchain,
-              project_.store.places(),
-              scratch_base(environment),
-              makes_text(action) ? environment.all() : compiler_environment(environment),
-              options_.time_limit,
-              options_.launcher,
-              options_.force};
-  order.shown_roots = action.roots;
+  Order order = orders_.write(action);
+  order.time_limit = options_.time_limit;
+  order.launcher = options_.launcher;
+  order.force = options_.force;
   order.planned_ns = planned_ns_;
-  order.clock_lag_ns = ninja_->clock_lag_ns();
+  order.clock_lag_ns = ninja_ ? ninja_->clock_lag_ns() : 0;
   order.suspects = troubles_[action.goals[0].id].suspects;
-  if (makes_text(action)) {
-    order.environment["PYTHONDONTWRITEBYTECODE"] = "1";
-    order.environment["PATH"] = compiler_environment(environment)["PATH"];
-    order.environment.erase("PWD");
-  }
-  if (action.kind == Action::Kind::render) {
-    order.action.command = find_pythons(project_.request.tools.python, environment);
-  }
-  if (!scratch_) {
-    scratch_.emplace(order.scratch_base);
-  }
-  order.action.prefix.directory = path::join(scratch_->path(), action.prefix.directory);
-  if (!action.tree) {
-    return order;
-  }
-
-  // Steps read a private copy: another build may be rewriting the one in the output directory.
-  const auto [copy, is_new] = trees_.try_emplace(
-      action.tree.get(), action.tree, fmt::format("{}/{}", scratch_->path(), trees_.size()));
-  if (is_new) {
-    for (const auto& [name, text] : action.tree->files) {
-      write_file(path::join(copy->second.second, name), text);
-    }
-  }
-
-  std::ranges::find(order.action.roots.items, kGeneratedRoot, &Root::name)->path =
-      copy->second.second;
   return order;
 }
 

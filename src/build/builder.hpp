@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "build/flag_check.hpp"
+#include "build/orders.hpp"
 #include "build/round.hpp"
 #include "plan/project.hpp"
 #include "plan/schedule.hpp"
@@ -22,6 +23,11 @@ struct BuildOptions {
   std::string launcher;
   bool keep_going = false;
   bool force = false;
+  /// Runs the steps one after another in this process, with no ninja and no output directory.
+  bool in_process = false;
+  Strings aot;
+  std::string remote;
+  bool remote_read_only = false;
 };
 
 struct Failure {
@@ -101,11 +107,10 @@ class Builder {
   bool planned_ = false;
   std::int64_t planned_ns_ = 0;
   Stopwatch clock_;
-  /// These three exist only once there is work.
+  OrderWriter orders_;
+  /// These two exist only once there is work.
   std::optional<History> history_;
   std::optional<Ninja> ninja_;
-  std::optional<Scratch> scratch_;
-  std::map<const Tree*, std::pair<std::shared_ptr<const Tree>, std::string>> trees_;
 };
 
 }  // namespace kjit

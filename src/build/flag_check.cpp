@@ -42,11 +42,12 @@ const Place* place_of(const Action& action, std::string_view objection) {
 void FlagCheck::check(const std::vector<Action>& actions, Project& project) {
   for (const auto& action : actions) {
     const Unit& unit = action.unit;
-    if (action.kind != Action::Kind::compile || is_beyond_doubt(unit)) {
+    if (action.kind != Action::Kind::compile || action.engine == Engine::triton ||
+        is_beyond_doubt(unit)) {
       continue;
     }
-    const Toolchain& toolchain = project.toolchains.of(action.vendor).toolchain;
-    const Backend& backend = backend_for(action.vendor);
+    const Toolchain& toolchain = project.toolchains.of(action.vendor, action.engine).toolchain;
+    const Backend& backend = backend_for(action.vendor, action.engine);
     const bool is_host = unit.archs.empty();
     if (!accepted_
              .insert(is_host ? host_command(toolchain, unit) : backend.command(toolchain, unit))

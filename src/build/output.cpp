@@ -137,7 +137,8 @@ Row OutputDirectory::take_in(const Standing& standing) {
     record.content = standing.resolution.product->entry.payload;
     artifact.contents = standing.resolution.product->entry.contents;
     artifact.inputs = hash_value(inputs);
-    artifact.toolkit_version = project_.toolchains.of(variant.vendor).toolchain.version;
+    artifact.toolkit_version =
+        project_.toolchains.of(variant.vendor, variant.engine).toolchain.version;
     artifact.host_cpu = host_cpu();
   } else {
     // A file that is still current stays, even if the cache had lost it and the build did not get
@@ -172,7 +173,7 @@ void OutputDirectory::update_runtimes() {
       if (!installed_.contains(path) || !installed_.insert(name).second) {
         continue;
       }
-      const Toolchain& toolchain = project_.toolchains.of(Vendor::cuda).toolchain;
+      const Toolchain& toolchain = project_.toolchains.of(Vendor::cuda, Engine::driver).toolchain;
       const std::string source =
           path::join(path::parent(toolchain.roots.resolve(toolchain.runtime)), library);
       const auto digest = project_.disk.digest(source);

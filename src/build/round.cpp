@@ -8,6 +8,7 @@
 
 #include "base/channel.hpp"
 #include "base/signals.hpp"
+#include "build/step.hpp"
 
 namespace kjit {
 namespace {
@@ -177,6 +178,29 @@ void run_round(Round& round, Ninja& ninja, Progress& progress, const Stopwatch& 
   if (!coordinator.heard_any()) {
     throw Error(Fault::failed, fmt::format("ninja ended with status {} before any step ran: {}",
                                            exit.status, first_error(exit.out + exit.err)));
+  }
+}
+
+void run_round_here(Round& round, Progress& progress, const Stopwatch& clock,
+                    std::vector<Span>& spans) {
+  for (auto& first : round.actions) {
+    Round::Verdict verdict{"", false, std::move(first)};
+    bool failed = false;
+    while (const auto action = std::exchange(verdict.next, std::nullopt)) {
+      const double start = clock.seconds();
+      progress.started(0, label_of(*action), round.estimate(*action).seconds);
+      Order order = round.order(*action);
+      order.threads = round.cores;
+      const Report report = Step(order, -1).run();
+      spans.push_back(
+          {label_of(*action), start, clock.seconds() - start, 0, report.usage.peak_bytes});
+      verdict = round.judge(*action, report);
+      progress.finished(0, verdict.remark);
+      failed = failed || verdict.failed;
+    }
+    if (failed && !round.keep_going) {
+      return;
+    }
   }
 }
 

@@ -50,4 +50,8 @@ struct Round {
 void run_round(Round& round, Ninja& ninja, Progress& progress, const Stopwatch& clock,
                std::vector<Span>& spans);
 
+/// The same without ninja: one step after another, in this process.
+void run_round_here(Round& round, Progress& progress, const Stopwatch& clock,
+                    std::vector<Span>& spans);
+
 }  // namespace kjit

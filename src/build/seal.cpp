@@ -26,9 +26,9 @@ void store(const Seal& seal, const std::string& out) {
 }  // namespace
 
 Digest question_of(const Request& request, const std::string& out, const CachePlaces& cache,
-                   bool prune) {
+                   const Digest& options) {
   Disk disk;
-  return hash_value(std::tuple(request, out, cache, prune, path::absolute("."),
+  return hash_value(std::tuple(request, out, cache, options, path::absolute("."),
                                disk.stamp("/proc/self/exe"), host_id()));
 }
 
@@ -52,8 +52,7 @@ std::optional<Seal> check_seal(const std::string& out, const Digest& question,
 }
 
 void write_seal(Seal seal, const Project& project) {
-  const std::int64_t written =
-      std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
+  const std::int64_t written = wall_clock_ns();
   seal.variables = project.environment.consulted();
   seal.observations = project.disk.observations();
   append(seal.observations, project.outputs.observations());

@@ -25,8 +25,9 @@ struct Seal {
   KJIT_FIELDS(question, variables, observations, entries, notes, ready, summary, status)
 };
 
+/// `options` covers whatever else on the command line changes what a build does.
 Digest question_of(const Request& request, const std::string& out, const CachePlaces& cache,
-                   bool prune);
+                   const Digest& options);
 /// The seal in `out`, if it answers this question and still holds.
 std::optional<Seal> check_seal(const std::string& out, const Digest& question,
                                const Environment& environment);

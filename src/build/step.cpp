@@ -60,11 +60,11 @@ Contents contents_of(std::string_view bytes, bool is_library) {
 Step::Step(const Order& order, int lifeline)
     : order_(order),
       action_(order.action),
-      backend_(backend_for(action_.vendor)),
+      backend_(backend_for(action_.vendor, action_.engine)),
       store_(order.cache, disk_),
       locks_(store_.lock_file()),
-      workspace_(
-          {order.scratch_base, order.environment, order.time_limit, lifeline, order.launcher}),
+      workspace_({order.scratch_base, order.environment, order.time_limit, lifeline, order.launcher,
+                  store_root(order.cache.writable)}),
       start_ns_(start_time(order)),
       recorder_(action_.roots, action_.known, order.suspects, start_ns_) {
   report_.outcomes.resize(action_.goals.size());
@@ -92,7 +92,9 @@ Report Step::run() {
   if (action_.kind == Action::Kind::render) {
     render();
   } else if (Indices open = claim(); !open.empty()) {
-    if (action_.kind == Action::Kind::compile) {
+    if (action_.kind == Action::Kind::compile && action_.engine == Engine::triton) {
+      compile_triton(open);
+    } else if (action_.kind == Action::Kind::compile) {
       compile(std::move(open));
     } else if (action_.kind == Action::Kind::link) {
       link();

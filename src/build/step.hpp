@@ -24,6 +24,7 @@ class Step {
   using Indices = std::vector<std::size_t>;
 
   void compile(Indices open);
+  void compile_triton(const Indices& open);
   void link();
   void generate();
   void render();

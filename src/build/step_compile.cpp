@@ -163,7 +163,7 @@ void Step::compile(Indices open) {
   const auto compilation = start_compilation(order_.toolchain, unit, workspace_);
   Strings passes;
   try {
-    if (!action_.plain && unit.language != Language::ptx) {
+    if (!action_.plain && unit.stage.empty() && unit.language != Language::ptx) {
       passes = compilation->preprocess(variants_of(open));
     }
   } catch (const Error& error) {

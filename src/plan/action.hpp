@@ -50,6 +50,7 @@ struct Action {
 
   Kind kind = Kind::compile;
   Vendor vendor = Vendor::cuda;
+  Engine engine = Engine::driver;
   std::vector<Goal> goals;
   Roots roots;
   /// The files whose content is in the keys.
@@ -63,7 +64,7 @@ struct Action {
   std::vector<Stored> objects;
   /// A generator's, or Python's.
   Strings command;
-  KJIT_FIELDS(kind, vendor, goals, roots, known, unit, plain, merged, prefix, link, objects,
+  KJIT_FIELDS(kind, vendor, engine, goals, roots, known, unit, plain, merged, prefix, link, objects,
               command)
 
   // The rest stays with the planning process.
@@ -75,5 +76,9 @@ struct Action {
   /// For each of the unit's flags, where it was written.
   std::vector<const Place*> flag_places;
 };
+
+inline bool makes_text(const Action& action) {
+  return action.kind == Action::Kind::generate || action.kind == Action::Kind::render;
+}
 
 }  // namespace kjit

@@ -16,6 +16,7 @@ Action new_action(Action::Kind kind, const std::string& what, const Variant& var
   Action action;
   action.kind = kind;
   action.vendor = variant.vendor;
+  action.engine = variant.engine;
   action.goals.push_back(
       {new_key(what), {}, {}, variant.name + ": " + detail, {variant.name, variant.spec->name}});
   action.history = {hash(action.goals[0].label), hash(variant.spec->name + what)};
@@ -59,9 +60,10 @@ CompileCommand command_of(const Action& action, const Toolchain& toolchain) {
   const Unit& unit = action.unit;
   const bool is_host = unit.language == Language::c || unit.language == Language::cxx;
   const bool is_nvcc = !is_host && toolchain.vendor == Vendor::cuda;
-  CompileCommand command{action.roots.resolve(unit.sources[0]),
-                         is_host ? host_command(toolchain, unit)
-                                 : backend_for(toolchain.vendor).command(toolchain, unit)};
+  CompileCommand command{
+      action.roots.resolve(unit.sources[0]),
+      is_host ? host_command(toolchain, unit)
+              : backend_for(toolchain.vendor, toolchain.engine).command(toolchain, unit)};
   for (auto& argument : command.arguments) {
     argument = with_real_path(argument, action.roots);
   }
@@ -189,9 +191,11 @@ void Planner::make_files(Module& module, const Finder& find, Resolution& resolut
   for (const auto& [name, text] : tree.files) {
     if (const auto language = language_of(name);
         language && !is_header(name) &&
+        (language != Language::triton || variant.engine == Engine::triton) &&
         (language != Language::ptx || variant.spec->output == Output::device)) {
       made.push_back({"", name,
-                      variant.spec->output == Output::device && language != Language::ptx
+                      variant.spec->output == Output::device && language != Language::ptx &&
+                              language != Language::triton
                           ? Language::gpu
                           : *language,
                       variant.archs});
@@ -214,7 +218,7 @@ void Planner::make_files(Module& module, const Finder& find, Resolution& resolut
         text_of(*source.rendering, variant, find, resolution).value_or("");
   }
   append(module.inputs, made);
-  if (module.inputs.empty() && resolution.wanted.empty()) {
+  if (variant.generator && module.inputs.empty() && resolution.wanted.empty()) {
     throw variant.generator->place->error(
         "the generator wrote no source, and 'sources' names none");
   }
@@ -259,7 +263,7 @@ void Planner::add_objects(const Module& module, const std::vector<std::size_t>& 
 
 Resolution Planner::resolve(const Variant& variant, const Mode& mode, const Finder& find) {
   Resolution resolution;
-  Module module{variant, mode, toolchains_.of(variant.vendor)};
+  Module module{variant, mode, toolchains_.of(variant.vendor, variant.engine)};
   make_files(module, find, resolution);
   if (!resolution.wanted.empty()) {
     return resolution;
@@ -269,8 +273,13 @@ Resolution Planner::resolve(const Variant& variant, const Mode& mode, const Find
     module.tree_directory = path::join(out_, generated_directory(artifact_path(variant, mode)));
   }
 
+  if (variant.engine == Engine::triton) {
+    resolution.product = need(maker_.triton(module), find, resolution);
+    return resolution;
+  }
   const bool is_library = variant.spec->output == Output::library;
-  if (!is_library && (module.inputs.size() == 1 || !variant.kernels.empty())) {
+  if (!is_library &&
+      (module.inputs.size() == 1 || variant.engine == Engine::rtc || !variant.kernels.empty())) {
     std::vector<std::size_t> all(module.inputs.size());
     std::iota(all.begin(), all.end(), 0);
     Action action = maker_.compile(module, all, Unit::Product::device_code);
@@ -288,6 +297,9 @@ Resolution Planner::resolve(const Variant& variant, const Mode& mode, const Find
   std::vector<std::shared_ptr<const Stored>> objects;
   for (const auto& members : first_groups(module)) {
     add_objects(module, members, find, resolution, objects);
+  }
+  if (!variant.embedded.empty()) {
+    objects.push_back(need(maker_.embed(module), find, resolution));
   }
   if (resolution.wanted.empty()) {
     resolution.product = need(maker_.link(module, objects), find, resolution);

@@ -85,7 +85,8 @@ Project::Project(Request wanted, std::string out_directory, Ledger past, const C
       store(cache, disk),
       toolchains(request.tools, environment, store, disk),
       planner(out, toolchains, store, environment, disk),
-      expander([this](Vendor vendor) { return toolchains.of(vendor).toolchain.version; },
+      expander([this](Vendor vendor,
+                      Engine engine) { return toolchains.of(vendor, engine).toolchain.version; },
                environment, disk),
       checker_(disk, [this](const Digest& name) {
         const auto found = ledger.lists.find(name);
@@ -113,21 +114,26 @@ Project::Project(Request wanted, std::string out_directory, Ledger past, const C
                   suggest(pattern, names));
     }
   }
-  std::erase_if(variants, [&](const Variant& variant) {
-    const bool is_left_out =
-        !request.only.empty() && std::ranges::none_of(request.only, [&](const auto& pattern) {
-          return selects(pattern, variant);
-        });
-    if (is_left_out) {
-      left_out_.insert(describe(variant).path);
-    }
-    return is_left_out;
+  leave_out([&](const Variant& variant) {
+    return !request.only.empty() && std::ranges::none_of(request.only, [&](const auto& pattern) {
+      return selects(pattern, variant);
+    });
   });
   for (const auto& variant : variants) {
     if (variant.skipped.empty()) {
-      toolchains.check(variant.archs);
+      toolchains.check(variant.archs, variant.engine);
     }
   }
+}
+
+void Project::leave_out(const std::function<bool(const Variant&)>& is_left_out) {
+  std::erase_if(variants, [&](const Variant& variant) {
+    if (!is_left_out(variant)) {
+      return false;
+    }
+    left_out_.insert(describe(variant).path);
+    return true;
+  });
 }
 
 Artifact Project::describe(const Variant& variant) const {
@@ -165,9 +171,7 @@ std::string Project::outdated_by(const Variant& variant, const Ledger::Record& r
                                  : why;
     }
     // What a generator would make now may be known, and may be the same.
-    const bool makes_text =
-        action.kind == Action::Kind::generate || action.kind == Action::Kind::render;
-    return makes_text ? store.find(key.digest(), site) : nullptr;
+    return makes_text(action) ? store.find(key.digest(), site) : nullptr;
   };
   const Resolution resolution = planner.resolve(variant, mode, find);
   for (const auto& action : wanted == nullptr ? std::vector<Action>{} : resolution.wanted) {

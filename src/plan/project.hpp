@@ -37,6 +37,8 @@ class Project {
   /// Whether a file that the request does not select is of one of its specs and vendors, and is no
   /// longer what that spec would give.
   bool is_outdated(const Ledger::Record& record);
+  /// Takes variants out of `variants`, as --only does. Pointers to the others become invalid.
+  void leave_out(const std::function<bool(const Variant&)>& is_left_out);
   /// Whether only --only keeps the request from selecting this file.
   [[nodiscard]] bool leaves_out(const std::string& path) const { return left_out_.contains(path); }
   /// Looks at all files anew.

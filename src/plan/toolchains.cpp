@@ -27,8 +27,9 @@ std::string as_text(const Variables& variables) {
 Toolchain Toolchains::probe(const Location& location) {
   constexpr double kPatience = 120;
   Key key = new_key("probe");
-  key.add("location", quote_words({to_string(location.vendor), location.driver, location.companion,
-                                   host_cpu()}));
+  key.add("location",
+          quote_words({to_string(location.vendor), title_of(location.vendor, location.engine),
+                       location.driver, location.companion, host_cpu()}));
   key.add("environment", as_text(locating_variables(environment_)));
   const Roots none;
   if (const auto stored = store_.fetch(key.digest(), {none})) {
@@ -40,8 +41,10 @@ Toolchain Toolchains::probe(const Location& location) {
   }
   Disk disk;
   Workspace workspace({scratch_base(environment_), compiler_environment(environment_), kPatience});
-  Probe probe{backend_for(location.vendor).probe(location, environment_, workspace, disk),
-              disk.observations()};
+  Probe probe{
+      backend_for(location.vendor, location.engine).probe(location, environment_, workspace, disk),
+      disk.observations()};
+  probe.toolchain.engine = location.engine;
   disk_.confirms(probe.observations);
   try {
     entries_.push_back(store_.put({key}, {}, wire::encode(probe)).path);
@@ -52,26 +55,29 @@ Toolchain Toolchains::probe(const Location& location) {
   return std::move(probe.toolchain);
 }
 
-const Identified& Toolchains::of(Vendor vendor) {
-  if (const auto known = found_.find(vendor); known != found_.end()) {
+const Identified& Toolchains::of(Vendor vendor, Engine engine) {
+  if (const auto known = found_.find({vendor, engine}); known != found_.end()) {
     return known->second;
   }
-  const Location location = backend_for(vendor).locate(choices_, environment_, disk_);
+  Location location = backend_for(vendor, engine).locate(choices_, environment_, disk_);
+  location.engine = engine;
   Identified found{probe(location)};
   const Toolchain& toolchain = found.toolchain;
   found.host_identity = fmt::format("{} {}", host_cpu(), hash_value(toolchain.host_files).hex());
-  found.gpu_identity = fmt::format("{} {} {}", to_string(vendor), toolchain.version,
+  found.gpu_identity = fmt::format("{} {} {}", title_of(vendor, engine), toolchain.version,
                                    hash_value(toolchain.gpu_files).hex());
   found.variables = as_text(keyed_variables(environment_));
-  log::info("{} {}: {} (from {})", vendor == Vendor::cuda ? "CUDA" : "HIP", toolchain.version,
-            location.driver, location.origin);
-  log::debug("host compiler: {}", toolchain.host[0]);
-  return found_[vendor] = std::move(found);
+  log::info("{} {}: {} (from {})", title_of(vendor, engine), toolchain.version, location.driver,
+            location.origin);
+  if (!toolchain.host.empty()) {
+    log::debug("host compiler: {}", toolchain.host[0]);
+  }
+  return found_[{vendor, engine}] = std::move(found);
 }
 
-void Toolchains::check(const Archs& archs) {
+void Toolchains::check(const Archs& archs, Engine engine) {
   for (const auto& arch : archs) {
-    const Toolchain& toolchain = of(arch.vendor()).toolchain;
+    const Toolchain& toolchain = of(arch.vendor(), engine).toolchain;
     if (has(toolchain.archs, arch.is_ptx() ? arch.name : arch.processor())) {
       continue;
     }
@@ -81,11 +87,10 @@ void Toolchains::check(const Archs& archs) {
         known.push_back({name});
       }
     }
-    throw Error(
-        Fault::usage,
-        fmt::format("{} {} cannot build for {}", arch.vendor() == Vendor::cuda ? "CUDA" : "HIP",
-                    toolchain.version, arch.name),
-        "it knows " + join(names_of(in_order(known)), " "));
+    throw Error(Fault::usage,
+                fmt::format("{} {} cannot build for {}", title_of(arch.vendor(), engine),
+                            toolchain.version, arch.name),
+                "it knows " + join(names_of(in_order(known)), " "));
   }
 }
 

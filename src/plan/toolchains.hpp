@@ -23,9 +23,9 @@ class Toolchains {
   Toolchains(ToolChoices choices, const Environment& environment, Store& store, Disk& disk)
       : choices_(std::move(choices)), environment_(environment), store_(store), disk_(disk) {}
 
-  const Identified& of(Vendor vendor);
+  const Identified& of(Vendor vendor, Engine engine);
   /// Throws Fault::usage for an architecture that the toolchain does not have.
-  void check(const Archs& archs);
+  void check(const Archs& archs, Engine engine);
   /// The entries that hold the probes.
   [[nodiscard]] const Strings& entries() const { return entries_; }
 
@@ -36,7 +36,7 @@ class Toolchains {
   const Environment& environment_;
   Store& store_;
   Disk& disk_;
-  std::map<Vendor, Identified> found_;
+  std::map<std::pair<Vendor, Engine>, Identified> found_;
   Strings entries_;
 };
 

@@ -24,12 +24,15 @@ void add_flags(Key& key, const Flags& flags) {
   }
 }
 
+}  // namespace
+
 Action start_action(const Module& module, Action::Kind kind, const std::string& what,
                     const std::string& detail) {
   const Variant& variant = module.variant;
   Action action;
   action.kind = kind;
   action.vendor = variant.vendor;
+  action.engine = variant.engine;
   action.roots = module.tools.toolchain.roots;
   action.plain = module.mode.plain;
   const bool per_arch = variant.spec->output == Output::device || module.mode.split_archs;
@@ -45,8 +48,6 @@ Action start_action(const Module& module, Action::Kind kind, const std::string& 
                     hash(fmt::format("{} {} {}", variant.spec->name, detail, archs))};
   return action;
 }
-
-}  // namespace
 
 std::string Input::name() const { return path::name(generated.empty() ? path : generated); }
 
@@ -91,7 +92,7 @@ Flags ActionMaker::read_flags(const Module& module, const std::vector<std::size_
   reader.add(module.mode.debug ? Strings{"-std=c++17", "-O0"}
                                : Strings{"-std=c++17", "-O3", "-DNDEBUG"});
   if (module.mode.debug || module.mode.line_info) {
-    reader.add(is_gpu ? backend_for(variant.vendor).debug_flags(module.mode.debug)
+    reader.add(is_gpu ? backend_for(variant.vendor, variant.engine).debug_flags(module.mode.debug)
                       : Strings{module.mode.debug ? "-g" : "-g1"});
   }
   reader.add_leading_environment();

@@ -39,6 +39,11 @@ struct Module {
   bool relocatable = false;
 };
 
+/// An action with one goal, whose key has its kind `what`, the host compiler and the environment.
+/// `detail` tells it from the module's other actions.
+Action start_action(const Module& module, Action::Kind kind, const std::string& what,
+                    const std::string& detail);
+
 /// Works out compile and link actions with their keys. It reads files, and starts nothing.
 class ActionMaker {
  public:
@@ -48,6 +53,10 @@ class ActionMaker {
   /// Of the inputs with these indices, as one unit. The goal lacks its id and lock.
   Action compile(const Module& module, const std::vector<std::size_t>& members,
                  Unit::Product product);
+  /// The device code of a Triton variant.
+  Action triton(const Module& module);
+  /// The object that holds the variant's embedded files.
+  Action embed(const Module& module);
   Action link(const Module& module, const std::vector<std::shared_ptr<const Stored>>& objects);
   /// Gives the goal its id and lock, which a hit does not need.
   void identify(Action& action);

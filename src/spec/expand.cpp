@@ -36,7 +36,7 @@ std::vector<Archs> files_for(const Archs& archs, Output output, bool split_archs
 
 class Expander::Work {
  public:
-  Work(std::function<std::string(Vendor)> toolkit_version, const Environment& environment,
+  Work(std::function<std::string(Vendor, Engine)> toolkit_version, const Environment& environment,
        Disk& disk)
       : toolkit_version_(std::move(toolkit_version)), reader_(renderer_, environment, disk) {}
 
@@ -195,7 +195,7 @@ class Expander::Work {
     variant.archs = archs;
     variant.skipped = std::move(skipped);
     const bool built = variant.skipped.empty();
-    const std::string version = built ? toolkit_version_(variant.vendor) : "";
+    const std::string version = built ? toolkit_version_(variant.vendor, spec.engine) : "";
     const Node& fields = built ? with_conditions(spec, point, variant, version) : *spec.fields;
     // An excluded combination may be one that the derived parameters cannot be worked out for.
     if (fields.find("exclude") != nullptr &&
@@ -214,13 +214,13 @@ class Expander::Work {
     variants.push_back(std::move(variant));
   }
 
-  std::function<std::string(Vendor)> toolkit_version_;
+  std::function<std::string(Vendor, Engine)> toolkit_version_;
   Renderer renderer_;
   RecipeReader reader_;
   std::map<std::vector<const Node*>, Node> merged_;
 };
 
-Expander::Expander(std::function<std::string(Vendor)> toolkit_version,
+Expander::Expander(std::function<std::string(Vendor, Engine)> toolkit_version,
                    const Environment& environment, Disk& disk)
     : work_(std::make_unique<Work>(std::move(toolkit_version), environment, disk)) {}
 

@@ -14,8 +14,8 @@ namespace kjit {
 class Expander {
  public:
   /// `toolkit_version` is asked only of vendors that something is to be built for.
-  Expander(std::function<std::string(Vendor)> toolkit_version, const Environment& environment,
-           Disk& disk);
+  Expander(std::function<std::string(Vendor, Engine)> toolkit_version,
+           const Environment& environment, Disk& disk);
   Expander(const Expander&) = delete;
   Expander& operator=(const Expander&) = delete;
   ~Expander();

@@ -12,19 +12,38 @@
 namespace kjit {
 namespace {
 
-bool is_hip_source(const Node& source) {
-  if (source.value.is_string()) {
-    return path::extension(without_template_suffix(source.text())) == ".hip";
+std::string file_of(const Node& source) {
+  return without_template_suffix((source.value.is_string() ? source : *source.find("path")).text());
+}
+
+Engine engine_of(const Node& fields) {
+  if (fields.find("triton") != nullptr ||
+      std::ranges::any_of(fields.children_of("sources"), [](const Node& source) {
+        return language_of(file_of(source)) == Language::triton;
+      })) {
+    return Engine::triton;
   }
+  const Node* rtc = fields.find("rtc");
+  return rtc != nullptr && rtc->value == true ? Engine::rtc : Engine::driver;
+}
+
+bool is_hip_source(const Node& source) {
   const Node* language = source.find("language");
-  return language != nullptr ? language->value == "hip" : is_hip_source(*source.find("path"));
+  return language != nullptr ? language->value == "hip"
+                             : is_one_of(path::extension(file_of(source)), {".hip", ".amdgcn"});
 }
 
 std::vector<Vendor> vendors_of(const Node& fields) {
   const Node* listed = fields.find("vendors");
   if (listed == nullptr) {
-    return {std::ranges::any_of(fields.children_of("sources"), is_hip_source) ? Vendor::rocm
-                                                                              : Vendor::cuda};
+    const auto& sources = fields.children_of("sources");
+    if (std::ranges::any_of(sources, is_hip_source)) {
+      return {Vendor::rocm};
+    }
+    const bool is_ptx = std::ranges::any_of(
+        sources, [](const Node& source) { return file_of(source).ends_with(".ptx"); });
+    return engine_of(fields) == Engine::triton && !is_ptx ? std::vector{Vendor::cuda, Vendor::rocm}
+                                                          : std::vector{Vendor::cuda};
   }
   if (listed->children.empty()) {
     listed->refuse("the list is empty");
@@ -51,6 +70,11 @@ Spec make_spec(const Node& own, const Node* defaults, const std::string& manifes
   spec.manifest = manifest;
   const Node* output = fields.find("output");
   spec.output = output != nullptr && output->value == "device" ? Output::device : Output::library;
+  spec.engine = engine_of(fields);
+  if (spec.engine == Engine::triton && spec.output != Output::device) {
+    (output != nullptr ? *output : own)
+        .refuse("Triton makes device code, not a library", R"(set "output": "device")");
+  }
   spec.vendors = vendors_of(fields);
   spec.variant_count = count_points(fields);
   spec.fields = std::make_shared<const Node>(std::move(fields));

@@ -18,6 +18,9 @@ constexpr std::uint64_t kVariantLimit = 100'000;
 
 enum class Output : std::uint8_t { library, device };
 
+/// What compiles: nvcc or a HIP compiler, NVRTC or hipRTC, or Triton.
+enum class Engine : std::uint8_t { driver, rtc, triton };
+
 /// One checked spec, with its file's defaults merged in.
 struct Spec {
   /// As written, with its placeholders.
@@ -25,6 +28,8 @@ struct Spec {
   /// The absolute path of the manifest.
   std::string manifest;
   Output output = Output::library;
+  /// The one whose version expressions see. A condition can still turn `rtc` on or off.
+  Engine engine = Engine::driver;
   std::vector<Vendor> vendors;
   std::uint64_t variant_count = 0;
   std::shared_ptr<const Node> fields;

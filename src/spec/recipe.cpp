@@ -21,9 +21,9 @@ Language language_for(const Node& source, const std::string& file, const Variant
                : text == "ptx"                           ? Language::ptx
                : text.starts_with("c+") || text == "cpp" ? Language::cxx
                                                          : Language::gpu;
-  } else if (is_one_of(path::extension(name), {".py", ".ttir", ".ttgir", ".llir", ".amdgcn"})) {
-    source.refuse(fmt::format(
-        "'{}' is a Triton source, which is not supported by this version of kjit", name));
+  } else if (language == Language::triton && variant.spec->engine != Engine::triton) {
+    source.refuse(fmt::format("'{}' is a Triton source", name),
+                  R"(give the spec a "triton" field)");
   } else if (is_header(name) && !device) {
     source.refuse(fmt::format("'{}' is a header", name),
                   R"(only "output": "device" compiles one, unless "language" is given)");
@@ -36,7 +36,8 @@ Language language_for(const Node& source, const std::string& file, const Variant
     source.refuse(fmt::format("'{}' is PTX", name),
                   R"(it needs "output": "device" and the vendor cuda)");
   }
-  return device && *language != Language::ptx ? Language::gpu : *language;
+  return device && language != Language::ptx && language != Language::triton ? Language::gpu
+                                                                             : *language;
 }
 
 /// Overlapping globs may name a file twice, and it is compiled once.
@@ -293,6 +294,40 @@ Unity RecipeReader::unity(const Node& fields, const Scope& scope) {
   return made;
 }
 
+void RecipeReader::read_extras(const Node& fields, const Scope& scope, Variant& variant) {
+  for (const auto& limit : fields.children_of("limits")) {
+    const std::string text = print(renderer_.evaluate(limit, scope));
+    const auto number = parse_number(text);
+    if (!number) {
+      limit.refuse(fmt::format("'{}' is not a whole number", text));
+    }
+    variant.limits[limit.key] = *number;
+  }
+  for (const auto& file : fields.children_of("embed")) {
+    const std::string symbol = print(renderer_.evaluate(file.key, scope, *file.place));
+    if (variant.spec->output != Output::library) {
+      file.refuse("only a library can embed files");
+    }
+    if (!is_identifier(symbol)) {
+      file.refuse(fmt::format("'{}' is not an identifier", symbol));
+    }
+    const Strings found = files(expanded(file, scope), *file.place);
+    if (found.size() > 1) {
+      file.refuse("this matches more than one file");
+    }
+    variant.embedded[symbol] = found[0];
+  }
+  for (const auto& directory : fields.children_of("prebuilt")) {
+    const Node& pin = *directory.find("sha256");
+    const std::string sum = lower(expanded(pin, scope));
+    if (sum.size() != 64 || sum.find_first_not_of("0123456789abcdef") != std::string::npos) {
+      pin.refuse(fmt::format("'{}' is not a SHA-256", sum),
+                 "give the 64 hexadecimal digits for the directory's checksums.txt");
+    }
+    variant.prebuilt.push_back({expanded(*directory.find("url"), scope), sum});
+  }
+}
+
 void RecipeReader::read(const Node& fields, const Scope& scope, Variant& variant) {
   directory_ = path::parent(variant.spec->manifest);
   const auto is_set = [&](const char* key) {
@@ -338,8 +373,25 @@ void RecipeReader::read(const Node& fields, const Scope& scope, Variant& variant
   if (is_set("unity")) {
     variant.unity = unity(*fields.find("unity"), scope);
   }
+  read_extras(fields, scope, variant);
+  if (variant.spec->engine == Engine::triton) {
+    variant.engine = Engine::triton;
+    return read_triton(fields, scope, variant);
+  }
+  if (const Node* triton = fields.find("triton")) {
+    triton->refuse("a condition cannot make a Triton spec of another",
+                   "give the spec itself a 'triton' field");
+  }
+  if (is_set("rtc")) {
+    variant.engine = Engine::rtc;
+    if (variant.spec->output != Output::device) {
+      fields.find("rtc")->refuse("NVRTC and hipRTC make device code, not a library",
+                                 R"(set "output": "device")");
+    }
+  }
   if (fields.children_of("sources").empty() && !variant.generator) {
-    (fields.find("sources") == nullptr ? fields : *fields.find("sources")).refuse("'sources' is missing or empty");
+    (fields.find("sources") == nullptr ? fields : *fields.find("sources"))
+        .refuse("'sources' is missing or empty");
   }
   for (const auto& kernel : texts(fields.children_of("kernels"), scope)) {
     add_once(variant.kernels, kernel.value);

@@ -35,6 +35,10 @@ class RecipeReader {
   void add_sources(const Node& source, const Scope& scope, const Value& own, Variant& variant);
   Generator generator(const Node& fields, const Scope& scope);
   Unity unity(const Node& fields, const Scope& scope);
+  /// `limits`, `embed` and `prebuilt`.
+  void read_extras(const Node& fields, const Scope& scope, Variant& variant);
+  /// After the sources have been read.
+  void read_triton(const Node& fields, const Scope& scope, Variant& variant);
 
   Renderer& renderer_;
   const Environment& environment_;

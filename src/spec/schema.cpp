@@ -6,89 +6,14 @@
 #include <map>
 
 #include "base/text.hpp"
+#include "spec/checks.hpp"
 #include "spec/version.hpp"
 #include "target/flags.hpp"
 
 namespace kjit {
 namespace {
 
-using Check = std::function<void(const Node&)>;
-using Fields = std::map<std::string, Check>;
-
-void expect(const Node& node, bool holds, std::string_view what) {
-  if (!holds) {
-    node.refuse(fmt::format("expected {}, not {}", what,
-                            node.value.is_array()    ? "a list"
-                            : node.value.is_object() ? "an object"
-                                                     : node.value.dump().substr(0, 80)));
-  }
-}
-
-void anything(const Node& /*node*/) {}
-void text(const Node& node) { expect(node, node.value.is_string(), "a string"); }
-void boolean(const Node& node) {
-  expect(node, node.value.is_boolean() || (node.value.is_string() && contains(node.text(), "{{")),
-         "true or false");
-}
-void scalar(const Node& node) {
-  expect(node, !node.value.is_structured(), "a string, number, boolean or null");
-}
-
-Check list_of(const Check& check) {
-  return [check](const Node& node) {
-    expect(node, node.value.is_array(), "a list");
-    std::ranges::for_each(node.children, check);
-  };
-}
-
-Check object_of(const Check& check) {
-  return [check](const Node& node) {
-    expect(node, node.value.is_object(), "an object");
-    std::ranges::for_each(node.children, check);
-  };
-}
-
-Check one_of(const Strings& choices) {
-  return [choices](const Node& node) {
-    text(node);
-    if (!has(choices, node.text())) {
-      node.refuse(fmt::format("'{}' is not one of {}", node.text(), join(choices, ", ")),
-                  suggest(node.text(), choices));
-    }
-  };
-}
-
-Check record(const Fields& fields, const Strings& required = {}) {
-  return [fields, required](const Node& node) {
-    expect(node, node.value.is_object(), "an object");
-    for (const auto& member : node.children) {
-      if (const auto field = fields.find(member.key); field != fields.end()) {
-        field->second(member);
-        continue;
-      }
-      Strings known;
-      for (const auto& field : fields) {
-        known.push_back(field.first);
-      }
-      const std::string guess = suggest(member.key, known);
-      member.refuse(fmt::format("unknown key '{}'", member.key),
-                    guess.empty() ? "the keys here are " + join(known, ", ") : guess);
-    }
-    for (const auto& key : required) {
-      if (node.find(key) == nullptr) {
-        node.refuse(fmt::format("'{}' is missing", key));
-      }
-    }
-  };
-}
-
-Check text_or(const Check& check) {
-  return [check](const Node& node) {
-    if (!node.value.is_string()) {
-      check(node);
-    }
-  };
-}
+using namespace schema;
 
 void parameter(const Node& node) {
   if (!is_identifier(node.key)) {
@@ -118,11 +43,9 @@ void version_range(const Node& node) {
 
 void flag(const Node& node) {
   text(node);
-  if (sets_target(node.text())) node.refuse(fmt::format("'{}' sets a target", node.text()), kTargetFlagRemedy);
-}
-
-void unsupported(const Node& node) {
-  node.refuse(fmt::format("'{}' is not supported by this version of kjit", node.key));
+  if (sets_target(node.text())) {
+    node.refuse(fmt::format("'{}' sets a target", node.text()), kTargetFlagRemedy);
+  }
 }
 
 /// The fields that a `when` can add to.
@@ -152,12 +75,17 @@ Fields settings() {
                           "extra_ldflags", "extra_include_dirs", "extra_system_include_dirs"}) {
     // FlashInfer's specs hold None for a list that is not given.
     fields[key] = [check = contains(key, "flags") ? list_of(flag) : texts](const Node& node) {
-      if (!node.value.is_null()) { check(node); }
+      if (!node.value.is_null()) {
+        check(node);
+      }
     };
   }
-  for (const char* key : {"rtc", "triton", "embed", "limits", "prebuilt"}) {
-    fields[key] = unsupported;
-  }
+  fields["rtc"] = boolean;
+  fields["triton"] = check_triton;
+  fields["embed"] = object_of(text);
+  fields["limits"] =
+      record({{"registers", count}, {"spill_bytes", count}, {"shared_bytes", count}});
+  fields["prebuilt"] = list_of(record({{"url", text}, {"sha256", text}}, {"url", "sha256"}));
   return fields;
 }
 

@@ -28,6 +28,9 @@ std::optional<Language> language_of(const std::string& path) {
   if (extension == ".ptx") {
     return Language::ptx;
   }
+  if (is_one_of(extension, {".py", ".ttir", ".ttgir", ".llir", ".amdgcn"})) {
+    return Language::triton;
+  }
   return std::nullopt;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,7 +11,7 @@
 
 namespace kjit {
 
-enum class Language : std::uint8_t { gpu, cxx, c, ptx };
+enum class Language : std::uint8_t { gpu, cxx, c, ptx, triton };
 
 /// A rendered string of a manifest. The place lives as long as the Spec.
 struct Text {
@@ -53,6 +54,14 @@ struct Unity {
   Strings apart;
 };
 
+/// A directory on a server, pinned by the SHA-256 of its checksums.txt.
+struct Prebuilt {
+  std::string url;
+  std::string sha256;
+};
+
+struct TritonKernel;
+
 /// A spec for one combination of parameters and one target: the recipe of one artifact.
 struct Variant {
   const Spec* spec = nullptr;
@@ -64,12 +73,19 @@ struct Variant {
   /// Why it is not built. If this is set, nothing below is.
   std::string skipped;
 
+  Engine engine = Engine::driver;
+  std::shared_ptr<const TritonKernel> triton;
   std::string filename;
   std::vector<Source> sources;
   std::vector<Rendering> generated;
   std::optional<Generator> generator;
   std::optional<Unity> unity;
   Strings kernels;
+  /// The most that a kernel may have of "registers", "spill_bytes" and "shared_bytes".
+  std::map<std::string, std::uint64_t> limits;
+  /// Absolute paths of files to link in, by symbol.
+  std::map<std::string, std::string> embedded;
+  std::vector<Prebuilt> prebuilt;
   /// As -I and -isystem, and as -D.
   Texts include_flags;
   Texts defines;

@@ -6,7 +6,10 @@
 
 namespace kjit {
 
-const Backend& backend_for(Vendor vendor) {
+const Backend& backend_for(Vendor vendor, Engine engine) {
+  if (engine != Engine::driver) {
+    return engine == Engine::rtc ? rtc_backend(vendor) : triton_backend(vendor);
+  }
   static const Nvcc nvcc;
   static const Hip hip;
   return vendor == Vendor::cuda ? static_cast<const Backend&>(nvcc) : hip;
@@ -14,8 +17,9 @@ const Backend& backend_for(Vendor vendor) {
 
 std::unique_ptr<Compilation> start_compilation(const Toolchain& toolchain, const Unit& unit,
                                                Workspace& workspace) {
-  return unit.archs.empty() ? start_host_compilation(toolchain, unit, workspace)
-                            : backend_for(toolchain.vendor).start(toolchain, unit, workspace);
+  return unit.archs.empty()
+             ? start_host_compilation(toolchain, unit, workspace)
+             : backend_for(toolchain.vendor, toolchain.engine).start(toolchain, unit, workspace);
 }
 
 }  // namespace kjit

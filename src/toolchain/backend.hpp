@@ -34,8 +34,10 @@ struct Unit {
   bool line_info = false;
   /// Makes the symbols of anonymous namespaces differ between the units of one link.
   Digest id;
+  /// Asks for the text of this stage, such as "ptx", in place of the product.
+  std::string stage;
   KJIT_FIELDS(product, language, sources, apart, preambles, kernels, flags, macros, archs,
-              relocatable, line_info, id)
+              relocatable, line_info, id, stage)
 };
 
 struct Link {
@@ -104,7 +106,9 @@ class Backend {
                            Workspace& workspace) const = 0;
 };
 
-const Backend& backend_for(Vendor vendor);
+const Backend& backend_for(Vendor vendor, Engine engine);
+const Backend& rtc_backend(Vendor vendor);
+const Backend& triton_backend(Vendor vendor);
 /// With the host compiler or the vendor's, by the unit's language.
 std::unique_ptr<Compilation> start_compilation(const Toolchain& toolchain, const Unit& unit,
                                                Workspace& workspace);

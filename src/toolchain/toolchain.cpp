@@ -15,6 +15,13 @@ Variables those_set(const Environment& environment, std::initializer_list<const 
 
 }  // namespace
 
+std::string title_of(Vendor vendor, Engine engine) {
+  const bool is_cuda = vendor == Vendor::cuda;
+  return engine == Engine::triton ? "Triton"
+         : engine == Engine::rtc  ? (is_cuda ? "NVRTC" : "hipRTC")
+                                  : (is_cuda ? "CUDA" : "HIP");
+}
+
 Variables keyed_variables(const Environment& environment) {
   return those_set(
       environment,

@@ -5,6 +5,7 @@
 
 #include "base/environment.hpp"
 #include "base/hash.hpp"
+#include "spec/manifest.hpp"
 #include "target/arch.hpp"
 #include "toolchain/roots.hpp"
 
@@ -26,7 +27,8 @@ struct Location {
   std::string companion;
   /// Why this one: "--nvcc", "CUDA_HOME", "PATH".
   std::string origin;
-  KJIT_FIELDS(vendor, driver, companion)
+  Engine engine = Engine::driver;
+  KJIT_FIELDS(vendor, driver, companion, engine)
 };
 
 /// A vendor's compilers, as they described themselves.
@@ -54,9 +56,13 @@ struct Toolchain {
   /// The programs, their shared libraries and the bitcode, by file name.
   std::map<std::string, Digest> gpu_files;
   std::map<std::string, Digest> host_files;
-  KJIT_FIELDS(vendor, version, driver, host, host_is_clang, device_linker, roots, archs,
+  Engine engine = Engine::driver;
+  KJIT_FIELDS(engine, vendor, version, driver, host, host_is_clang, device_linker, roots, archs,
               include_dirs, library_dirs, runtime, run_paths, features, gpu_files, host_files)
 };
+
+/// "CUDA", "HIP", "NVRTC", "hipRTC" or "Triton".
+std::string title_of(Vendor vendor, Engine engine);
 
 /// Variables that change what compilers make, and are therefore part of every key.
 Variables keyed_variables(const Environment& environment);

@@ -82,7 +82,8 @@ Exit Workspace::finish(const Strings& argv, Process& process) {
                                            format_duration(settings_.time_limit)));
   }
   if (exit.status > 128 && exit.status < 128 + NSIG && !contains(exit.err, "error")) {
-    throw Error(Fault::failed, fmt::format("{} died of signal {} ({})", program, exit.status - 128, strsignal(exit.status - 128)));
+    throw Error(Fault::failed, fmt::format("{} died of signal {} ({})", program, exit.status - 128,
+                                           strsignal(exit.status - 128)));
   }
   const std::string cause = first_error(exit.err.empty() ? exit.out : exit.err);
   throw Error(Fault::failed, cause.empty() ? fmt::format("{} ended with status {} and no message",

@@ -29,6 +29,8 @@ class Workspace {
     int lifeline = -1;
     /// A program such as ccache to put before the compiler of each object.
     std::string launcher;
+    /// The root of the writable store, for what a back end keeps between compiles.
+    std::string store;
   };
 
   explicit Workspace(Settings settings);

@@ -55,7 +55,7 @@ void fuzz_manifest(std::string_view input) {
   const Confinement confinement(sandbox());
   const Environment environment(Variables{{"CUTLASS_INCLUDE_DIR", sandbox() + "/kernels"}});
   Disk disk;
-  Expander expander([](Vendor) { return "12.9.1"; }, environment, disk);
+  Expander expander([](Vendor, Engine) { return "12.9.1"; }, environment, disk);
   const auto specs = parse_manifest(input, sandbox() + "/specs/fuzz.json");
   std::vector<Variant> variants;
   for (const auto& spec : specs) {

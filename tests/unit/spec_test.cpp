@@ -33,7 +33,7 @@ struct Sources {
   TestDirectory dir;
   Environment environment{Variables{{"HEADERS", "/opt/headers"}}};
   Disk disk;
-  Expander expander{[](Vendor) { return "12.8.93"; }, environment, disk};
+  Expander expander{[](Vendor, Engine) { return "12.8.93"; }, environment, disk};
   std::vector<Spec> specs;
 };
 

@@ -16,6 +16,24 @@
 namespace kjit {
 namespace {
 
+struct BuildFlags {
+  Selection selection;
+  std::string jobs;
+  std::string max_memory;
+  std::string time_limit;
+  std::string launcher;
+  std::string trace;
+  Strings aot;
+  std::string remote;
+  bool remote_read_only = false;
+  bool keep_going = false;
+  bool dry_run = false;
+  bool force = false;
+  bool prune = false;
+  bool audit = false;
+  bool write_groups = false;
+};
+
 BuildOptions options_from(const BuildFlags& flags, const Environment& environment) {
   /// The least memory for which another job is worth starting.
   constexpr std::uint64_t kSmallestJob = 256 * kMiB;
@@ -51,6 +69,10 @@ BuildOptions options_from(const BuildFlags& flags, const Environment& environmen
   }
   options.keep_going = flags.keep_going;
   options.force = flags.force;
+  options.aot = flags.aot;
+  options.remote = flags.remote.empty() ? environment.get("KJIT_REMOTE") : flags.remote;
+  options.remote_read_only =
+      flags.remote_read_only || !is_one_of(environment.get("KJIT_REMOTE_READ_ONLY"), {"", "0"});
   return options;
 }
 
@@ -211,13 +233,11 @@ void build_and_install(Project& project, Builder& builder, std::optional<OutputD
   }
 }
 
-}  // namespace
-
-int build_command(const CommonOptions& common, const Selection& selection, const BuildFlags& flags,
+int build_command(const CommonOptions& common, const BuildFlags& flags,
                   const Environment& environment) {
-  Request request = request_from(selection);
-  if ((flags.audit && selection.plain) ||
-      (flags.write_groups && (selection.plain || selection.no_unity))) {
+  Request request = request_from(flags.selection);
+  if ((flags.audit && request.mode.plain) ||
+      (flags.write_groups && (request.mode.plain || request.mode.no_unity))) {
     throw Error(Fault::usage,
                 "--audit and --write-groups are about the fast build, which --plain and --no-unity "
                 "turn off");
@@ -227,7 +247,9 @@ int build_command(const CommonOptions& common, const Selection& selection, const
   const CachePlaces cache = choose_cache(common.cache_dir, common.cache_layers, environment);
   const Size caps = cache_caps(environment);
   const BuildOptions options = options_from(flags, environment);
-  const Digest question = question_of(request, out, cache, flags.prune);
+  const Digest question = question_of(
+      request, out, cache,
+      hash_value(std::tuple(flags.prune, options.aot, options.remote, options.remote_read_only)));
   std::optional<Progress> progress(std::in_place);
   if (!flags.force && !flags.dry_run && !flags.audit && !flags.write_groups &&
       flags.trace.empty() && !log::shows(log::Level::debug)) {
@@ -316,4 +338,38 @@ int build_command(const CommonOptions& common, const Selection& selection, const
   return succeeded ? 0 : 1;
 }
 
+Subcommand describe() {
+  const auto flags = std::make_shared<BuildFlags>();
+  Options options{{"SPEC", "", "Manifest files", &flags->selection.manifests, true}};
+  append(options, selection_options(flags->selection));
+  append(
+      options,
+      {{"-j,--jobs", "N", "Jobs at once (MAX_JOBS, or the usable CPUs)", &flags->jobs},
+       {"--max-memory", "SIZE", "Cap on the memory of all jobs", &flags->max_memory},
+       {"--time-limit", "TIME", "Stop a compiler after this long", &flags->time_limit},
+       {"--launcher", "PATH", "Run compilers through ccache or sccache", &flags->launcher},
+       {"--trace", "FILE", "Write a timeline for Perfetto", &flags->trace},
+       {"--aot", "DIR", "Take what this AOT directory holds from the same sources", &flags->aot},
+       {"--remote", "URL", "A cache shared with other machines (KJIT_REMOTE)", &flags->remote},
+       {"--remote-read-only", "", "Upload nothing (KJIT_REMOTE_READ_ONLY)",
+        &flags->remote_read_only},
+       {"-k,--keep-going", "", "Build all that can be built", &flags->keep_going},
+       {"-n,--dry-run", "", "Say what would be built", &flags->dry_run},
+       {"--force", "", "Compile even what the cache has", &flags->force},
+       {"--prune", "", "Remove the artifacts of all other specs", &flags->prune},
+       {"--audit", "", "Also build with --plain, and compare the two", &flags->audit},
+       {"--write-groups", "", "Write the unity groups into the manifests", &flags->write_groups}});
+  return {"build",
+          "Compile what is missing and write the output directory",
+          {"kjit build specs/*.json --arch sm_90a",
+           "kjit build specs/*.json --arch sm_80,gfx942 --only 'rmsnorm*'"},
+          options,
+          [flags](const CommonOptions& common, Environment& environment) {
+            return build_command(common, *flags, environment);
+          }};
+}
+
+const Registration registration(10, describe);
+
+}  // namespace
 }  // namespace kjit

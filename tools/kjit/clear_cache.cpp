@@ -7,6 +7,14 @@
 #include "store/upkeep.hpp"
 
 namespace kjit {
+namespace {
+
+struct ClearFlags {
+  Strings names;
+  std::string older_than;
+  std::string max_size;
+  std::string max_files;
+};
 
 int clear_cache_command(const CommonOptions& common, const ClearFlags& flags,
                         const Environment& environment) {
@@ -38,4 +46,22 @@ int clear_cache_command(const CommonOptions& common, const ClearFlags& flags,
   return 0;
 }
 
+Subcommand describe() {
+  const auto flags = std::make_shared<ClearFlags>();
+  return {"clear-cache",
+          "Remove entries from the cache",
+          {"kjit clear-cache", "kjit clear-cache 'gemm_*'",
+           "kjit clear-cache --older-than 30d --max-size 20G"},
+          {{"NAME", "", "Globs on the names of variants and specs", &flags->names},
+           {"--older-than", "TIME", "Those unused for this long", &flags->older_than},
+           {"--max-size", "SIZE", "The least used, down to this size", &flags->max_size},
+           {"--max-files", "N", "The least used, down to so many files", &flags->max_files}},
+          [flags](const CommonOptions& common, Environment& environment) {
+            return clear_cache_command(common, *flags, environment);
+          }};
+}
+
+const Registration registration(30, describe);
+
+}  // namespace
 }  // namespace kjit

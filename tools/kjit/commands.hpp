@@ -1,14 +1,14 @@
+// How a command describes itself to `main`. Each lives in a file of its own.
 #pragma once
 
-#include <string>
-#include <string_view>
+#include <functional>
+#include <variant>
 
 #include "base/environment.hpp"
 
-// The commands, with their options as typed. Each returns its exit status, or throws an Error.
-
 namespace kjit {
 
+/// What every command takes.
 struct CommonOptions {
   Strings archs;
   std::string out = "kjit-out";
@@ -19,46 +19,38 @@ struct CommonOptions {
   bool quiet = false;
 };
 
-/// What says which artifacts are meant, for `build` and `status` alike.
-struct Selection {
-  Strings manifests;
-  Strings only;
-  std::string nvcc;
-  std::string hipcc;
-  std::string python;
-  bool debug = false;
-  bool lineinfo = false;
-  bool plain = false;
-  bool no_unity = false;
-  bool split_archs = false;
+struct Option {
+  /// "-j,--jobs"; without a dash, the name of a positional argument.
+  std::string names;
+  /// What --help calls the value, such as "DIR". Empty for a flag or a positional argument.
+  std::string kind;
+  std::string help;
+  /// A list takes one value each time that its option is given, or all remaining arguments.
+  std::variant<bool*, std::string*, Strings*> value;
+  bool required = false;
 };
 
-struct BuildFlags {
-  std::string jobs;
-  std::string max_memory;
-  std::string time_limit;
-  std::string launcher;
-  std::string trace;
-  bool keep_going = false;
-  bool dry_run = false;
-  bool force = false;
-  bool prune = false;
-  bool audit = false;
-  bool write_groups = false;
+using Options = std::vector<Option>;
+
+struct Subcommand {
+  std::string name;
+  /// Empty for a command that only kjit itself runs, which --help leaves out.
+  std::string summary;
+  Strings examples;
+  /// They point into what `run` owns.
+  Options options;
+  /// Returns the exit status, or throws an Error.
+  std::function<int(const CommonOptions&, Environment&)> run;
 };
 
-struct ClearFlags {
-  Strings names;
-  std::string older_than;
-  std::string max_size;
-  std::string max_files;
+/// A static object of this type adds a command. --help lists them by rank.
+struct Registration {
+  Registration(int rank, Subcommand (*describe)());
 };
 
-int build_command(const CommonOptions& common, const Selection& selection, const BuildFlags& flags,
-                  const Environment& environment);
-int status_command(const CommonOptions& common, const Selection& selection, bool check,
-                   Environment& environment);
-int clear_cache_command(const CommonOptions& common, const ClearFlags& flags,
-                        const Environment& environment);
+/// All that have been registered, in order.
+std::vector<Subcommand> all_commands();
+
+Options common_options(CommonOptions& common);
 
 }  // namespace kjit

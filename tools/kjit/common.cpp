@@ -7,13 +7,27 @@
 
 namespace kjit {
 
+Options compile_options(Selection& selection) {
+  Mode& mode = selection.mode;
+  ToolChoices& tools = selection.tools;
+  return {{"--debug", "", "No optimisation, and full debug information", &mode.debug},
+          {"--lineinfo", "", "Line tables for profilers", &mode.line_info},
+          {"--plain", "", "One ordinary compiler call for each source", &mode.plain},
+          {"--no-unity", "", "Merge no sources", &mode.no_unity},
+          {"--split-archs", "", "A library for each architecture", &mode.split_archs},
+          {"--nvcc", "PATH", "The CUDA compiler", &tools.nvcc},
+          {"--hipcc", "PATH", "The HIP compiler: hipcc or clang++", &tools.hipcc},
+          {"--python", "PATH", "The Python for Triton and .jinja templates", &tools.python}};
+}
+
+Options selection_options(Selection& selection) {
+  Options options{{"--only", "GLOB", "Only variants or specs with such a name", &selection.only}};
+  append(options, compile_options(selection));
+  return options;
+}
+
 Request request_from(const Selection& selection) {
-  return {selection.manifests,
-          {},
-          selection.only,
-          {selection.debug, selection.lineinfo, selection.plain, selection.no_unity,
-           selection.split_archs},
-          {selection.nvcc, selection.hipcc, selection.python}};
+  return {selection.manifests, {}, selection.only, selection.mode, selection.tools};
 }
 
 void print_result(std::string_view text) {

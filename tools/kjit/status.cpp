@@ -10,6 +10,11 @@
 namespace kjit {
 namespace {
 
+struct StatusFlags {
+  Selection selection;
+  bool check = false;
+};
+
 /// What the command line leaves open is as it was in the last build.
 Request request_for(const CommonOptions& common, const Selection& selection, const Request& last,
                     const Environment& environment) {
@@ -29,6 +34,9 @@ Request request_for(const CommonOptions& common, const Selection& selection, con
   }
   if (request.tools.hipcc.empty()) {
     request.tools.hipcc = last.tools.hipcc;
+  }
+  if (request.tools.python.empty()) {
+    request.tools.python = last.tools.python;
   }
   const bool has_archs =
       !common.archs.empty() || (!repeats_last && !environment.get("KJIT_ARCH").empty());
@@ -66,10 +74,9 @@ void check_index(const Project& project, std::vector<Row>& rows) {
   }
 }
 
-}  // namespace
-
-int status_command(const CommonOptions& common, const Selection& selection, bool check,
+int status_command(const CommonOptions& common, const StatusFlags& flags,
                    Environment& environment) {
+  const Selection& selection = flags.selection;
   const std::string out = path::absolute(common.out);
   const Ledger ledger = load_ledger(out);
   const CachePlaces cache = choose_cache(common.cache_dir, common.cache_layers, environment);
@@ -101,7 +108,25 @@ int status_command(const CommonOptions& common, const Selection& selection, bool
   const Counts counts = read_counts(directory);
   status.cache = {directory, measure(directory), counts.hits, counts.misses};
   print_result(common.json ? format_json(status) : format_table(status));
-  return check && !status.is_complete() ? 1 : 0;
+  return flags.check && !status.is_complete() ? 1 : 0;
 }
 
+Subcommand describe() {
+  const auto flags = std::make_shared<StatusFlags>();
+  Options options{{"SPEC", "", "Manifest files; without any, those of the last build",
+                   &flags->selection.manifests},
+                  {"--check", "", "Exit with 1 unless all are ready or skipped", &flags->check}};
+  append(options, selection_options(flags->selection));
+  return {"status",
+          "Show the state of every artifact",
+          {"kjit status", "kjit status specs/*.json --arch sm_90a --check"},
+          options,
+          [flags](const CommonOptions& common, Environment& environment) {
+            return status_command(common, *flags, environment);
+          }};
+}
+
+const Registration registration(20, describe);
+
+}  // namespace
 }  // namespace kjit

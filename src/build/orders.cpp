@@ -1,0 +1,100 @@
+#include "build/orders.hpp"
+
+#include <fmt/format.h>
+
+#include "base/glob.hpp"
+#include "base/path.hpp"
+#include "build/step.hpp"
+
+namespace kjit {
+namespace {
+
+/// The interpreters to try, in order.
+Strings find_pythons(const std::string& chosen, const Environment& environment) {
+  Disk disk;
+  Strings found;
+  for (const auto& name :
+       chosen.empty() ? Strings{"python3", "python", environment.get("KJIT_FALLBACK_PYTHON")}
+                      : Strings{chosen}) {
+    if (const auto program = name.empty() ? "" : find_program(name, environment, disk);
+        !program.empty()) {
+      add_once(found, program);
+    }
+  }
+  if (found.empty()) {
+    throw Error(Fault::toolchain,
+                fmt::format("a .jinja template needs Python, and there is no {}",
+                            chosen.empty() ? "python3 on PATH" : chosen),
+                "pass --python, or use an .inja template");
+  }
+  return found;
+}
+
+}  // namespace
+
+Order OrderWriter::write(const Action& action) {
+  const Environment& environment = project_.environment;
+  Order order{action, project_.toolchains.of(action.vendor, action.engine).toolchain,
+              project_.store.places(), scratch_base(environment),
+              makes_text(action) ? environment.all() : compiler_environment(environment)};
+  order.shown_roots = action.roots;
+  order.planned_ns = wall_clock_ns();
+  if (makes_text(action)) {
+    order.environment["PYTHONDONTWRITEBYTECODE"] = "1";
+    order.environment["PATH"] = compiler_environment(environment)["PATH"];
+    order.environment.erase("PWD");
+  }
+  if (action.kind == Action::Kind::render) {
+    order.action.command = find_pythons(project_.request.tools.python, environment);
+  }
+  if (!scratch_) {
+    scratch_.emplace(order.scratch_base);
+  }
+  order.action.prefix.directory = path::join(scratch_->path(), action.prefix.directory);
+  if (!action.tree) {
+    return order;
+  }
+
+  // Steps read a private copy: another build may be rewriting the one in the output directory.
+  const auto [copy, is_new] = trees_.try_emplace(
+      action.tree.get(), action.tree, fmt::format("{}/{}", scratch_->path(), trees_.size()));
+  if (is_new) {
+    for (const auto& [name, text] : action.tree->files) {
+      write_file(path::join(copy->second.second, name), text);
+    }
+  }
+
+  std::ranges::find(order.action.roots.items, kGeneratedRoot, &Root::name)->path =
+      copy->second.second;
+  return order;
+}
+
+std::pair<Entry, std::string> make_now(Project& project, Action action) {
+  constexpr int kMostTries = 8;
+  project.planner.identify(action);
+  const Goal& goal = action.goals[0];
+  OrderWriter orders(project);
+  Suspects suspects;
+  for (int tries = 0; tries < kMostTries; ++tries) {
+    if (auto found = project.store.fetch(goal.key.digest(), {action.roots, action.tree.get()})) {
+      return {found->first->entry, std::move(found->second)};
+    }
+    project.store.prepare_to_write();
+    Order order = orders.write(action);
+    order.suspects = suspects;
+    const Report report = Step(order, -1).run();
+    const Outcome& outcome = report.outcomes[0];
+    suspects = report.suspects;
+    if (outcome.ending == Outcome::Ending::busy) {
+      Locks(project.store.lock_file()).take(outcome.lock, goal.label);
+    } else if (outcome.ending == Outcome::Ending::failed ||
+               outcome.ending == Outcome::Ending::out_of_memory) {
+      throw Error(Fault::failed,
+                  fmt::format("{}: {}\n{}", goal.label, outcome.reason, outcome.log));
+    }
+    project.refresh();
+  }
+  throw Error(Fault::failed, fmt::format("{}: its inputs keep changing", goal.label));
+}
+
+}  // namespace kjit

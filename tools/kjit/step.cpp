@@ -1,0 +1,22 @@
+#include "build/step.hpp"
+
+#include "commands.hpp"
+
+namespace kjit {
+namespace {
+
+Subcommand describe() {
+  const auto edge = std::make_shared<std::string>();
+  return {"step",
+          "",
+          {},
+          {{"EDGE", "", "The id of a ninja edge", edge.get(), true}},
+          [edge](const CommonOptions& /*common*/, Environment& environment) {
+            return serve_edge(*edge, environment);
+          }};
+}
+
+const Registration registration(1000, describe);
+
+}  // namespace
+}  // namespace kjit
