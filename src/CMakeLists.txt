@@ -2,6 +2,8 @@
 file(GLOB sources CONFIGURE_DEPENDS */*.cpp)
 list(FILTER sources EXCLUDE REGEX "/src/runtime/[^/]*$")
 add_library(kjit_core STATIC ${sources})
+# libkjit takes from it the few objects that it needs.
+set_target_properties(kjit_core PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
 target_include_directories(kjit_core PUBLIC .)
 target_include_directories(kjit_core SYSTEM PRIVATE
   ${INJA_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR} ${ELF_INCLUDE_DIR} ${LZ4_INCLUDE_DIR}
@@ -26,7 +28,5 @@ foreach(file IN LISTS texts)
   get_filename_component(name ${file} NAME_WE)
   file(CONFIGURE OUTPUT ${name}.inc CONTENT "R\"embedded(@text@)embedded\"\n" @ONLY)
 endforeach()
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/runtime/CMakeLists.txt)
-  add_subdirectory(runtime)
-endif()
+
 target_include_directories(kjit_core PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -36,7 +36,7 @@ struct Artifact {
   Digest inputs;
   std::string toolkit_version;
   std::string host_cpu;
-  /// What it was made from, apart from the toolchain, as JSON text. Empty where that is unknown.
+  /// What it was made from, apart from the toolchain. Empty where that is unknown.
   std::string sources;
   /// The directories of prebuilt files that it needs, relative to the AOT directory.
   Strings downloads;

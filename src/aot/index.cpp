@@ -49,7 +49,7 @@ Artifact parse_artifact(const Json& row) {
   artifact.inputs = Digest::from_hex(row.at("inputs").get<std::string>()).value_or(Digest{});
   artifact.toolkit_version = row.at("toolkit_version");
   artifact.host_cpu = row.at("host_cpu");
-  artifact.sources = row.contains("sources") ? row["sources"].dump() : "";
+  artifact.sources = row.value("sources", "");
   artifact.downloads = row.value("downloads", Strings{});
   return artifact;
 }
@@ -135,7 +135,7 @@ std::string format_index(const Index& index) {
     row["glibc"] = artifact.contents.glibc;
     row["needs"] = artifact.contents.needs;
     if (!artifact.sources.empty()) {
-      row["sources"] = Json::parse(artifact.sources);
+      row["sources"] = artifact.sources;
     }
     if (!artifact.downloads.empty()) {
       row["downloads"] = artifact.downloads;

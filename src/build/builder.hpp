@@ -45,6 +45,8 @@ struct Standing {
   /// Why it had to be built; empty for a hit.
   std::string reason;
   bool compiled = false;
+  /// Some of its entries came from the remote cache.
+  bool fetched = false;
   std::optional<Failure> failure;
 };
 
@@ -65,6 +67,8 @@ class Builder {
   Work work;
   Size added;
   std::vector<Span> spans;
+  /// Told of each finished step, once the standings show its result.
+  std::function<void(const Action&, const Report&)> observer;
 
  private:
   /// What the tries so far have shown of a goal.

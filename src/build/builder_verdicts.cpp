@@ -159,6 +159,9 @@ Round::Verdict Builder::judge(const Action& action, const Report& report) {
     history_->note(action.history, per_goal(action, report.usage));
   }
   verdict.next = follow_up(action, report);
+  if (observer) {
+    observer(action, report);
+  }
   return verdict;
 }
 

@@ -46,7 +46,11 @@ std::vector<Strings> Step::variants_of(const Indices& goals) const {
 
 std::optional<Facts> Step::facts_of_compile(const Reads& reads, const Indices& goals) {
   Recorder recorder = recorder_;
-  recorder.add_includes(reads, action_.unit.macros);
+  if (reads.exact) {
+    recorder.add_files(reads);
+  } else {
+    recorder.add_includes(reads, action_.unit.macros);
+  }
   return inputs_held(recorder, goals) ? std::optional(recorder.facts()) : std::nullopt;
 }
 

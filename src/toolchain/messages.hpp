@@ -27,6 +27,8 @@ struct Reads {
   std::vector<SearchPath> search_paths;
   /// Include directories that were dropped as being another of the list.
   Strings duplicate_directories;
+  /// `files` and `absent` hold every place that was looked at, so no search has to be retraced.
+  bool exact = false;
 };
 
 /// Moves the output of the preprocessor's -v from `messages` into `reads`.

@@ -12,6 +12,7 @@ dependencies:
   - inja=3.5
   - libarchive=3.8
   - libcurl=8
+  - libopenssl-static=3
   - lz4-c=1.10
   - ninja=1.13
   - nlohmann_json=3.12
