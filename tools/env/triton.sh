@@ -1,0 +1,26 @@
+# shellcheck shell=bash disable=SC2154  # $deps comes from setup.sh
+# Sourced after setup.sh: Triton without PyTorch, and a package with third-party Triton kernels.
+
+# conda-forge's Triton is several releases behind, so its makers' wheel is used.
+triton_pip=(triton==3.9.0 flashinfer-python==0.6.18)
+
+install_triton() {
+  local python=$deps/triton/bin/python site
+  rm -rf "$deps/triton"
+  "$deps/python/bin/python" -m venv --without-pip "$deps/triton" >&2
+  "$deps/python/bin/python" -m pip --python "$python" install --quiet --no-deps --no-compile \
+    --disable-pip-version-check --root-user-action=ignore "${triton_pip[@]}" >&2 ||
+    die "cannot install Triton into $deps/triton"
+  site=$("$python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
+  # The profiler's libraries and FlashInfer's C++ sources are a third of the bytes.
+  rm -rf "$site"/triton/backends/nvidia/lib/cupti* "$site/flashinfer/data"
+  "$python" -m compileall -q "$site/triton" >&2
+}
+
+# Names an interpreter that kjit uses where no Python on PATH has Triton.
+need_triton() {
+  [[ -n ${KJIT_FALLBACK_TRITON_PYTHON:-} ]] && return
+  need_env python
+  once triton "${triton_pip[*]}" install_triton
+  export KJIT_FALLBACK_TRITON_PYTHON=$deps/triton/bin/python
+}
