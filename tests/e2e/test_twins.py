@@ -1,0 +1,83 @@
+"""Units that are the same after preprocessing compile once, and no others are taken for them."""
+
+import pytest
+from harness import RUNTIME, VALUE_KERNEL, device, library, quick
+
+USES_VALUE = 'extern "C" int value() { return VALUE + shared(); }\n'
+
+
+@pytest.mark.quick
+def test_a_unit_that_ignores_a_macro_is_shared_by_all_variants(project):
+    project.write("shared.cpp", "int shared() { return 100; }\n")
+    project.write("own.cpp", "int shared();\n" + USES_VALUE)
+    fields = {"matrix": {"n": [1, 2, 3]}, "defines": {"VALUE": "{{ n }}"}}
+    project.manifest(library("m{{ n }}", "shared.cpp", "own.cpp", **fields))
+    assert project.build().compiles == 4
+    assert [project.value(f"m{n}") for n in (1, 2, 3)] == [101, 102, 103]
+    assert project.shipped() == project.clean_build("-j", "1")
+
+
+@pytest.mark.parametrize("arch", ["sm_90a", "gfx942"])
+def test_a_comment_compiles_nothing_unless_lines_are_recorded(project, arch):
+    project = project.for_hip() if arch == "gfx942" else project
+    project.write("k.cu", VALUE_KERNEL)
+    project.manifest(device(defines={"VALUE": 1}, vendors=["cuda", "rocm"]))
+    with_lines = project.new_out()
+    project.build()
+    with_lines.build("--lineinfo")
+    project.write("k.cu", "// a comment\n\n" + VALUE_KERNEL)
+    assert project.build().compiles == 0
+    assert project.shipped() == project.clean_build()
+    assert with_lines.build("--lineinfo").compiles == 1
+
+
+@pytest.mark.parametrize("line", [quick("__LINE__"), "__builtin_LINE()"])
+def test_a_line_number_in_the_code_follows_a_comment(project, line):
+    source = f'extern "C" int value() {{ return {line}; }}\n'
+    project.write("m.cpp", source)
+    project.manifest(library("m", "m.cpp"))
+    project.build()
+    project.write("m.cpp", "// a comment\n" + source)
+    project.build()
+    assert project.value() == 2
+
+
+@pytest.mark.parametrize(
+    ("arch", "condition"),
+    [("sm_80,sm_90a", "__CUDA_ARCH__ == 800"), ("gfx90a,gfx942", "defined(__gfx90a__)")],
+)
+def test_a_difference_in_one_pass_is_a_difference(project, arch, condition):
+    project = project.for_hip(arch) if "gfx" in arch else project.but(arch=arch)
+    body = f"\n#if {condition}\n*x = VALUE;\n#endif\n"
+    project.write("m.cu", f"{RUNTIME}__global__ void k(int* x) {{{body}}}\n")
+    fields = {"matrix": {"n": [1, 2]}, "defines": {"VALUE": "{{ n }}"}}
+    project.manifest(library("m{{ n }}", "m.cu", vendors=["cuda", "rocm"], **fields))
+    result = project.build()
+    assert result.compiles == 2
+    assert len(set(result.column("sha256").values())) == 2
+
+
+def test_a_macro_in_a_pragma_is_a_difference(project):
+    loop = "\n#pragma unroll VALUE\nfor (int i = 0; i < n; ++i) x[i] += i;"
+    project.write("k.cu", f"{RUNTIME}__global__ void k(int* x, int n) {{{loop}}}\n")
+    project.manifest(device("k{{ n }}", "k.cu", matrix={"n": [1, 4]}, vendors=["rocm"],
+                            defines={"VALUE": "{{ n }}"}))  # fmt: skip
+    assert len(set(project.for_hip().build().column("sha256").values())) == 2
+
+
+def test_one_source_twice_in_a_library_keeps_two_anonymous_namespaces(project):
+    source = """
+        namespace { __device__ int own = VALUE; __global__ void k(int* x) { *x = own; } }
+        extern "C" void* FUNCTION() { return (void*)k; }
+    """
+    project.write("twice.cu", source)
+    defines = {"VALUE": "{{ n }}", "FUNCTION": "kernel{{ n }}"}
+    project.write(
+        "m.cpp",
+        'extern "C" { void* kernel1(); void* kernel2();\n'
+        "int value() { return kernel1() != kernel2(); } }\n",
+    )
+    twice = {"path": "twice.cu", "matrix": {"n": [1, 2]}, "defines": defines}
+    project.manifest(library("m", twice, "m.cpp", needs_device_linking=True))
+    project.build()
+    assert project.value() == 1
