@@ -67,8 +67,8 @@ const Identified& Toolchains::of(Vendor vendor, Engine engine) {
   found.gpu_identity = fmt::format("{} {} {}", title_of(vendor, engine), toolchain.version,
                                    hash_value(toolchain.gpu_files).hex());
   found.variables = as_text(keyed_variables(environment_));
-  log::info("{} {}: {} (from {})", title_of(vendor, engine), toolchain.version, location.driver,
-            location.origin);
+  log::info("{} {}: {} (from {})", title_of(vendor, engine), toolchain.version,
+            engine == Engine::triton ? toolchain.driver[0] : location.driver, location.origin);
   if (!toolchain.host.empty()) {
     log::debug("host compiler: {}", toolchain.host[0]);
   }
