@@ -59,15 +59,19 @@ std::vector<Action> make_batches(std::vector<Action> actions, std::size_t cores,
   return result;
 }
 
+Usage guess_compile(std::size_t sources, std::size_t passes) {
+  return passes == 0 ? Usage{0.5 * static_cast<double>(sources), 256 * kMiB}
+                     : Usage{static_cast<double>((1 + 2 * passes) * sources), kGiB};
+}
+
+Usage guess_other() { return {0.2, 128 * kMiB}; }
+
 Usage estimate(const Action& action, const History& history) {
-  Usage usage{0.2, 128 * kMiB};
+  Usage usage = guess_other();
   if (const auto recalled = history.recall(action.history)) {
     usage = *recalled;
   } else if (action.kind == Action::Kind::compile) {
-    const auto sources = static_cast<double>(action.unit.sources.size());
-    const auto passes = static_cast<double>(action.unit.archs.size());
-    usage =
-        passes == 0 ? Usage{0.5 * sources, 256 * kMiB} : Usage{(1 + 2 * passes) * sources, kGiB};
+    usage = guess_compile(action.unit.sources.size(), action.unit.archs.size());
   }
   usage.seconds *= weight(action.goals.size());
   return usage;

@@ -15,6 +15,10 @@ using BatchLimits = std::map<Digest, std::size_t>;
 std::vector<Action> make_batches(std::vector<Action> actions, std::size_t cores,
                                  const BatchLimits& limits);
 
+/// What a compile that nothing is known of may take. Host code has no passes.
+Usage guess_compile(std::size_t sources, std::size_t passes);
+/// Likewise for a link or a generator.
+Usage guess_other();
 /// What an action is expected to take: what it or a sibling took before, or a guess by its kind.
 Usage estimate(const Action& action, const History& history);
 /// What to remember of a run, such that `estimate` gives it back.

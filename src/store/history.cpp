@@ -1,6 +1,9 @@
 #include "store/history.hpp"
 
+#include <poll.h>
+
 #include "base/error.hpp"
+#include "base/lock.hpp"
 #include "base/log.hpp"
 #include "base/record.hpp"
 
@@ -43,6 +46,11 @@ void History::save() const {
   constexpr std::size_t kMostKept = 200'000;
   if (noted_.empty()) {
     return;
+  }
+  // Shards that share a cache end at about the same time. A stuck one costs only its times.
+  Locks locks(store_root(directory_) + "/locks/keys");
+  for (int tries = 0; tries < 200 && !locks.try_take(hash("history")); ++tries) {
+    poll(nullptr, 0, 5);
   }
   Table table = noted_;
   if (Table older = load(directory_); older.size() < kMostKept) {

@@ -16,12 +16,16 @@ class History {
   struct Name {
     Digest own;
     Digest family;
+    KJIT_FIELDS(own, family)
   };
 
   explicit History(const CachePlaces& places);
 
   /// The job's own last use, or else the largest among its siblings.
   [[nodiscard]] std::optional<Usage> recall(const Name& name) const;
+  [[nodiscard]] std::optional<Usage> recall_own(const Name& name) const {
+    return recall({name.own, name.own});
+  }
   void note(const Name& name, const Usage& usage);
   /// Adds what was noted to the file, if it can.
   void save() const;

@@ -1,12 +1,14 @@
-#include "base/glob.hpp"
+#include "build.hpp"
+
 #include "base/log.hpp"
-#include "base/machine.hpp"
 #include "base/path.hpp"
 #include "base/quantity.hpp"
 #include "build/audit.hpp"
 #include "build/output.hpp"
 #include "build/seal.hpp"
-#include "common.hpp"
+#include "build/slurm_task.hpp"
+#include "plan/jobs.hpp"
+#include "plan/shard.hpp"
 #include "report/exports.hpp"
 #include "report/status.hpp"
 #include "spec/write_groups.hpp"
@@ -15,66 +17,6 @@
 
 namespace kjit {
 namespace {
-
-struct BuildFlags {
-  Selection selection;
-  std::string jobs;
-  std::string max_memory;
-  std::string time_limit;
-  std::string launcher;
-  std::string trace;
-  Strings aot;
-  std::string remote;
-  bool remote_read_only = false;
-  bool keep_going = false;
-  bool dry_run = false;
-  bool force = false;
-  bool prune = false;
-  bool audit = false;
-  bool write_groups = false;
-};
-
-BuildOptions options_from(const BuildFlags& flags, const Environment& environment) {
-  /// The least memory for which another job is worth starting.
-  constexpr std::uint64_t kSmallestJob = 256 * kMiB;
-  constexpr std::uint64_t kMostJobs = 4096;
-  const Resources machine = available_resources();
-  BuildOptions options;
-  options.memory = flags.max_memory.empty() ? machine.memory - machine.memory / 10
-                                            : parse_size(flags.max_memory, "--max-memory");
-  if (options.memory == 0 && !flags.max_memory.empty()) {
-    throw Error(Fault::usage, "--max-memory must be more than 0");
-  }
-  const char* setting = flags.jobs.empty() ? "MAX_JOBS" : "-j";
-  const std::string& jobs = flags.jobs.empty() ? environment.get(setting) : flags.jobs;
-  const std::uint64_t count =
-      jobs.empty() ? std::clamp<std::uint64_t>(machine.memory / kSmallestJob, 1, machine.cpus)
-                   : parse_count(jobs, setting);
-  if (count == 0) {
-    throw Error(Fault::usage, fmt::format("{} must be at least 1", setting));
-  }
-  options.jobs = static_cast<unsigned>(std::min(count, kMostJobs));
-  options.cores = std::min(options.jobs, machine.cpus);
-  if (!flags.time_limit.empty()) {
-    options.time_limit = parse_duration(flags.time_limit, "--time-limit");
-  }
-  if (const std::string& launcher =
-          flags.launcher.empty() ? environment.get("KJIT_LAUNCHER") : flags.launcher;
-      !launcher.empty()) {
-    Disk disk;
-    options.launcher = find_program(launcher, environment, disk);
-    if (options.launcher.empty()) {
-      throw Error(Fault::toolchain, fmt::format("there is no launcher '{}'", launcher));
-    }
-  }
-  options.keep_going = flags.keep_going;
-  options.force = flags.force;
-  options.aot = flags.aot;
-  options.remote = flags.remote.empty() ? environment.get("KJIT_REMOTE") : flags.remote;
-  options.remote_read_only =
-      flags.remote_read_only || !is_one_of(environment.get("KJIT_REMOTE_READ_ONLY"), {"", "0"});
-  return options;
-}
 
 void replace_if_different(const std::string& out, const std::string& name, std::string_view text) {
   if (try_read_file(path::join(out, name)) != text && can_write_in(out)) {
@@ -90,33 +32,6 @@ int repeat(const Seal& seal, const std::string& out, const CachePlaces& cache, b
   replace_if_different(out, "ninja/build.ninja", Ninja::idle_text());
   add_counts(cache.writable, seal.ready, 0, {});
   print_result(json ? seal.status : seal.summary);
-  return 0;
-}
-
-int dry_run(Project& project, Builder& builder, bool json) {
-  const auto actions = builder.plan();
-  Status status{{}, Work{}};
-  std::string text;
-  std::size_t missing = 0;
-  auto standing = builder.standings.begin();
-  for (const auto& variant : project.variants) {
-    Row& row = status.rows.emplace_back(project.judge(variant));
-    if (!variant.skipped.empty()) {
-      continue;
-    }
-    if (!standing->resolution.product) {
-      row = {row.artifact, row.state == State::stale ? State::stale : State::missing, "",
-             standing->reason};
-      text += fmt::format("{}: {}\n", row.artifact.path, row.reason);
-      ++missing;
-    } else if (row.state != State::ready) {
-      row.reason += "; the cache has it";
-    }
-    ++standing;
-  }
-  text += fmt::format("would build {} of {}, starting with {}\n", missing,
-                      plural(builder.standings.size(), "artifact"), plural(actions.size(), "job"));
-  print_result(json ? format_json(status) : text);
   return 0;
 }
 
@@ -210,12 +125,12 @@ void write_found_groups(const std::vector<Standing>& standings) {
 
 /// Runs the build and installs what it finished, even if it was cut short. `stop` then says by
 /// what.
-void build_and_install(Project& project, Builder& builder, std::optional<OutputDirectory>& output,
-                       std::optional<Error>& stop) {
+void build_and_install(Project& project, Builder& builder, std::optional<SlurmBuild>& slurm,
+                       std::optional<OutputDirectory>& output, std::optional<Error>& stop) {
   constexpr int kMostTries = 8;
   for (int tries = 1;; ++tries) {
     try {
-      builder.run();
+      slurm ? slurm->run() : builder.run();
     } catch (const Error& error) {
       if (error.fault() == Fault::usage || error.fault() == Fault::toolchain) {
         throw;
@@ -233,26 +148,45 @@ void build_and_install(Project& project, Builder& builder, std::optional<OutputD
   }
 }
 
+/// Leaves `kjit merge` a word of which shard the directory is, or takes an earlier build's away.
+void mark_shard(const std::optional<Shard>& shard, Project& project, OutputDirectory& output) {
+  const std::string name = path::join("aot", kShardFile);
+  if (shard) {
+    output.write(name, format_shard_file(*shard));
+  } else if (const std::string file = path::join(project.out, name);
+             project.outputs.is_file(file)) {
+    remove_tree(file);
+    project.outputs.wrote(file, std::nullopt);
+  }
+}
+
+}  // namespace
+
 int build_command(const CommonOptions& common, const BuildFlags& flags,
                   const Environment& environment) {
+  check_build_flags(flags);
   Request request = request_from(flags.selection);
-  if ((flags.audit && request.mode.plain) ||
-      (flags.write_groups && (request.mode.plain || request.mode.no_unity))) {
-    throw Error(Fault::usage,
-                "--audit and --write-groups are about the fast build, which --plain and --no-unity "
-                "turn off");
-  }
-  request.archs = choose_archs(common.archs, environment, present_gpus);
   const std::string out = path::absolute(common.out);
   const CachePlaces cache = choose_cache(common.cache_dir, common.cache_layers, environment);
   const Size caps = cache_caps(environment);
   const BuildOptions options = options_from(flags, environment);
-  const Digest question = question_of(
-      request, out, cache,
-      hash_value(std::tuple(flags.prune, options.aot, options.remote, options.remote_read_only)));
+  if (flags.slurm && is_slurm_task(environment)) {
+    return run_slurm_task(request, cache, options, environment);
+  }
+  request.archs = choose_archs(common.archs, environment, present_gpus);
+  std::optional<Shard> shard;
+  if (!flags.shard.empty()) {
+    shard = parse_shard(flags.shard);
+  }
+  const Timings timings = load_timings(flags.timings);
+  const Digest settings =
+      hash_value(std::tuple(options.aot, options.remote, options.remote_read_only, flags.shard,
+                            shard ? timings : Timings{}));
+  const Digest question =
+      question_of(request, out, cache, hash_value(std::pair(settings, flags.prune)));
   std::optional<Progress> progress(std::in_place);
   if (!flags.force && !flags.dry_run && !flags.audit && !flags.write_groups &&
-      flags.trace.empty() && !log::shows(log::Level::debug)) {
+      flags.trace.empty() && flags.write_timings.empty() && !log::shows(log::Level::debug)) {
     if (const auto seal = check_seal(out, question, environment)) {
       return repeat(*seal, out, cache, common.json);
     }
@@ -263,27 +197,41 @@ int build_command(const CommonOptions& common, const BuildFlags& flags,
     log::info("{}", note);
   }
   log::debug("{} jobs at once, within {}", options.jobs, format_size(options.memory));
-  Builder builder(project, options, *progress);
+  if (shard) {
+    shard = narrow_to_shard(project, *shard, timings);
+  }
+  BuildOptions here = options;
+  // What the tasks have compiled again is to be taken from the cache.
+  here.force = options.force && (!flags.slurm || flags.dry_run);
+  Builder builder(project, here, *progress);
   if (flags.dry_run) {
-    return dry_run(project, builder, common.json);
+    return dry_run(project, builder, flags, options, timings, common.json);
   }
   if (!can_write_in(out)) {
     return accept_read_only(project, common.json);
   }
+  std::optional<SlurmBuild> slurm;
+  if (flags.slurm) {
+    slurm.emplace(project, builder, slurm_options_from(flags, options), timings, settings,
+                  *progress);
+  }
 
   std::optional<OutputDirectory> output;
   std::optional<Error> stop;
-  build_and_install(project, builder, output, stop);
+  build_and_install(project, builder, slurm, output, stop);
   progress->doing("writing " + out);
   const Status status{output->commit(builder.standings, flags.prune), builder.work};
   const std::string json = format_json(status);
   output->write("compile_commands.json", format_compile_commands(project.ledger, out));
+  mark_shard(shard, project, *output);
   output->save();
   replace_if_different(out, "status.json", json);
   if (builder.spans.empty() && !stop) {
     replace_if_different(out, "ninja/build.ninja", Ninja::idle_text());
   }
-  const bool succeeded = !stop && status.is_complete() && status.count(State::ready) > 0;
+  // There may be more shards than there is work for.
+  const bool has_purpose = shard ? shard->total > 0 : status.count(State::ready) > 0;
+  const bool succeeded = !stop && status.is_complete() && has_purpose;
   Seal seal = seal_after(status, builder, common.out);
   const Strings entries = seal.entries;
   if (succeeded) {
@@ -305,6 +253,10 @@ int build_command(const CommonOptions& common, const BuildFlags& flags,
   }
   if (!flags.trace.empty()) {
     write_file(path::absolute(flags.trace), format_trace(builder.spans));
+  }
+  if (!flags.write_timings.empty() && !stop) {
+    write_file(path::absolute(flags.write_timings),
+               format_timings(recorded_timings(project, timings)));
   }
   const std::size_t differing =
       flags.audit && succeeded ? audit(project, builder.standings, options, *progress) : 0;
@@ -338,38 +290,4 @@ int build_command(const CommonOptions& common, const BuildFlags& flags,
   return succeeded ? 0 : 1;
 }
 
-Subcommand describe() {
-  const auto flags = std::make_shared<BuildFlags>();
-  Options options{{"SPEC", "", "Manifest files", &flags->selection.manifests, true}};
-  append(options, selection_options(flags->selection));
-  append(
-      options,
-      {{"-j,--jobs", "N", "Jobs at once (MAX_JOBS, or the usable CPUs)", &flags->jobs},
-       {"--max-memory", "SIZE", "Cap on the memory of all jobs", &flags->max_memory},
-       {"--time-limit", "TIME", "Stop a compiler after this long", &flags->time_limit},
-       {"--launcher", "PATH", "Run compilers through ccache or sccache", &flags->launcher},
-       {"--trace", "FILE", "Write a timeline for Perfetto", &flags->trace},
-       {"--aot", "DIR", "Take what this AOT directory holds from the same sources", &flags->aot},
-       {"--remote", "URL", "A cache shared with other machines (KJIT_REMOTE)", &flags->remote},
-       {"--remote-read-only", "", "Upload nothing (KJIT_REMOTE_READ_ONLY)",
-        &flags->remote_read_only},
-       {"-k,--keep-going", "", "Build all that can be built", &flags->keep_going},
-       {"-n,--dry-run", "", "Say what would be built", &flags->dry_run},
-       {"--force", "", "Compile even what the cache has", &flags->force},
-       {"--prune", "", "Remove the artifacts of all other specs", &flags->prune},
-       {"--audit", "", "Also build with --plain, and compare the two", &flags->audit},
-       {"--write-groups", "", "Write the unity groups into the manifests", &flags->write_groups}});
-  return {"build",
-          "Compile what is missing and write the output directory",
-          {"kjit build specs/*.json --arch sm_90a",
-           "kjit build specs/*.json --arch sm_80,gfx942 --only 'rmsnorm*'"},
-          options,
-          [flags](const CommonOptions& common, Environment& environment) {
-            return build_command(common, *flags, environment);
-          }};
-}
-
-const Registration registration(10, describe);
-
-}  // namespace
 }  // namespace kjit

@@ -1,0 +1,117 @@
+#include "plan/shard.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "base/log.hpp"
+#include "base/machine.hpp"
+#include "base/quantity.hpp"
+#include "plan/jobs.hpp"
+
+namespace kjit {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int kVersion = 1;
+constexpr std::size_t kMostShards = 100'000;
+
+bool is_valid(const Shard& shard) {
+  return shard.number >= 1 && shard.number <= shard.count && shard.count <= kMostShards;
+}
+
+/// All of a variant that holds no path.
+Digest portable_digest(const Variant& variant, Project& project) {
+  Strings words{variant.params, host_cpu(),
+                project.toolchains.of(variant.vendor, variant.engine).toolchain.version};
+  append(words, variant.kernels);
+  for (const auto* texts : {&variant.defines, &variant.host_flags, &variant.gpu_flags}) {
+    for (const auto& text : *texts) {
+      words.push_back(contains(text.value, "/") ? "" : text.value);
+    }
+  }
+  return hash_value(std::tuple(words, variant.archs, sources_digest(variant, project.disk)));
+}
+
+}  // namespace
+
+Shard parse_shard(std::string_view text) {
+  const auto slash = std::min(text.find('/'), text.size());
+  Shard shard{parse_number(text.substr(0, slash)).value_or(0),
+              parse_number(text.substr(std::min(slash + 1, text.size()))).value_or(0)};
+  if (!is_valid(shard)) {
+    throw Error(
+        Fault::usage, fmt::format("--shard: cannot read '{}'", text),
+        fmt::format("write I/N, such as 1/4, with I from 1 to N and N at most {}", kMostShards));
+  }
+  return shard;
+}
+
+Shard narrow_to_shard(Project& project, Shard shard, const Timings& timings) {
+  // By path, so that the order of the manifests does not matter.
+  std::map<std::string, const Variant*> by_path;
+  for (const auto& variant : project.variants) {
+    if (variant.skipped.empty()) {
+      by_path[artifact_path(variant, project.request.mode)] = &variant;
+    }
+  }
+  Strings paths;
+  VariantList variants;
+  Hasher plan;
+  plan.add(wire::encode(project.request.mode));
+  for (const auto& [path, variant] : by_path) {
+    paths.push_back(path);
+    variants.push_back(variant);
+    plan.add(path + portable_digest(*variant, project).hex());
+  }
+  if (!timings.empty() && !paths.empty() &&
+      std::ranges::none_of(paths, [&](const auto& path) { return timings.contains(path); })) {
+    log::warning("--timings names none of these artifacts, so shards are balanced by guesses");
+  }
+  const auto parts =
+      partition(foresee_jobs(project, variants, timings), std::vector<unsigned>(shard.count, 1));
+  for (const auto& part : parts) {
+    plan.add(wire::encode(part.members));
+  }
+  shard.plan = plan.digest().hex();
+  for (const auto member : parts[shard.number - 1].members) {
+    shard.artifacts.push_back(paths[member]);
+  }
+  shard.total = paths.size();
+  project.leave_out([&](const Variant& variant) {
+    return variant.skipped.empty() &&
+           !std::ranges::binary_search(shard.artifacts,
+                                       artifact_path(variant, project.request.mode));
+  });
+  log::info("shard {}/{} of plan {:.12}: {} of {}", shard.number, shard.count, shard.plan,
+            shard.artifacts.size(), plural(paths.size(), "artifact"));
+  return shard;
+}
+
+std::string format_shard_file(const Shard& shard) {
+  const Json root{{"version", kVersion}, {"shard", shard.number},        {"of", shard.count},
+                  {"plan", shard.plan},  {"artifacts", shard.artifacts}, {"total", shard.total}};
+  return root.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+Shard parse_shard_file(std::string_view text, std::string_view path) {
+  try {
+    const Json root = Json::parse(text);
+    if (const int version = root.at("version"); version != kVersion) {
+      throw Error(Fault::failed, fmt::format("it has version {}, not {}", version, kVersion));
+    }
+    Shard shard{root.at("shard"), root.at("of"), root.at("plan"), root.at("artifacts"),
+                root.at("total")};
+    if (!is_valid(shard)) {
+      throw Error(Fault::failed, fmt::format("there is no shard {}/{}", shard.number, shard.count));
+    }
+    std::ranges::sort(shard.artifacts);
+    return shard;
+  } catch (const std::exception& error) {
+    throw Error(Fault::failed, fmt::format("cannot read {}: {}", path, error.what()));
+  }
+}
+
+}  // namespace kjit

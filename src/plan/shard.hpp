@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+#include "plan/project.hpp"
+#include "plan/timings.hpp"
+
+namespace kjit {
+
+/// In a shard's AOT directory, beside index.json.
+constexpr const char* kShardFile = "shard.json";
+
+/// One part of a build.
+struct Shard {
+  /// From 1.
+  std::size_t number = 1;
+  std::size_t count = 1;
+  /// Equal for shards that had the same variants, sources and toolkit versions, and divided them
+  /// alike.
+  std::string plan;
+  /// The paths of its artifacts, sorted.
+  Strings artifacts;
+  /// How many artifacts all shards have together.
+  std::size_t total = 0;
+};
+
+/// "I/N". Throws Fault::usage.
+Shard parse_shard(std::string_view text);
+/// Leaves the other shards' variants out of the project, and fills in the rest of the shard.
+/// Neither the cache nor where the project lies has a say. Every shard reports the skipped
+/// variants.
+Shard narrow_to_shard(Project& project, Shard shard, const Timings& timings);
+
+std::string format_shard_file(const Shard& shard);
+/// Throws Fault::failed for damage, naming `path`.
+Shard parse_shard_file(std::string_view text, std::string_view path);
+
+}  // namespace kjit

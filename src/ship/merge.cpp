@@ -1,0 +1,210 @@
+#include "ship/merge.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <map>
+
+#include "base/glob.hpp"
+#include "base/lock.hpp"
+#include "base/path.hpp"
+#include "base/signals.hpp"
+#include "plan/shard.hpp"
+
+namespace kjit {
+namespace {
+
+struct MergePart {
+  std::string directory;
+  Index index;
+  std::optional<Shard> shard;
+};
+
+/// Where a file of the result comes from.
+struct MergeSource {
+  std::string directory;
+  std::string sha256;
+};
+using MergeSources = std::map<std::string, MergeSource>;
+
+std::string first_few(const Strings& names) {
+  constexpr std::size_t kShown = 8;
+  Strings shown = names;
+  shown.resize(std::min(names.size(), kShown));
+  return join(shown, ", ") +
+         (names.size() > kShown ? fmt::format(" and {} more", names.size() - kShown) : "");
+}
+
+/// A directory that was used before may hold more than its shard, and that may be out of date.
+void keep_own_artifacts(MergePart& part, const Shard& shard) {
+  std::set<std::string> lacking(shard.artifacts.begin(), shard.artifacts.end());
+  std::erase_if(part.index.artifacts,
+                [&](const Artifact& artifact) { return lacking.erase(artifact.path) == 0; });
+  if (!lacking.empty()) {
+    throw Error(
+        Fault::failed,
+        fmt::format("shard {}/{} in {} is incomplete: it is missing {}", shard.number, shard.count,
+                    part.directory, first_few({lacking.begin(), lacking.end()})),
+        "build that shard again");
+  }
+  std::erase_if(part.index.runtimes, [&](const Runtime& runtime) {
+    return std::ranges::none_of(part.index.artifacts, [&](const Artifact& artifact) {
+      return (runtime.path.starts_with("lib/") &&
+              has(artifact.contents.needs, path::name(runtime.path))) ||
+             std::ranges::any_of(artifact.downloads, [&](const std::string& directory) {
+               return path::is_under(runtime.path, directory);
+             });
+    });
+  });
+}
+
+MergePart read_merge_part(const std::string& given) {
+  MergePart part{stamp_of_entry(given + "/index.json") ? given : path::join(given, "aot")};
+  const std::string index_path = path::join(part.directory, "index.json");
+  const auto text = try_read_file(index_path, kLargestIndex + 1);
+  if (!text) {
+    throw Error(Fault::failed,
+                fmt::format("{} is missing or is no AOT directory: it has no index.json", given));
+  }
+  part.index = parse_index(*text, index_path);
+  if (!contains(try_read_file(part.directory + "/checksums.txt").value_or(""),
+                sha256(*text) + "  index.json")) {
+    throw Error(Fault::failed,
+                fmt::format("{} is damaged: checksums.txt does not vouch for it", index_path));
+  }
+  const std::string shard_path = path::join(part.directory, kShardFile);
+  if (stamp_of_entry(shard_path)) {
+    keep_own_artifacts(part,
+                       part.shard.emplace(parse_shard_file(read_file(shard_path), shard_path)));
+  }
+  return part;
+}
+
+void check_shards(const std::vector<MergePart>& parts) {
+  const Shard* model = nullptr;
+  std::string described;
+  std::set<std::size_t> present;
+  for (const auto& part : parts) {
+    if (!part.shard) {
+      continue;
+    }
+    const Shard& shard = *part.shard;
+    const std::string description = fmt::format("{} is {}/{} of plan {:.12}", part.directory,
+                                                shard.number, shard.count, shard.plan);
+    if (model == nullptr) {
+      model = &shard;
+      described = description;
+    } else if (shard.plan != model->plan) {
+      throw Error(Fault::failed,
+                  fmt::format("the shards conflict: {}, and {}", described, description),
+                  "give every shard the same sources, toolkit, options, --timings and N");
+    }
+    present.insert(shard.number);
+  }
+  Strings missing;
+  for (std::size_t number = 1; model != nullptr && number <= model->count; ++number) {
+    if (!present.contains(number)) {
+      missing.push_back(fmt::format("{}/{}", number, model->count));
+    }
+  }
+  if (!missing.empty()) {
+    throw Error(Fault::failed,
+                fmt::format("{} missing: {}", missing.size() == 1 ? "a shard is" : "shards are",
+                            first_few(missing)));
+  }
+}
+
+/// False for a file that an earlier part has too.
+bool add_merge_source(MergeSources& sources, const std::string& path, const MergeSource& source) {
+  const auto [known, is_new] = sources.try_emplace(path, source);
+  if (known->second.sha256 != source.sha256) {
+    throw Error(Fault::failed, fmt::format("conflict: {} differs between {} and {}", path,
+                                           known->second.directory, source.directory));
+  }
+  return is_new;
+}
+
+std::string read_merge_source(const std::string& path, const MergeSource& source) {
+  stop_if_interrupted();
+  const std::string file = path::join(source.directory, path);
+  auto bytes = try_read_file(file);
+  if (!bytes || sha256(*bytes) != source.sha256) {
+    throw Error(Fault::failed,
+                fmt::format("{} is {}", file, bytes ? "damaged: its checksum differs" : "missing"));
+  }
+  return std::move(*bytes);
+}
+
+void remove_unmerged(const std::string& aot, const std::string& name) {
+  unlink(path::join(aot, name).c_str());
+  for (auto at = path::parent(name); at != "." && rmdir(path::join(aot, at).c_str()) == 0;) {
+    at = path::parent(at);
+  }
+}
+
+void write_merged(const Index& index, const MergeSources& sources, const std::string& out) {
+  const std::string aot = out + "/aot";
+  Locks lock(path::join(path::join(out, kOutputMarker), "lock"));
+  lock.take({}, "the output directory " + out);
+  const Index before = index_of(load_ledger(out));
+  make_directories(aot);
+  for (const auto& [path, source] : sources) {
+    // Archives of CI systems drop the mode, and a build makes libraries executable.
+    const bool is_library = !path.starts_with("prebuilt/") &&
+                            !is_one_of(path::extension(path), {".cubin", ".hsaco", ".ptx"});
+    replace_file(path::join(aot, path), read_merge_source(path, source), aot, is_library);
+  }
+  const std::string text = format_index(index);
+  replace_file(aot + "/index.json", text, aot);
+  replace_file(aot + "/checksums.txt", format_checksums(index, text), aot);
+  Strings outdated{kShardFile};
+  for (const auto& artifact : before.artifacts) {
+    outdated.push_back(artifact.path);
+  }
+  for (const auto& runtime : before.runtimes) {
+    outdated.push_back(runtime.path);
+  }
+  for (const auto& path : outdated) {
+    if (!sources.contains(path)) {
+      remove_unmerged(aot, path);
+    }
+  }
+  // They describe what an earlier build left here.
+  unlink(ledger_path(out).c_str());
+  unlink((out + "/status.json").c_str());
+}
+
+}  // namespace
+
+Index merge_directories(const Strings& directories, const std::string& out) {
+  std::vector<MergePart> parts;
+  parts.reserve(directories.size());
+  for (const auto& directory : directories) {
+    parts.push_back(read_merge_part(directory));
+  }
+  check_shards(parts);
+  Index index;
+  MergeSources sources;
+  for (const auto& part : parts) {
+    for (const auto& artifact : part.index.artifacts) {
+      if (add_merge_source(sources, artifact.path, {part.directory, artifact.contents.sha256})) {
+        index.artifacts.push_back(artifact);
+      }
+    }
+    for (const auto& runtime : part.index.runtimes) {
+      if (add_merge_source(sources, runtime.path, {part.directory, runtime.sha256})) {
+        index.runtimes.push_back(runtime);
+      }
+    }
+  }
+  for (const auto& [path, source] : sources) {
+    read_merge_source(path, source);
+  }
+  std::ranges::sort(index.artifacts, {}, &Artifact::path);
+  std::ranges::sort(index.runtimes, {}, &Runtime::path);
+  write_merged(index, sources, out);
+  return index;
+}
+
+}  // namespace kjit

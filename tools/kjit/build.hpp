@@ -1,0 +1,51 @@
+// `kjit build`: its options are read in build_flags.cpp.
+#pragma once
+
+#include "build/builder.hpp"
+#include "build/slurm.hpp"
+#include "common.hpp"
+
+namespace kjit {
+
+struct BuildFlags {
+  Selection selection;
+  std::string jobs;
+  std::string max_memory;
+  std::string time_limit;
+  std::string launcher;
+  std::string trace;
+  Strings aot;
+  std::string remote;
+  bool remote_read_only = false;
+  bool keep_going = false;
+  bool dry_run = false;
+  bool force = false;
+  bool prune = false;
+  bool audit = false;
+  bool write_groups = false;
+
+  std::string shard;
+  Strings timings;
+  std::string write_timings;
+  std::string workers;
+  bool slurm = false;
+  std::string partition;
+  std::string account;
+  std::string qos;
+  Strings sbatch;
+  std::string retries;
+};
+
+/// Throws for options that contradict each other, or that would have no effect.
+void check_build_flags(const BuildFlags& flags);
+BuildOptions options_from(const BuildFlags& flags, const Environment& environment);
+/// Without the timings.
+SlurmOptions slurm_options_from(const BuildFlags& flags, const BuildOptions& options);
+
+int build_command(const CommonOptions& common, const BuildFlags& flags,
+                  const Environment& environment);
+/// Says what would be built, and what that would take.
+int dry_run(Project& project, Builder& builder, const BuildFlags& flags,
+            const BuildOptions& options, const Timings& timings, bool json);
+
+}  // namespace kjit

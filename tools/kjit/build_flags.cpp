@@ -1,0 +1,174 @@
+#include <fmt/format.h>
+
+#include "base/glob.hpp"
+#include "base/machine.hpp"
+#include "base/quantity.hpp"
+#include "build.hpp"
+
+namespace kjit {
+namespace {
+
+Options cluster_options(BuildFlags& flags) {
+  return {
+      {"--shard", "I/N", "Build only part I of N, counted from 1", &flags.shard},
+      {"--timings", "PATH", "Balance and estimate by this file, or directory of files",
+       &flags.timings},
+      {"--write-timings", "FILE", "Write what each job took, for --timings", &flags.write_timings},
+      {"--workers", "N", "Slurm tasks at once, or machines for --dry-run; each has -j CPUs",
+       &flags.workers},
+      {"--slurm", "", "Compile in a Slurm job array", &flags.slurm},
+      {"--partition", "NAME", "The Slurm partition", &flags.partition},
+      {"--account", "NAME", "The Slurm account", &flags.account},
+      {"--qos", "NAME", "The Slurm quality of service", &flags.qos},
+      {"--sbatch", "OPTIONS", "More for sbatch, as in --sbatch=--mem=32G", &flags.sbatch},
+      {"--retries", "N", "How often a lost Slurm task is resubmitted (3)", &flags.retries}};
+}
+
+/// This process's own arguments, so that tasks build with every option that the planner has.
+Strings own_command() {
+  const std::string text = read_file("/proc/self/cmdline");
+  Strings words;
+  for (std::size_t start = 0; start < text.size(); start += words.back().size() + 1) {
+    words.push_back(text.substr(start, text.find('\0', start) - start));
+  }
+  words[0] = own_executable();
+  return words;
+}
+
+Subcommand describe_build() {
+  const auto flags = std::make_shared<BuildFlags>();
+  Options options{{"SPEC", "", "Manifest files", &flags->selection.manifests, true}};
+  append(options, selection_options(flags->selection));
+  append(
+      options,
+      {{"-j,--jobs", "N", "Jobs at once (MAX_JOBS, or the usable CPUs)", &flags->jobs},
+       {"--max-memory", "SIZE", "Cap on the memory of all jobs", &flags->max_memory},
+       {"--time-limit", "TIME", "Stop a compiler after this long", &flags->time_limit},
+       {"--launcher", "PATH", "Run compilers through ccache or sccache", &flags->launcher},
+       {"--trace", "FILE", "Write a timeline for Perfetto", &flags->trace},
+       {"--aot", "DIR", "Take what this AOT directory holds from the same sources", &flags->aot},
+       {"--remote", "URL", "A cache shared with other machines (KJIT_REMOTE)", &flags->remote},
+       {"--remote-read-only", "", "Upload nothing (KJIT_REMOTE_READ_ONLY)",
+        &flags->remote_read_only},
+       {"-k,--keep-going", "", "Build all that can be built", &flags->keep_going},
+       {"-n,--dry-run", "", "Say what would be built, and estimate the cost", &flags->dry_run},
+       {"--force", "", "Compile even what the cache has", &flags->force},
+       {"--prune", "", "Remove the artifacts of all other specs", &flags->prune},
+       {"--audit", "", "Also build with --plain, and compare the two", &flags->audit},
+       {"--write-groups", "", "Write the unity groups into the manifests", &flags->write_groups}});
+  append(options, cluster_options(*flags));
+  return {"build",
+          "Compile what is missing and write the output directory",
+          {"kjit build specs/*.json --arch sm_90a",
+           "kjit build specs/*.json --arch sm_80,gfx942 --only 'rmsnorm*'",
+           "kjit build specs/*.json --arch sm_90a --shard 2/4 --timings timings.json",
+           "kjit build specs/*.json --arch sm_90a --slurm --partition cpu --workers 64"},
+          options,
+          [flags](const CommonOptions& common, Environment& environment) {
+            return build_command(common, *flags, environment);
+          }};
+}
+
+const Registration build_registration(10, describe_build);
+
+}  // namespace
+
+void check_build_flags(const BuildFlags& flags) {
+  const Mode& mode = flags.selection.mode;
+  if ((flags.audit && mode.plain) || (flags.write_groups && (mode.plain || mode.no_unity))) {
+    throw Error(Fault::usage,
+                "--audit and --write-groups are about the fast build, which --plain and --no-unity "
+                "turn off");
+  }
+  if (flags.audit && flags.slurm) {
+    throw Error(Fault::usage, "--audit would compile on the login node, so not with --slurm",
+                "run it as a job of its own");
+  }
+  if (flags.write_groups && !flags.shard.empty()) {
+    throw Error(Fault::usage, "--write-groups needs all variants, so not with --shard");
+  }
+  if (!flags.slurm && (!flags.sbatch.empty() ||
+                       !(flags.partition + flags.account + flags.qos + flags.retries).empty())) {
+    throw Error(Fault::usage, "--partition, --account, --qos, --sbatch and --retries need --slurm");
+  }
+  if (!flags.workers.empty() && !flags.slurm && !flags.dry_run) {
+    throw Error(Fault::usage, "--workers needs --slurm or --dry-run", "-j sets the jobs at once");
+  }
+}
+
+BuildOptions options_from(const BuildFlags& flags, const Environment& environment) {
+  /// The least memory for which another job is worth starting.
+  constexpr std::uint64_t kSmallestJob = 256 * kMiB;
+  constexpr std::uint64_t kMostJobs = 4096;
+  const Resources machine = available_resources();
+  BuildOptions options;
+  options.memory = flags.max_memory.empty() ? machine.memory - machine.memory / 10
+                                            : parse_size(flags.max_memory, "--max-memory");
+  if (options.memory == 0 && !flags.max_memory.empty()) {
+    throw Error(Fault::usage, "--max-memory must be more than 0");
+  }
+  const char* setting = flags.jobs.empty() ? "MAX_JOBS" : "-j";
+  const std::string& jobs = flags.jobs.empty() ? environment.get(setting) : flags.jobs;
+  const std::uint64_t count =
+      jobs.empty() ? std::clamp<std::uint64_t>(machine.memory / kSmallestJob, 1, machine.cpus)
+                   : parse_count(jobs, setting);
+  if (count == 0) {
+    throw Error(Fault::usage, fmt::format("{} must be at least 1", setting));
+  }
+  options.jobs = static_cast<unsigned>(std::min(count, kMostJobs));
+  options.cores = std::min(options.jobs, machine.cpus);
+  if (!flags.time_limit.empty()) {
+    options.time_limit = parse_duration(flags.time_limit, "--time-limit");
+  }
+  if (const std::string& launcher =
+          flags.launcher.empty() ? environment.get("KJIT_LAUNCHER") : flags.launcher;
+      !launcher.empty()) {
+    Disk disk;
+    options.launcher = find_program(launcher, environment, disk);
+    if (options.launcher.empty()) {
+      throw Error(Fault::toolchain, fmt::format("there is no launcher '{}'", launcher));
+    }
+  }
+  options.keep_going = flags.keep_going;
+  options.force = flags.force;
+  options.aot = flags.aot;
+  options.remote = flags.remote.empty() ? environment.get("KJIT_REMOTE") : flags.remote;
+  options.remote_read_only =
+      flags.remote_read_only || !is_one_of(environment.get("KJIT_REMOTE_READ_ONLY"), {"", "0"});
+  return options;
+}
+
+SlurmOptions slurm_options_from(const BuildFlags& flags, const BuildOptions& options) {
+  constexpr std::uint64_t kMostWorkers = 100'000;
+  constexpr std::uint64_t kMostRetries = 100;
+  SlurmOptions slurm;
+  for (const auto& [name, value] :
+       {std::pair("partition", flags.partition), std::pair("account", flags.account),
+        std::pair("qos", flags.qos)}) {
+    if (!value.empty()) {
+      slurm.sbatch.push_back(fmt::format("--{}={}", name, value));
+    }
+  }
+  for (const auto& words : flags.sbatch) {
+    append(slurm.sbatch, split_words(words));
+  }
+  if (!flags.workers.empty()) {
+    slurm.workers = parse_count(flags.workers, "--workers");
+    if (slurm.workers == 0 || slurm.workers > kMostWorkers) {
+      throw Error(Fault::usage, fmt::format("--workers must be from 1 to {}", kMostWorkers));
+    }
+  }
+  if (!flags.retries.empty()) {
+    slurm.retries = std::min(parse_count(flags.retries, "--retries"), kMostRetries);
+  }
+  // MAX_JOBS is about the login node.
+  slurm.cpus = flags.jobs.empty() ? 0 : options.jobs;
+  slurm.memory = flags.max_memory.empty() ? 0 : options.memory;
+  slurm.keep_going = options.keep_going;
+  slurm.force = options.force;
+  slurm.shares_cache = options.remote.empty() || options.remote_read_only;
+  slurm.command = own_command();
+  return slurm;
+}
+
+}  // namespace kjit
