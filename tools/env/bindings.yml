@@ -1,0 +1,9 @@
+# What builds the Python package.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - nanobind=2.12
+  - pip
+  - python=3.12
+  - scikit-build-core=1.1
