@@ -4,6 +4,7 @@
 #include "base/log.hpp"
 #include "base/quantity.hpp"
 #include "common.hpp"
+#include "remote/downloads.hpp"
 #include "store/upkeep.hpp"
 
 namespace kjit {
@@ -14,6 +15,7 @@ struct ClearFlags {
   std::string older_than;
   std::string max_size;
   std::string max_files;
+  bool downloads = false;
 };
 
 int clear_cache_command(const CommonOptions& common, const ClearFlags& flags,
@@ -35,9 +37,14 @@ int clear_cache_command(const CommonOptions& common, const ClearFlags& flags,
   if (cache.writable.empty()) {
     throw Error(Fault::failed, cache.obstacle);
   }
-  const Size freed = sweep(cache.writable, what);
+  const bool selects_entries = !flags.names.empty() || !flags.older_than.empty() ||
+                               !flags.max_size.empty() || !flags.max_files.empty();
+  Size freed = selects_entries || !flags.downloads ? sweep(cache.writable, what) : Size{};
   if (freed.files == 0 && !flags.names.empty()) {
     log::warning("no entry was removed for {}", join(flags.names, ", "));
+  }
+  if (flags.downloads || !selects_entries) {
+    freed += clear_downloads(cache.writable);
   }
   print_result(common.json ? fmt::format("{{\"freed_bytes\": {}, \"freed_files\": {}}}\n",
                                          freed.bytes, freed.files)
@@ -46,7 +53,7 @@ int clear_cache_command(const CommonOptions& common, const ClearFlags& flags,
   return 0;
 }
 
-Subcommand describe() {
+Subcommand describe_clear_cache() {
   const auto flags = std::make_shared<ClearFlags>();
   return {"clear-cache",
           "Remove entries from the cache",
@@ -55,13 +62,14 @@ Subcommand describe() {
           {{"NAME", "", "Globs on the names of variants and specs", &flags->names},
            {"--older-than", "TIME", "Those unused for this long", &flags->older_than},
            {"--max-size", "SIZE", "The least used, down to this size", &flags->max_size},
-           {"--max-files", "N", "The least used, down to so many files", &flags->max_files}},
+           {"--max-files", "N", "The least used, down to so many files", &flags->max_files},
+           {"--downloads", "", "The directories fetched for `prebuilt`", &flags->downloads}},
           [flags](const CommonOptions& common, Environment& environment) {
             return clear_cache_command(common, *flags, environment);
           }};
 }
 
-const Registration registration(30, describe);
+const Registration clear_cache_registration(30, describe_clear_cache);
 
 }  // namespace
 }  // namespace kjit

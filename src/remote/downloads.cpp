@@ -1,0 +1,174 @@
+#include "remote/downloads.hpp"
+
+#include <fmt/format.h>
+#include <sys/stat.h>
+
+#include "base/error.hpp"
+#include "base/file.hpp"
+#include "base/path.hpp"
+#include "base/record.hpp"
+#include "remote/checksum.hpp"
+#include "remote/fetch.hpp"
+
+namespace kjit {
+namespace {
+
+/// Lies beside the directory, and spares builds the SHA-256 of every file.
+struct Receipt {
+  std::string url;
+  /// Empty until the download is whole.
+  std::vector<Runtime> files;
+  /// By relative path.
+  std::vector<Observation> seen;
+  KJIT_FIELDS(url, files, seen)
+};
+
+std::string downloads_in(const std::string& cache) { return store_root(cache) + "/downloads"; }
+
+Strings caches_of(const CachePlaces& places) {
+  Strings caches = places.writable.empty() ? Strings{} : Strings{places.writable};
+  append(caches, places.layers);
+  return caches;
+}
+
+Receipt read_receipt(const std::string& directory) {
+  const std::string path = directory + ".receipt";
+  return record::decode<Receipt>(try_read_file(path), path).value_or(Receipt{});
+}
+
+void write_receipt(const std::string& directory, Receipt receipt, const Disk& disk) {
+  receipt.seen = disk.observations();
+  for (auto& seen : receipt.seen) {
+    seen.fact.path.erase(0, directory.size() + 1);
+  }
+  replace_file(directory + ".receipt", record::encode(receipt), path::parent(directory));
+}
+
+bool still_holds(const std::string& directory, const Receipt& receipt, Disk& disk) {
+  auto observations = receipt.seen;
+  for (auto& seen : observations) {
+    seen.fact.path.insert(0, directory + "/");
+  }
+  return !receipt.files.empty() && disk.confirms(observations);
+}
+
+Download download_of(const std::string& directory, Receipt receipt) {
+  Download download{std::move(receipt.url),
+                    path::name(directory),
+                    directory,
+                    {directory},
+                    std::move(receipt.files)};
+  if (std::ranges::any_of(download.files,
+                          [](const Runtime& file) { return file.path.starts_with("include/"); })) {
+    download.include_dirs.push_back(directory + "/include");
+  }
+  return download;
+}
+
+Size measure_tree(const std::string& path) {
+  struct stat status{};
+  if (lstat(path.c_str(), &status) != 0) {
+    return {};
+  }
+  if (!S_ISDIR(status.st_mode)) {
+    return {static_cast<std::uint64_t>(status.st_size), 1};
+  }
+  Size size;
+  for (const auto& name : list_directory(path)) {
+    size += measure_tree(path::join(path, name));
+  }
+  return size;
+}
+
+}  // namespace
+
+std::optional<Download> find_download(const std::string& sha256, const CachePlaces& places) {
+  for (const auto& cache : caches_of(places)) {
+    const std::string directory = path::join(downloads_in(cache), lower(sha256));
+    Disk disk;
+    if (Receipt receipt = read_receipt(directory); still_holds(directory, receipt, disk)) {
+      return download_of(directory, std::move(receipt));
+    }
+  }
+  return std::nullopt;
+}
+
+Download need_download(const std::string& url, const std::string& sha256, const Store& store,
+                       const Environment& environment) {
+  const std::string pin = parse_sha256(sha256, "the sha256 of a prebuilt directory");
+  const CachePlaces& places = store.places();
+  const std::string directory = path::join(downloads_in(places.writable), pin);
+  Receipt receipt = places.writable.empty() ? Receipt{} : read_receipt(directory);
+  if (Disk disk; still_holds(directory, receipt, disk)) {
+    // Files that were too new for their stamps to be trusted have aged by now.
+    if (disk.files_hashed() > 0 && can_write_in(path::parent(directory))) {
+      write_receipt(directory, receipt, disk);
+    }
+    return download_of(directory, std::move(receipt));
+  }
+  if (auto found = find_download(pin, {.layers = places.layers})) {
+    return std::move(*found);
+  }
+  store.prepare_to_write();
+  const FetchRequest request{parse_source(url, environment, ChosenBy::manifest), pin, directory,
+                             network_from(environment)};
+  receipt = {request.source.shown};
+  Disk disk;
+  write_receipt(directory, receipt, disk);
+  if (const Fetched fetched = fetch_directory(request); !fetched.missing.empty()) {
+    throw Error(Fault::failed, describe_problems(request, fetched));
+  }
+  Checksums sums = read_listing(directory).sums;
+  sums[kChecksumsFile] = pin;
+  for (const auto& [name, sum] : sums) {
+    const std::string bytes = disk.read(path::join(directory, name));
+    if (kjit::sha256(bytes) != sum) {
+      throw Error(Fault::failed, fmt::format("{}/{} changed as it was read", directory, name));
+    }
+    receipt.files.push_back({name, sum, bytes.size()});
+  }
+  write_receipt(directory, receipt, disk);
+  return download_of(directory, std::move(receipt));
+}
+
+std::vector<DownloadState> list_downloads(const CachePlaces& places) {
+  std::vector<DownloadState> states;
+  for (const auto& cache : caches_of(places)) {
+    for (const auto& name : list_directory(downloads_in(cache))) {
+      if (!is_sha256(name)) {
+        continue;
+      }
+      const std::string directory = path::join(downloads_in(cache), name);
+      DownloadState state{read_receipt(directory).url, name, directory};
+      auto text = try_read_file(path::join(directory, kChecksumsFile));
+      text = text ? text : try_read_file(fmt::format("{}/{}/{}", directory, kFetchState, name));
+      Checksums sums;
+      try {
+        sums = parse_checksums(text.value_or(""), directory);
+      } catch (const Error&) {
+        ++state.missing;
+      }
+      sums[kChecksumsFile];
+      for (const auto& [file, sum] : sums) {
+        const Size size = measure_tree(path::join(directory, file));
+        state.size += size;
+        state.missing += size.files == 0 ? 1 : 0;
+      }
+      states.push_back(std::move(state));
+    }
+  }
+  return states;
+}
+
+Size clear_downloads(const std::string& cache_directory) {
+  const std::string root = downloads_in(cache_directory);
+  Size freed = measure_tree(root);
+  remove_tree(root);
+  if (const Size left = measure_tree(root); left.files > 0) {
+    throw Error(Fault::failed, fmt::format("cannot remove all of {}", root),
+                "check its permissions, and that no build is fetching into it");
+  }
+  return freed;
+}
+
+}  // namespace kjit

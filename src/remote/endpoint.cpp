@@ -1,0 +1,183 @@
+#include "remote/endpoint.hpp"
+
+#include <fmt/format.h>
+
+#include <charconv>
+
+#include "aot/lookup.hpp"
+#include "base/error.hpp"
+#include "base/path.hpp"
+#include "base/quantity.hpp"
+
+namespace kjit {
+namespace {
+
+struct Url {
+  std::string scheme;
+  std::string login;
+  std::string host;
+  std::string path;
+  std::string query;
+};
+
+/// The scheme is empty for a plain path.
+Url split_url(std::string_view text) {
+  const auto mark = text.find("://");
+  if (mark == text.npos || text.find('/') < mark) {
+    return {.path = std::string(text)};
+  }
+  Url url{lower(text.substr(0, mark))};
+  text.remove_prefix(mark + 3);
+  if (url.scheme.starts_with("http")) {
+    text = text.substr(0, text.find('#'));
+    url.query = text.substr(std::min(text.find('?'), text.size()));
+    text.remove_suffix(url.query.size());
+  }
+  url.host = text.substr(0, text.find('/'));
+  url.path = text.substr(url.host.size());
+  if (const auto at = url.host.rfind('@'); at != std::string::npos) {
+    url.login = percent_decode(url.host.substr(0, at));
+    url.host.erase(0, at + 1);
+  }
+  url.path.erase(url.path.find_last_not_of('/') + 1);
+  return url;
+}
+
+std::string percent_encode(std::string_view text, std::string_view spared = "") {
+  std::string result;
+  for (const char c : text) {
+    if (is_word(c) || contains("-.~/", {&c, 1}) || contains(spared, {&c, 1})) {
+      result += c;
+    } else {
+      result += fmt::format("%{:02X}", static_cast<unsigned char>(c));
+    }
+  }
+  return result;
+}
+
+void aim_at_bucket(Endpoint& endpoint, const Url& url, const Environment& environment) {
+  endpoint.kind = Endpoint::Kind::s3;
+  endpoint.aws = find_aws_access(environment);
+  const AwsAccess& aws = endpoint.aws;
+  const std::string amazon =
+      fmt::format("s3.{}.amazonaws.com{}", aws.region, aws.region.starts_with("cn-") ? ".cn" : "");
+  // Amazon's certificates do not cover a bucket with a dot in its name.
+  if (aws.service.empty() && !contains(url.host, ".")) {
+    endpoint.origin = fmt::format("https://{}.{}", url.host, amazon);
+    endpoint.root = percent_encode(url.path);
+    return;
+  }
+  const Url service = split_url(aws.service.empty() ? "https://" + amazon : aws.service);
+  if (!is_one_of(service.scheme, {"http", "https"}) || service.host.empty()) {
+    throw Error(Fault::usage, "the S3 endpoint is not an http or https URL",
+                "check AWS_ENDPOINT_URL");
+  }
+  endpoint.origin = service.scheme + "://" + service.host;
+  endpoint.root = service.path + percent_encode("/" + url.host + url.path);
+}
+
+std::string token_for(const std::string& host, const Environment& environment, ChosenBy chooser) {
+  const std::string owner = lower(environment.get("KJIT_TOKEN_HOST"));
+  const bool is_meant = owner.empty()
+                            ? chooser == ChosenBy::user
+                            : lower(host) == owner || lower(host).starts_with(owner + ":");
+  std::string token(is_meant ? trim(environment.get("KJIT_TOKEN")) : "");
+  if (token.find_first_of("\r\n") != std::string::npos) {
+    throw Error(Fault::usage, "KJIT_TOKEN holds a line break");
+  }
+  return token;
+}
+
+Endpoint locate(const Url& url, const Environment& environment, ChosenBy chooser) {
+  Endpoint endpoint;
+  endpoint.shown = url.scheme.empty() ? url.path : url.scheme + "://" + url.host + url.path;
+  if (url.scheme.empty() || (url.scheme == "file" && is_one_of(url.host, {"", "localhost"}))) {
+    if (url.path.empty()) {
+      throw Error(Fault::usage, "the URL is empty");
+    }
+    endpoint.root = path::absolute(url.scheme.empty() ? url.path : percent_decode(url.path));
+  } else if (!is_one_of(url.scheme, {"http", "https", "s3"}) || url.host.empty()) {
+    throw Error(Fault::usage, fmt::format("cannot use the URL {}", endpoint.shown),
+                "give a directory, file:///PATH, http(s)://HOST/PATH or s3://BUCKET/PATH");
+  } else if (url.scheme == "s3") {
+    aim_at_bucket(endpoint, url, environment);
+  } else {
+    endpoint.kind = Endpoint::Kind::http;
+    endpoint.origin = url.scheme + "://" + url.host;
+    endpoint.root = percent_encode(url.path, "%!$&'()*+,;=:@");
+    endpoint.query = url.query;
+    endpoint.login = url.login;
+    endpoint.token = url.login.empty() ? token_for(url.host, environment, chooser) : "";
+  }
+  return endpoint;
+}
+
+}  // namespace
+
+std::string percent_decode(std::string_view text) {
+  std::string result;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    const char* digits = text.data() + i + 1;
+    unsigned char byte = 0;
+    if (text[i] == '%' && i + 2 < text.size() &&
+        std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2) {
+      result += static_cast<char>(byte);
+      i += 2;
+    } else {
+      result += text[i];
+    }
+  }
+  return result;
+}
+
+std::string Endpoint::address(std::string_view path) const {
+  return kind == Kind::directory ? path::join(root, path)
+                                 : origin + root + "/" + percent_encode(path) + query;
+}
+
+Endpoint parse_endpoint(std::string_view url, const Environment& environment, ChosenBy chooser) {
+  return locate(split_url(url), environment, chooser);
+}
+
+Endpoint parse_source(std::string_view url, const Environment& environment, ChosenBy chooser) {
+  const Url source = split_url(url);
+  const std::string& setting = environment.get("KJIT_MIRROR");
+  if (setting.empty() || !is_one_of(source.scheme, {"http", "https", "s3"})) {
+    return locate(source, environment, chooser);
+  }
+  const bool is_bare_host = !contains(setting, "://") && setting[0] != '/' && setting[0] != '.';
+  Url mirror = split_url(is_bare_host ? source.scheme + "://" + setting : setting);
+  const bool is_encoded = source.scheme != "s3";
+  const bool takes_encoded = !is_one_of(mirror.scheme, {"", "s3"});
+  mirror.path += is_encoded == takes_encoded ? source.path
+                 : is_encoded                ? percent_decode(source.path)
+                                             : percent_encode(source.path);
+  return locate(mirror, environment, ChosenBy::user);
+}
+
+double parse_timeout(std::string_view text, std::string_view what) {
+  const double seconds = parse_duration(text, what);
+  if (seconds <= 0) {
+    throw Error(Fault::usage, fmt::format("{} must be above 0", what));
+  }
+  return seconds;
+}
+
+Network network_from(const Environment& environment) {
+  Network network;
+  network.offline = is_switched_on(environment.get("KJIT_OFFLINE"));
+  if (const auto& text = environment.get("KJIT_RETRIES"); !text.empty()) {
+    network.retries = parse_count(text, "KJIT_RETRIES");
+  }
+  if (const auto& text = environment.get("KJIT_TIMEOUT"); !text.empty()) {
+    network.timeout = parse_timeout(text, "KJIT_TIMEOUT");
+  }
+  for (const char* name : {"KJIT_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE", "AWS_CA_BUNDLE"}) {
+    if (network.ca_bundle.empty()) {
+      network.ca_bundle = environment.get(name);
+    }
+  }
+  return network;
+}
+
+}  // namespace kjit

@@ -1,0 +1,140 @@
+#include "ship/archive.hpp"
+
+#include <archive.h>
+#include <archive_entry.h>
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <clocale>
+
+#include "base/error.hpp"
+#include "remote/library.hpp"
+#include "remote/listing.hpp"
+
+namespace kjit {
+namespace {
+
+struct LibArchive {
+  Library library{"libarchive.so.13", "packing"};
+  KJIT_IMPORT(archive_write_new);
+  KJIT_IMPORT(archive_write_free);
+  KJIT_IMPORT(archive_write_set_format_gnutar);
+  KJIT_IMPORT(archive_write_set_format_zip);
+  KJIT_IMPORT(archive_write_add_filter_zstd);
+  KJIT_IMPORT(archive_write_set_options);
+  KJIT_IMPORT(archive_write_set_bytes_in_last_block);
+  KJIT_IMPORT(archive_write_open);
+  KJIT_IMPORT(archive_write_header);
+  KJIT_IMPORT(archive_write_data);
+  KJIT_IMPORT(archive_write_close);
+  KJIT_IMPORT(archive_error_string);
+  KJIT_IMPORT(archive_entry_new);
+  KJIT_IMPORT(archive_entry_free);
+  KJIT_IMPORT(archive_entry_set_pathname);
+  KJIT_IMPORT(archive_entry_set_size);
+  KJIT_IMPORT(archive_entry_set_mode);
+  KJIT_IMPORT(archive_entry_set_mtime);
+};
+
+const LibArchive& lib() {
+  static const LibArchive loaded;
+  return loaded;
+}
+
+/// libarchive marks the names in a zip file as UTF-8 only under such a locale.
+class Utf8Locale {
+ public:
+  Utf8Locale() : before_(uselocale(utf8())) {}
+  Utf8Locale(const Utf8Locale&) = delete;
+  Utf8Locale& operator=(const Utf8Locale&) = delete;
+  ~Utf8Locale() { uselocale(before_); }
+
+ private:
+  static locale_t utf8() {
+    static const locale_t made = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
+    return made;
+  }
+  locale_t before_;
+};
+
+}  // namespace
+
+ArchiveWriter::ArchiveWriter(Format format, std::string path)
+    : format_(format),
+      path_(std::move(path)),
+      archive_(lib().archive_write_new(), lib().archive_write_free) {
+  if (!path_.empty()) {
+    file_ = Descriptor(open(path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+    if (!file_) {
+      throw os_error("write", path_);
+    }
+  }
+  archive* out = archive_.get();
+  if (format == Format::zip) {
+    check(lib().archive_write_set_format_zip(out));
+  } else {
+    check(lib().archive_write_set_format_gnutar(out));
+    check(lib().archive_write_add_filter_zstd(out));
+    check(lib().archive_write_set_options(out, "zstd:compression-level=9"));
+  }
+  check(lib().archive_write_set_bytes_in_last_block(out, 1));
+  const auto write_block = [](archive*, void* self, const void* data, std::size_t length) {
+    return static_cast<la_ssize_t>(static_cast<ArchiveWriter*>(self)->write(data, length));
+  };
+  check(lib().archive_write_open(out, this, nullptr, write_block, nullptr));
+}
+
+ArchiveWriter::~ArchiveWriter() = default;
+
+long ArchiveWriter::write(const void* data, std::size_t length) {
+  const long count =
+      file_ ? TEMP_FAILURE_RETRY(::write(file_.get(), data, length)) : static_cast<long>(length);
+  if (count < 0) {
+    error_ = errno;
+  } else {
+    size_ += static_cast<std::uint64_t>(count);
+  }
+  return count;
+}
+
+void ArchiveWriter::check(long status) const {
+  if (status < 0 && error_ != 0) {
+    throw os_error("write", path_, error_);
+  }
+  if (status < 0) {
+    const char* cause = lib().archive_error_string(archive_.get());
+    throw Error(Fault::failed,
+                fmt::format("cannot pack: {}", cause == nullptr ? "libarchive failed" : cause));
+  }
+}
+
+void ArchiveWriter::add(const std::string& name, std::string_view bytes) {
+  const Utf8Locale locale;
+  const std::unique_ptr<archive_entry, void (*)(archive_entry*)> entry(lib().archive_entry_new(),
+                                                                       lib().archive_entry_free);
+  lib().archive_entry_set_pathname(entry.get(), name.c_str());
+  lib().archive_entry_set_size(entry.get(), static_cast<la_int64_t>(bytes.size()));
+  lib().archive_entry_set_mode(entry.get(), AE_IFREG | (is_library_name(name) ? 0755 : 0644));
+  // A zip file holds local times; with none set, it is the start of 1980 in every zone.
+  if (format_ == Format::tar_zst) {
+    constexpr std::time_t kStartOf1980 = 315'532'800;
+    lib().archive_entry_set_mtime(entry.get(), kStartOf1980, 0);
+  }
+  check(lib().archive_write_header(archive_.get(), entry.get()));
+  for (constexpr std::size_t kPiece = 1 << 24; !bytes.empty();) {
+    const std::size_t length = std::min(bytes.size(), kPiece);
+    check(lib().archive_write_data(archive_.get(), bytes.data(), length));
+    bytes.remove_prefix(length);
+  }
+}
+
+std::uint64_t ArchiveWriter::finish() {
+  check(lib().archive_write_close(archive_.get()));
+  if (!file_.close()) {
+    throw os_error("write", path_);
+  }
+  return size_;
+}
+
+}  // namespace kjit

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "base/file.hpp"
+
+struct archive;
+
+namespace kjit {
+
+/// Writes an archive whose bytes depend only on the names and contents that are added.
+class ArchiveWriter {
+ public:
+  enum class Format : std::uint8_t { tar_zst, zip };
+
+  /// With an empty path it only counts the bytes.
+  ArchiveWriter(Format format, std::string path);
+  ArchiveWriter(const ArchiveWriter&) = delete;
+  ArchiveWriter& operator=(const ArchiveWriter&) = delete;
+  ~ArchiveWriter();
+
+  void add(const std::string& name, std::string_view bytes);
+  /// Returns the archive's size.
+  std::uint64_t finish();
+
+ private:
+  void check(long status) const;
+  long write(const void* data, std::size_t length);
+
+  Format format_;
+  std::string path_;
+  Descriptor file_;
+  int error_ = 0;
+  std::uint64_t size_ = 0;
+  std::unique_ptr<archive, int (*)(archive*)> archive_;
+};
+
+}  // namespace kjit

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "remote/listing.hpp"
+
+namespace kjit {
+
+struct PackRequest {
+  std::string directory;
+  std::string into;
+  std::string name;
+  /// Of a wheel. Without it the packs are .tar.zst files.
+  std::string wheel_version;
+  Filter filter;
+  bool by_arch = false;
+  bool by_spec = false;
+  bool by_name = false;
+  /// For each file that is written.
+  std::uint64_t largest = UINT64_MAX;
+};
+
+struct Pack {
+  std::string path;
+  std::string sha256;
+  std::uint64_t bytes = 0;
+  std::size_t artifacts = 0;
+};
+
+/// Each pack holds a whole AOT directory, and each artifact is in exactly one. None is put in place
+/// unless all can be written.
+std::vector<Pack> pack(const PackRequest& request);
+
+}  // namespace kjit

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "remote/endpoint.hpp"
+#include "remote/listing.hpp"
+
+namespace kjit {
+
+/// Uploads the listed files, then `extras` (such as a report; they are not pinned), then index.json
+/// and last checksums.txt, so that no reader finds a listing whose files are not there yet. Returns
+/// the bytes sent, and throws at the first file that cannot be.
+std::uint64_t publish(const std::string& directory, const Listing& listing, const Strings& extras,
+                      const Endpoint& target, const Network& network);
+
+}  // namespace kjit

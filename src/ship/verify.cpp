@@ -1,0 +1,160 @@
+#include "ship/verify.hpp"
+
+#include <dlfcn.h>
+#include <fmt/format.h>
+#include <sys/auxv.h>
+
+#include <filesystem>
+
+#include "aot/host.hpp"
+#include "base/disk.hpp"
+#include "base/error.hpp"
+#include "base/machine.hpp"
+#include "base/path.hpp"
+#include "base/process.hpp"
+#include "base/quantity.hpp"
+#include "remote/parallel.hpp"
+#include "remote/partial.hpp"
+
+namespace kjit {
+namespace {
+
+std::string dynamic_loader() {
+  Dl_info found{};
+  if (dladdr(reinterpret_cast<void*>(getauxval(AT_BASE)), &found) == 0) {
+    throw Error(Fault::failed, "cannot find the dynamic loader");
+  }
+  return found.dli_fname;
+}
+
+/// From what the loader prints for ldd.
+Strings complaints_in(const Exit& listed, const Strings& provided) {
+  Strings complaints;
+  for (const auto raw : lines(listed.out)) {
+    const auto line = trim(raw);
+    const std::string name(line.substr(0, line.find(" => ")));
+    if (line.ends_with("=> not found") && !matches_any(provided, name)) {
+      add_once(complaints, fmt::format("it needs {}, which is missing", name));
+    }
+  }
+  const std::string all = listed.err + listed.out;
+  for (const auto line : lines(all)) {
+    if (contains(line, "version `") && contains(line, "not found") && !contains(line, "weak")) {
+      complaints.emplace_back(line_after(line, ": "));
+    }
+  }
+  if (complaints.empty() && listed.status != 0) {
+    complaints.push_back(fmt::format("the loader refuses it: {}", trim(listed.err)));
+  }
+  return complaints;
+}
+
+}  // namespace
+
+std::string find_shippable(const std::string& directory) {
+  for (const auto& candidate : {directory, path::join(directory, "aot")}) {
+    if (stamp_of_entry(path::join(candidate, kChecksumsFile))) {
+      return candidate;
+    }
+  }
+  if (Disk().is_directory(directory)) {
+    throw Error(Fault::failed, fmt::format("{} has no checksums.txt", directory),
+                "name an AOT directory, or finish the build or fetch that makes it");
+  }
+  throw Error(Fault::usage, fmt::format("{} is not a directory", directory));
+}
+
+Findings check_files(const std::string& directory, const Checksums& sums) {
+  Findings findings;
+  for (const auto& [path, sum] : sums) {
+    findings.push_back({path});
+  }
+  in_parallel(findings.size(), available_resources().cpus, [&](std::size_t i) {
+    const std::string path = path::join(directory, findings[i].path);
+    const std::string& expected = sums.at(findings[i].path);
+    if (const std::string found = sha256_of_file(path); found != expected) {
+      findings[i].cause = !found.empty()         ? describe_mismatch(expected, found)
+                          : stamp_of_entry(path) ? "it is not a readable file"
+                                                 : "it is missing";
+    }
+  });
+  std::erase_if(findings, [](const Finding& finding) { return finding.cause.empty(); });
+  return findings;
+}
+
+void require_sound(const std::string& directory, const Checksums& sums) {
+  std::string text;
+  for (const auto& [path, cause] : check_files(directory, sums)) {
+    text += fmt::format("\n  {}: {}", path, cause);
+  }
+  if (!text.empty()) {
+    throw Error(Fault::failed, fmt::format("{} is damaged:{}", directory, text));
+  }
+}
+
+Strings unlisted_files(const std::string& directory, const Checksums& sums) {
+  namespace fs = std::filesystem;
+  Strings found;
+  std::error_code error;
+  for (fs::recursive_directory_iterator at(directory, error), end; !error && at != end;
+       at.increment(error)) {
+    const std::string name = at->path().lexically_relative(directory).native();
+    if (std::error_code ignored; !at->is_directory(ignored) && !sums.contains(name) &&
+                                 name != kChecksumsFile && !path::is_under(name, kFetchState)) {
+      found.push_back(name);
+    }
+  }
+  std::ranges::sort(found);
+  return found;
+}
+
+Findings check_host(const Index& index, const Archs& gpus, Findings& notes) {
+  Findings findings;
+  for (const auto& gpu : gpus) {
+    const Host host = this_host({gpu, gpu.vendor() == Vendor::cuda ? installed_driver() : 0});
+    std::map<std::string, std::vector<const Artifact*>> variants;
+    Archs present;
+    for (const auto& artifact : index.artifacts) {
+      append(present, artifact.archs);
+      if (artifact.vendor == gpu.vendor()) {
+        variants[artifact.name].push_back(&artifact);
+      }
+    }
+    bool any = false;
+    for (const auto& [name, artifacts] : variants) {
+      Strings reasons;
+      bool is_meant = false;
+      for (const Artifact* artifact : artifacts) {
+        add_once(reasons, why_not(*artifact, host));
+        is_meant = is_meant || best_for(artifact->archs, {gpu});
+      }
+      any = any || is_meant;
+      if (!has(reasons, "")) {
+        (is_meant ? findings : notes).push_back({name, join(reasons, "; ")});
+      }
+    }
+    if (!any) {
+      findings.push_back(
+          {kIndexFile, fmt::format("nothing runs on {}; the binaries are for {}", gpu.name,
+                                   join(names_of(in_order(present)), ", "))});
+    }
+  }
+  return findings;
+}
+
+Findings check_libraries(const std::string& directory, const Strings& libraries,
+                         const Strings& provided, const Environment& environment) {
+  const Variables variables{{"LD_TRACE_LOADED_OBJECTS", "1"},
+                            {"LD_LIBRARY_PATH", environment.get("LD_LIBRARY_PATH")}};
+  Findings findings;
+  for (const auto& library : libraries) {
+    const Command list{
+        {dynamic_loader(), path::absolute(path::join(directory, library))}, "", variables};
+    for (auto& complaint : complaints_in(Process(list).wait(30), provided)) {
+      findings.push_back({library, std::move(complaint)});
+    }
+  }
+  return findings;
+}
+
+}  // namespace kjit
