@@ -56,9 +56,6 @@ void check_triton_source(const Node& fields, const Node& triton, const Variant& 
   if (!variant.sources[0].flags.empty()) {
     sources.refuse("a Triton source takes no 'flags' or 'defines'");
   }
-  if (extension != ".py" && !triton.children_of("constants").empty()) {
-    triton.find("constants")->refuse(fmt::format("those of '{}' are compiled in already", name));
-  }
   if (is_one_of(extension, {".py", ".ttir", ".ttgir"}) && triton.find("shared") != nullptr) {
     triton.find("shared")->refuse(fmt::format("Triton works this out for '{}'", name),
                                   "give it only for .llir, .ptx and .amdgcn");

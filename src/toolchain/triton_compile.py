@@ -13,17 +13,18 @@ from types import ModuleType
 from typing import Any
 
 from triton import knobs
-from triton._C.libtriton import ir
+from triton._C import libtriton
+from triton._C.libtriton import ir, llvm
 from triton.backends.compiler import GPUTarget, Language
 from triton.compiler import ASTSource, make_backend
 from triton_signature import (
     Argument,
+    Binding,
     RefusalError,
     bind,
     expand_descriptors,
     find_function,
     is_passed,
-    parse_argument,
     suggest,
 )
 from triton_stages import READERS, Entry, fits, note_of, read_mlir, restore, with_note
@@ -107,6 +108,7 @@ class Compile:
             entry = READERS[stage](text)
             self.configure(Language.TRITON, note.get("options", {}))
             self.take_shape(entry, note, text)
+            self.prepare_llvm()
         else:
             code = self.parse_mlir(path, text)
             entry = read_mlir(str(code))
@@ -116,9 +118,18 @@ class Compile:
         if self.request.get("function", entry.symbol) != entry.symbol:
             raise RefusalError(f"its kernel is '{entry.symbol}', not '{self.request['function']}'")
         self.take_arguments(entry, note, stage)
-        self.constants = note.get("constants", {})
+        self.constants = self.request.get("constants", {}) | note.get("constants", {})
+        for name, value in self.request.get("constants", {}).items():
+            if self.constants[name] != value:
+                raise RefusalError(f"it is compiled for {name} {self.constants[name]}, not {value}")
         names = list(self.stages)
         return code, names[names.index(stage) + 1 :]
+
+    def prepare_llvm(self) -> None:
+        """Triton does this on its way to LLVM IR, and its later stages count on it."""
+        llvm.init_targets()
+        if self.target.backend == "cuda" and hasattr(libtriton.nvidia, "set_short_ptr"):
+            libtriton.nvidia.set_short_ptr()
 
     def wrong_target(self, made_for: str) -> RefusalError:
         return RefusalError(f'it is for {made_for}, not {self.job["arch"]}; say so in "archs"')
@@ -161,7 +172,13 @@ class Compile:
             self.metadata[buffer["name"] + "_scratch_align"] = buffer["align"]
 
     def take_arguments(self, entry: Entry, note: dict[str, Any], stage: str) -> None:
-        stated = [parse_argument(*item) for item in self.request.get("signature", {}).items()]
+        binding = Binding()
+        for name, text in self.request.get("signature", {}).items():
+            if text != "constexpr":
+                binding.add(name, (), text)
+        # A descriptor's members are told only by the note or the file.
+        has_descriptor = any("tensordesc" in argument["type"] for argument in binding.arguments)
+        stated = [] if has_descriptor else binding.arguments
         parameters = entry.parameters
         if stage in READERS:
             # Triton appends two pointers. Only its profiler reads the second.

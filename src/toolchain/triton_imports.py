@@ -40,7 +40,7 @@ class Watcher:
         ]
         self.roots.sort(key=lambda root: (root[0].startswith("site"), -len(root[1])))
         self.hidden = hidden
-        self.ignored = ["/proc", "/sys", "/dev", os.getcwd(), os.path.dirname(triton.__file__)]
+        self.ignored = ["/proc", "/sys", os.getcwd(), os.path.dirname(triton.__file__)]
         self.opened: set[str] = set()
         self.lookups: list[tuple[str, list[str]]] = []
         self.watching = False
@@ -171,8 +171,14 @@ def import_from_package(name: str) -> ModuleType:
         spec = importlib.util.find_spec(package)
         try:
             importlib.import_module(package)
-        except Exception:
+        except Exception as error:
             if spec is None or spec.submodule_search_locations is None:
                 raise
+            if not isinstance(error, ModuleNotFoundError):
+                print(f"{spec.origin}: warning: left out, since {error!r}", file=sys.stderr)
             sys.modules[package] = importlib.util.module_from_spec(spec)
+    for child, module in list(sys.modules.items()):
+        parent, _, last = child.rpartition(".")
+        if name.startswith(parent + ".") and parent in sys.modules:
+            vars(sys.modules[parent]).setdefault(last, module)
     return importlib.import_module(name)

@@ -90,12 +90,12 @@ class Places:
             if not where or not path.startswith(os.path.dirname(triton.__file__) + "/"):
                 where = place
         last = chain[-1]
-        message = getattr(last, "error_message", None) or str(last)
+        message = str(last)
         if isinstance(last, CompilationError):
             message = last.error_message or type(last).__name__
         elif not isinstance(last, RefusalError):
             message = f"{type(last).__name__}: {getattr(last, 'msg', None) or message}"
-            story.append(message)
+            story += [] if story else [message]
         if isinstance(last, SyntaxError):
             where = f"{last.filename}:{last.lineno}"
         cause = re.search(r"^ptxas.*(error|fatal).*", message, re.MULTILINE)
@@ -248,7 +248,11 @@ def warm_up(archs: set[str]) -> None:
 def main() -> None:
     # This is about a future release, and keys hold the present one.
     warnings.filterwarnings("ignore", "TRITON_DEFAULT_FP_FUSION is unset")
-    sys.path.remove(os.path.dirname(os.path.realpath(__file__)))
+    # The user's modules may have any name, also that of one of these scripts.
+    scripts = Path(__file__).resolve().parent
+    sys.path.remove(str(scripts))
+    for script in scripts.iterdir():
+        sys.modules.pop(script.stem, None)
     batch = Batch()
     warm_up({job["arch"] for job in batch.jobs})
     batch.run()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import inspect
+import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -67,6 +68,13 @@ def constant(value: Any, module: ModuleType) -> Any:
         raise RefusalError(f'the constant {value} is not {{"global": a name in the module}}')
     found = getattr(module, value["global"])
     return unwrap(found) or found
+
+
+def as_json(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return list(map(as_json, value))
+    is_number = isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
+    return value if is_number or value is None else getattr(value, "__name__", str(value))
 
 
 def parse_argument(name: str, text: Any) -> Argument:
@@ -146,9 +154,7 @@ def bind(function: Any, module: ModuleType, request: dict[str, Any]) -> Binding:
             binding.types[name] = binding.add(name, path, signature[name])
         elif default is not inspect.Parameter.empty and parameter.is_constexpr:
             value = default.value if isinstance(default, tl.constexpr) else default
-            is_plain = value is None or isinstance(value, (int, str))
-            shown = value if is_plain else getattr(value, "__name__", str(value))
-            binding.types[name] = binding.add_constant(name, path, value, shown)
+            binding.types[name] = binding.add_constant(name, path, value, as_json(value))
         elif default is None or parameter.annotation_type:
             binding.types[name] = binding.add(name, path, parameter.annotation_type or None)
         else:

@@ -127,7 +127,7 @@ def test_a_stage_that_kjit_prints_builds_on_with_the_same_launch_and_takes_edits
     project.write("edited.ttgir", edited)
     project.write("factors.py", factors(3.0))
     dumps = [device(stage, f"dump.{stage}", triton={}) for stage in stages]
-    project.manifest(*dumps, device("edited", "edited.ttgir"), scale(num_warps=2))
+    project.manifest(*dumps, scale("edited", "edited.ttgir", num_warps=2), scale(num_warps=2))
     result = project.build()
     for stage in stages:
         assert launch(result.row(stage)) == launch(original), stage
@@ -202,26 +202,26 @@ def test_code_outside_the_import_path_data_files_and_variables_are_never_stale(p
 
 FAULTY = f"""{HEAD}import os, signal, time
 
-@triton.constexpr_function
-def act(how):
+def act(specialisation):
+    how = specialisation.constants["HOW"]
     if how == "crash":
         os.kill(os.getpid(), signal.SIGSEGV)
     if how == "hang":
         time.sleep(600)
-    return 1
+    return "kernel"
 
 @triton.jit
 def helper(x, HOW: tl.constexpr):
     if HOW == "odd":
         tl.store(x + tl.arange(0, 3), 0)
 
-@triton.jit
+@triton.jit(repr=act)
 def kernel(x, HOW: tl.constexpr):
     tl.static_assert(HOW != "asserts", "not this one")
     helper(x, HOW)
     if HOW == "ptxas":
         tl.inline_asm_elementwise("nonsense $0;", "=r", [], tl.int32, False, 1)
-    tl.store(x, act(HOW))
+    tl.store(x, 1)
 """
 
 
