@@ -117,17 +117,16 @@ def test_a_name_used_in_two_files_is_refused_naming_both(project, spy):
     ("field", "value"),
     [
         ("rtc", True),
-        ("unity", True),
         ("triton", {"function": "add"}),
-        ("embed", {"blob": "m.h"}),
-        ("limits", {"spill_bytes": 0}),
-        ("prebuilt", [{"url": "file:///absent", "sha256": "0" * 64}]),
+        ("embed", {"not a symbol": "m.h"}),
+        ("limits", {"spill_bytes": -1}),
+        ("prebuilt", [{"url": "file:///absent", "sha256": "00"}]),
     ],
 )
-def test_a_field_that_is_not_implemented_is_refused_rather_than_ignored(project, spy, field, value):
+def test_a_field_that_cannot_apply_is_refused_rather_than_ignored(project, spy, field, value):
     project.libraries("m")
     project.manifest(library(**{field: value}))
-    assert field in refusal(project, spy)
+    assert field in refusal(project, spy).lower()
 
 
 @pytest.mark.parametrize("text", ["", "null", "7", "[7]", "{", "\0\1\2", '{"specs": 7}', "[] []"])

@@ -1,5 +1,7 @@
 """Variants that differ only in `kernels` share a front-end pass, and nothing else."""
 
+import struct
+
 import pytest
 from binaries import Elf, assert_rows_match_binaries
 from faults import Spy
@@ -74,6 +76,13 @@ def symbol(n):
     return f"_Z1kILi{n}EEvPf"
 
 
+def without_address_slots(code):
+    """The instructions, without their offsets into constant bank 4, which holds addresses."""
+    offset = (1 << 54) - (1 << 40)
+    words = struct.iter_unpack("<QQ", code)
+    return [(low & ~offset if low >> 54 & 31 == 4 else low, high) for low, high in words]
+
+
 def compiled_by_nvcc_alone(project, n):
     text = f'#include "k.cuh"\ntemplate __global__ void k<{n}>(float*);\n'
     source = project.write(project.base / "alone.cu", text)
@@ -95,7 +104,12 @@ def test_a_kernel_from_a_batch_is_the_kernel_compiled_alone(project, trap):
     assert hashes(batched) == hashes(plain)
     ours = Elf(project.aot / "cuda/k2/k2.sm_90a.cubin")
     assert ours.kernels() == {symbol(2)}
-    assert ours.cuda_kernel(symbol(2)) == compiled_by_nvcc_alone(project, 2).cuda_kernel(symbol(2))
+    theirs = compiled_by_nvcc_alone(project, 2)
+    (code, shared), (nvcc_code, nvcc_shared) = (elf.cuda_kernel(symbol(2)) for elf in (ours, theirs))
+    if trap == "printf and assert":
+        # A slice lays out its strings in the order of their use.
+        code, nvcc_code = without_address_slots(code), without_address_slots(nvcc_code)
+    assert (code, shared) == (nvcc_code, nvcc_shared)
 
 
 @pytest.mark.parametrize("trap", ["inlined helper", "constant data", "shared noinline function"])
