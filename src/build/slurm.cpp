@@ -43,7 +43,7 @@ Crew slurm_crew(const SlurmOptions& options, const SlurmClient& client, const Sl
                 const std::vector<Jobs>& artifacts) {
   constexpr std::uint64_t kUsualCpus = 8;
   Crew crew{options.workers, client.chosen_cpus() > 0 ? client.chosen_cpus() : options.cpus,
-            limits.tasks};
+            limits.tasks, true};
   if (crew.cpus > 0) {
     return crew;
   }
@@ -145,11 +145,12 @@ void SlurmBuild::adopt() {
 
 SlurmBuild::Array& SlurmBuild::add_array(std::string directory, ArrayOrder order) {
   Array& array = arrays_.emplace_back(Array{std::move(directory), std::move(order)});
-  for (const auto& paths : array.order.tasks) {
+  for (const auto& portions : array.order.tasks) {
     Task& task = array.tasks.emplace_back();
-    for (const auto& path : paths) {
+    for (const auto& [path, portion] : portions) {
       if (const auto known = by_path_.find(path); known != by_path_.end()) {
         task.members.push_back(known->second);
+        errands_[known->second].was_spread |= !portion.is_whole();
       }
     }
   }
@@ -229,7 +230,7 @@ std::vector<std::size_t> SlurmBuild::unassigned() {
       continue;
     }
     errands_[i].is_reported = false;
-    if (errands_[i].tries > options_.retries) {
+    if (errands_[i].tries > options_.retries + (errands_[i].was_spread ? 1 : 0)) {
       give_up(i);
     } else {
       open.push_back(i);
@@ -276,6 +277,7 @@ void SlurmBuild::submit(const std::vector<std::size_t>& errands) {
   for (const auto errand : errands) {
     variants.push_back(builder_.standings[errand].variant);
     ++errands_[errand].tries;
+    errands_[errand].cause.clear();
   }
   history_.save();
   const auto jobs = remaining_jobs(project_, variants, timings_, options_.force);
@@ -312,11 +314,11 @@ void SlurmBuild::submit_array(const Forecast& plan, const std::vector<std::size_
                           (plan.recorded_jobs == plan.jobs ? kRecordedMargin : kGuessedMargin);
   order.memory = plan.peak_bytes + plan.peak_bytes / 4 + kGiB / 2;
   for (const auto& task : plan.tasks) {
-    Strings& paths = order.tasks.emplace_back();
-    for (const auto member : task.members) {
+    Portions& portions = order.tasks.emplace_back();
+    for (const auto& [member, portion] : task.portions) {
       const Errand& errand = errands_[errands[member]];
       const Variant& variant = *builder_.standings[errands[member]].variant;
-      paths.push_back(errand.path);
+      portions[errand.path] = portion;
       order.seconds = std::max(order.seconds, errand.seconds);
       order.memory = std::max(order.memory, errand.memory);
       add_once(order.toolchains, mark_of(project_, variant.vendor, variant.engine));

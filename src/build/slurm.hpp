@@ -53,6 +53,8 @@ class SlurmBuild {
     /// It counts as done in the progress display.
     bool is_counted = false;
     std::size_t tries = 0;
+    /// Its units went to several tasks, so its link may need a task of its own.
+    bool was_spread = false;
     /// Why the last try came to nothing, and the end of that task's output.
     std::string cause;
     std::string log;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "build/builder.hpp"
+#include "plan/partition.hpp"
 
 // What the login node and the tasks say to each other. Each job array has a directory on the shared
 // file system, named as the job is, with `order`, `script`, and INDEX.news and INDEX.log for each
@@ -27,8 +28,7 @@ struct ToolchainMark {
 
 /// What the tasks are to build.
 struct ArrayOrder {
-  /// The artifacts' paths, for each task.
-  std::vector<Strings> tasks;
+  std::vector<Portions> tasks;
   /// The planner's, since a node has other GPUs.
   Archs archs;
   std::vector<ToolchainMark> toolchains;

@@ -7,6 +7,7 @@
 #include "base/machine.hpp"
 #include "base/quantity.hpp"
 #include "build/slurm_files.hpp"
+#include "plan/jobs.hpp"
 #include "store/upkeep.hpp"
 
 namespace kjit {
@@ -64,7 +65,7 @@ class NodeTask {
     tell(task_file(directory_, index_, "news"), news);
   }
 
-  /// Returns whether all artifacts were built.
+  /// False where an artifact has failed.
   bool build(Request request, const CachePlaces& cache, const BuildOptions& options) {
     if (order_.shares_cache && !stamp_of_entry(cache_probe(cache, directory_))) {
       throw Error(Fault::usage, fmt::format("its cache, {}, is not the planner's", cache.writable),
@@ -74,12 +75,14 @@ class NodeTask {
     request.archs = order_.archs;
     // Ninjas must not share a directory, so each task has an output directory of its own.
     Project project(request, out_, {}, cache, environment_);
-    const std::set<std::string> mine(order_.tasks[index_].begin(), order_.tasks[index_].end());
+    const Portions& mine = order_.tasks[index_];
     project.leave_out(
         [&](const Variant& variant) { return !mine.contains(project.describe(variant).path); });
     Progress progress;
     Builder builder(project, options, progress);
     told_.resize(builder.standings.size());
+    // Whoever finds all objects there links them.
+    builder.leaves_to_others = beyond_portions(project, mine, true);
     builder.observer = [&](const Action& action, const Report& report) {
       News news = step_news(action, report);
       add_finished(news, builder, request.mode);
@@ -92,9 +95,7 @@ class NodeTask {
     News last{News::Kind::ended};
     add_finished(last, builder, request.mode);
     say(std::move(last));
-    return std::ranges::all_of(builder.standings, [](const Standing& standing) {
-      return standing.resolution.product != nullptr;
-    });
+    return std::ranges::none_of(builder.standings, [](const Standing& standing) { return standing.failure.has_value(); });
   }
 
  private:

@@ -160,18 +160,21 @@ bool SlurmBuild::close(Array& array, std::size_t index) {
   std::size_t undone = 0;
   for (const auto member : task.members) {
     Errand& errand = errands_[member];
-    errand.log = output;
-    errand.cause = !errand.is_reported
-                       ? cause
-                       : who +
-                             " built it, but this machine finds no entry for its own sources, "
-                             "headers and libraries";
-    undone += !errand.is_reported && is_open(member) ? 1 : 0;
+    const bool did_its_part =
+        errand.is_reported || (task.has_ended && task.error.empty() &&
+                               !array.order.tasks[index][errand.path].is_whole());
+    if (!did_its_part || errand.cause.empty()) {
+      errand.log = output;
+      errand.cause = !did_its_part ? cause
+                                   : who + " built it, but this machine finds no entry for its own "
+                                           "sources, headers and libraries";
+    }
+    undone += !did_its_part && is_open(member) ? 1 : 0;
     // Slurm may forget a job before anyone has seen why it ended.
-    errand.seconds =
-        array.order.seconds * (fate == Fate::out_of_time || fate == Fate::unknown ? 2 : 1);
-    errand.memory =
-        array.order.memory * (fate == Fate::out_of_memory || fate == Fate::unknown ? 2 : 1);
+    const bool needs_time = fate == Fate::out_of_time || fate == Fate::unknown;
+    const bool needs_memory = fate == Fate::out_of_memory || fate == Fate::unknown;
+    errand.seconds = std::max(errand.seconds, array.order.seconds * (needs_time ? 2 : 1));
+    errand.memory = std::max(errand.memory, array.order.memory * (needs_memory ? 2 : 1));
     // Meeting an unfit node is no try, since the next one goes elsewhere.
     if (task.is_refused && errand.tries > 0 && !has(array.excluded_nodes, task.seen.node)) {
       --errand.tries;

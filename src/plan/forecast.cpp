@@ -53,8 +53,11 @@ Forecast::Task task_of(const Part& part, const std::vector<Jobs>& artifacts, uns
   std::set<Digest> counted;
   std::vector<std::uint64_t> peaks;
   double longest = 0;
-  for (const auto member : part.members) {
-    for (const auto& job : artifacts[member]) {
+  for (const auto& [artifact, portion] : part.portions) {
+    for (const auto& job : artifacts[artifact]) {
+      if (!portion.includes(job.name)) {
+        continue;
+      }
       longest = std::max(longest, job.usage.seconds);
       if (job.shares != Job::Shares::everything || counted.insert(job.identity).second) {
         peaks.push_back(job.usage.peak_bytes);
@@ -63,7 +66,7 @@ Forecast::Task task_of(const Part& part, const std::vector<Jobs>& artifacts, uns
   }
   std::ranges::sort(peaks, std::greater<>());
   peaks.resize(std::min<std::size_t>(peaks.size(), cpus));
-  return {part.members, std::max(longest, part.seconds / cpus),
+  return {part.portions, std::max(longest, part.seconds / cpus),
           std::accumulate(peaks.begin(), peaks.end(), std::uint64_t{0})};
 }
 
@@ -90,7 +93,7 @@ Forecast forecast(const std::vector<Jobs>& artifacts, const Crew& crew) {
     }
   }
   result.cpus = crew.cpus;
-  std::vector<Part> parts = partition(artifacts, {1});
+  std::vector<Part> parts = partition(artifacts, {1}, false);
   const double seconds_on_one = parts[0].seconds / crew.cpus;
   result.workers = crew.workers > 0 ? crew.workers : workers_for(seconds_on_one);
   if (crew.most_tasks > 0) {
@@ -98,10 +101,10 @@ Forecast forecast(const std::vector<Jobs>& artifacts, const Crew& crew) {
   }
   if (result.workers > 1) {
     const double seconds_each = seconds_on_one / static_cast<double>(result.workers);
-    parts = partition(artifacts, shares_for(result.workers, seconds_each, crew.most_tasks));
+    parts = partition(artifacts, shares_for(result.workers, seconds_each, crew.most_tasks), crew.spreads);
   }
   for (const auto& part : parts) {
-    if (!part.members.empty()) {
+    if (!part.portions.empty()) {
       result.cpu_seconds += part.seconds;
       result.tasks.push_back(task_of(part, artifacts, crew.cpus));
       result.peak_bytes = std::max(result.peak_bytes, result.tasks.back().peak_bytes);
@@ -146,9 +149,12 @@ std::string format_forecast_json(const Forecast& forecast, const Strings& paths)
             {"longest_job", nullptr},
             {"tasks", Json::array()}};
   for (const auto& task : forecast.tasks) {
-    Strings members;
-    for (const auto member : task.members) {
-      members.push_back(paths[member]);
+    Json members = Json::array();
+    for (const auto& [artifact, portion] : task.portions) {
+      members.push_back({{"path", paths[artifact]}});
+      if (!portion.is_whole()) {
+        members.back()[portion.is_home ? "except" : "only"] = portion.units;
+      }
     }
     root["tasks"].push_back({{"wall_seconds", task.wall_seconds},
                              {"peak_bytes", task.peak_bytes},

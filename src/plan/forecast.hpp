@@ -17,12 +17,14 @@ struct Crew {
   unsigned cpus = 1;
   /// Where this is more than `workers`, tasks may wait in a queue for a free worker.
   std::size_t most_tasks = 0;
+  /// Workers may share out the units of a long library.
+  bool spreads = false;
 };
 
 /// What a build is expected to take.
 struct Forecast {
   struct Task {
-    std::vector<std::size_t> members;
+    std::map<std::size_t, Portion> portions;
     double wall_seconds = 0;
     std::uint64_t peak_bytes = 0;
   };

@@ -51,35 +51,41 @@ std::vector<Sources> units_of(const Variant& variant, const Mode& mode) {
   return units;
 }
 
-std::string job_name(const Variant& variant, const Sources& unit) {
-  if (is_one_job(variant)) {
-    return "";
+/// Tells a variant's jobs of one name apart by their order.
+class JobNames {
+ public:
+  std::string next(const std::string& name, bool is_rendered = false) {
+    const int count = ++counts_[name];
+    // The planner itself numbers the files that it renders.
+    return count == 1 ? name : is_rendered ? fmt::format("{}_{}", count, name) : fmt::format("{} #{}", name, count);
   }
-  return name_of(*unit[0]) + (unit.size() > 1 ? fmt::format(" and {} more", unit.size() - 1) : "");
-}
 
-/// The same name, from what the planner calls the action: "VARIANT (ARCH): NAME".
-std::string job_name(const Variant& variant, const Action& action) {
-  const std::string& label = action.goals[0].label;
-  const auto colon = label.find(": ", variant.name.size());
-  return colon == std::string::npos ? "" : label.substr(colon + 2);
+ private:
+  std::map<std::string, int> counts_;
+};
+
+std::map<std::string, Sources> named_units(const Variant& variant, const Mode& mode) {
+  std::map<std::string, Sources> named;
+  JobNames names;
+  for (auto& unit : units_of(variant, mode)) {
+    const std::string more = unit.size() > 1 ? fmt::format(" and {} more", unit.size() - 1) : "";
+    const std::string name = is_one_job(variant) ? "" : names.next(name_of(*unit[0]) + more, unit[0]->rendering.has_value());
+    named[name] = std::move(unit);
+  }
+  return named;
 }
 
 JobTimes guess_times(const Variant& variant, const Mode& mode) {
   JobTimes times;
-  const auto add = [&](const std::string& name, const Usage& usage) {
-    times[name] = {times[name].seconds + usage.seconds, usage.peak_bytes};
-  };
-  for (const auto& unit : units_of(variant, mode)) {
-    add(job_name(variant, unit),
-        guess_compile(unit.size(), is_host(*unit[0]) ? 0 : unit[0]->archs.size()));
+  for (const auto& [name, unit] : named_units(variant, mode)) {
+    times[name] = guess_compile(unit.size(), is_host(*unit[0]) ? 0 : unit[0]->archs.size());
   }
   if (variant.generator) {
-    add("generate", guess_other());
-    add(kGeneratedSources, guess_compile(1, variant.archs.size()));
+    times["generate"] = guess_other();
+    times[kGeneratedSources] = guess_compile(1, variant.archs.size());
   }
   if (!is_one_job(variant)) {
-    add("link", guess_other());
+    times["link"] = guess_other();
   }
   return times;
 }
@@ -135,15 +141,14 @@ void relate_unit(Job& job, const Variant& variant, const Sources& unit, const Mo
 /// Fills in what the jobs have in common with those of other variants.
 void relate(Jobs& jobs, const Variant& variant, Project& project) {
   const Mode& mode = project.request.mode;
-  std::map<std::string, Sources> units;
-  for (const auto& source : variant.sources) {
-    units[name_of(source)] = {&source};
-  }
-  for (const auto& unit : units_of(variant, mode)) {
-    units[job_name(variant, unit)] = unit;
-  }
+  const auto units = named_units(variant, mode);
   for (auto& job : jobs) {
-    if (const auto unit = units.find(job.name); unit != units.end()) {
+    const auto unit = units.find(job.name);
+    // A merged unit may fall into others, whose names nobody knows beforehand.
+    job.is_separable = unit == units.end()
+                           ? variant.generator && !variant.unity && language_of(job.name)
+                           : unit->second.size() == 1 && !is_one_job(variant);
+    if (unit != units.end()) {
       relate_unit(job, variant, unit->second, mode, project.disk);
     } else if (variant.generator && job.name == "generate") {
       job.shares = Job::Shares::everything;
@@ -169,13 +174,18 @@ struct Fit {
   }
 };
 
-/// Calls `visit` with each action that the planner comes to, and whether the cache has it.
-Resolution walk(Project& project, const Variant& variant,
-                const std::function<void(const Action&, bool)>& visit) {
+/// Calls `visit` with each action that the planner comes to, its job's name, and whether the cache
+/// has it.
+Resolution walk_actions(Project& project, const Variant& variant,
+                const std::function<void(const Action&, const std::string&, bool)>& visit) {
+  JobNames names;
   return project.planner.resolve(variant, project.request.mode, [&](Action& action) {
     auto stored =
         project.store.find(action.goals[0].key.digest(), {action.roots, action.tree.get()});
-    visit(action, stored != nullptr);
+    // A label is "VARIANT (ARCH): NAME".
+    const std::string& label = action.goals[0].label;
+    const auto colon = label.find(": ", variant.name.size());
+    visit(action, names.next(colon == std::string::npos ? "" : label.substr(colon + 2)), stored != nullptr);
     return stored;
   });
 }
@@ -243,10 +253,10 @@ std::vector<Jobs> remaining_jobs(Project& project, const VariantList& variants,
     const Variant& variant = *variants[i];
     const Jobs foreseen = std::exchange(all[i], {});
     bool compiles = false;
-    const Resolution resolution = walk(project, variant, [&](const Action& action, bool is_hit) {
+    const Resolution resolution = walk_actions(project, variant, [&](const Action& action, const std::string& name, bool is_hit) {
       compiles = compiles || action.kind == Action::Kind::compile;
       if (force || !is_hit) {
-        all[i].push_back(job_for(action, job_name(variant, action), foreseen, history));
+        all[i].push_back(job_for(action, name, foreseen, history));
       }
     });
     // The planner sees no compile before its sources are made, and no link before its objects.
@@ -261,7 +271,27 @@ std::vector<Jobs> remaining_jobs(Project& project, const VariantList& variants,
   return all;
 }
 
-Timings recorded_timings(Project& project, const Timings& earlier) {
+ActionFilter beyond_portions(Project& project, Portions portions, bool links) {
+  std::erase_if(portions, [](const auto& portion) { return portion.second.is_whole(); });
+  return [&project, portions = std::move(portions), links, names = std::map<Digest, std::string>()](
+             const Variant& variant, const Action& action) mutable {
+    const auto portion = portions.find(artifact_path(variant, project.request.mode));
+    if (portion == portions.end() || action.kind != Action::Kind::compile) {
+      return portion != portions.end() && action.kind == Action::Kind::link && !links;
+    }
+    const auto id_of = [&](const Action& unit) {
+      return hash_value(std::pair(portion->first, unit.goals[0].key.digest()));
+    };
+    if (!names.contains(id_of(action))) {
+      walk_actions(project, variant, [&](const Action& each, const std::string& name, bool) {
+        names[id_of(each)] = name;
+      });
+    }
+    return !portion->second.includes(names[id_of(action)]);
+  };
+}
+
+Timings recorded_timings(Project& project, const Timings& earlier, const Portions& spread) {
   const History history(project.store.places());
   Timings timings;
   for (const auto& variant : project.variants) {
@@ -271,19 +301,24 @@ Timings recorded_timings(Project& project, const Timings& earlier) {
     const std::string path = artifact_path(variant, project.request.mode);
     const auto found = earlier.find(path);
     const JobTimes before = found == earlier.end() ? JobTimes{} : found->second;
+    const Portion portion = spread.contains(path) ? spread.at(path) : Portion{};
     JobTimes times;
     bool knows_any = false;
-    const Resolution resolution = walk(project, variant, [&](const Action& action, bool) {
-      const std::string name = job_name(variant, action);
-      const auto old = before.find(name);
-      const auto own = history.recall_own(action.history);
-      knows_any = knows_any || own || old != before.end();
-      // A job that never ran under this name was served by another variant's.
-      const Usage usage = own.value_or(old == before.end() ? Usage{} : old->second);
-      times[name] = {times[name].seconds + usage.seconds,
-                     std::max(times[name].peak_bytes, usage.peak_bytes)};
+    bool knows_all = true;
+    walk_actions(project, variant, [&](const Action& action, const std::string& name, bool is_hit) {
+      if (!portion.includes(name)) {
+        return;
+      }
+      auto usage = history.recall_own(action.history);
+      if (const auto old = before.find(name); !usage && old != before.end()) {
+        usage = old->second;
+      }
+      knows_any = knows_any || usage;
+      knows_all = knows_all && (usage || is_hit || action.kind == Action::Kind::link);
+      // A hit that never ran under this name was served by another variant's job.
+      times[name] = usage.value_or(Usage{});
     });
-    if (resolution.product && knows_any) {
+    if (knows_any && knows_all) {
       timings[path] = std::move(times);
     } else if (!before.empty()) {
       timings[path] = before;

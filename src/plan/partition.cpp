@@ -15,6 +15,9 @@ namespace {
 using Milliseconds = std::int64_t;
 using Indices = std::vector<std::size_t>;
 
+/// What is shorter than this is not worth taking apart.
+constexpr Milliseconds kShortestPiece = 60'000;
+
 /// Artifacts and the time that they take together.
 struct Pile {
   Indices members;
@@ -115,13 +118,12 @@ Indices leaders(const std::vector<Jobs>& artifacts, bool by_kin) {
 
 /// Pieces of artifacts with common jobs, each long enough to be worth repeating those jobs.
 Piles cut_knot(const Pile& knot, const Piles& singles) {
-  constexpr Milliseconds kShortest = 60'000;
   constexpr Milliseconds kOwnPerRepeated = 10;
   Piles pieces;
   Pile piece;
   for (const auto member : knot.members) {
     piece.add(singles[member]);
-    if (piece.own >= std::max(kShortest, kOwnPerRepeated * piece.shared)) {
+    if (piece.own >= std::max(kShortestPiece, kOwnPerRepeated * piece.shared)) {
       pieces.push_back(std::exchange(piece, {}));
     }
   }
@@ -225,10 +227,7 @@ Piles pack_with_repeats(const std::vector<Piles>& families, const std::vector<un
   return parts;
 }
 
-}  // namespace
-
-std::vector<Part> partition(const std::vector<Jobs>& artifacts,
-                            const std::vector<unsigned>& shares) {
+Piles divide(const std::vector<Jobs>& artifacts, const std::vector<unsigned>& shares) {
   constexpr Milliseconds kPercentForWholeFamilies = 110;
   constexpr Milliseconds kPercentForFewCuts = 103;
   const Piles singles = pile_for_each(artifacts);
@@ -251,10 +250,63 @@ std::vector<Part> partition(const std::vector<Jobs>& artifacts,
   if (finish(chosen) * 100 > best * kPercentForWholeFamilies) {
     chosen = std::move(finish(few_cuts) * 100 > best * kPercentForFewCuts ? finest : few_cuts);
   }
+  return chosen;
+}
+
+/// Moves the separable jobs of long artifacts to the end of the list, each as if it were an
+/// artifact, and returns whose they are.
+Indices separate_units(std::vector<Jobs>& artifacts, const std::vector<unsigned>& shares) {
+  const Piles singles = pile_for_each(artifacts);
+  const Milliseconds longest =
+      std::max(kShortestPiece, std::ranges::max(rooms_for(sum_of(singles).time(), shares)) / 2);
+  Indices owners;
+  for (std::size_t i = 0; i < singles.size(); ++i) {
+    if (singles[i].own <= longest) {
+      continue;
+    }
+    for (auto& job : std::exchange(artifacts[i], {})) {
+      job.kin = hash_value(i);
+      if (job.is_separable) {
+        owners.push_back(i);
+        artifacts.push_back({std::move(job)});
+      } else {
+        artifacts[i].push_back(std::move(job));
+      }
+    }
+  }
+  return owners;
+}
+
+}  // namespace
+
+std::vector<Part> partition(const std::vector<Jobs>& artifacts, const std::vector<unsigned>& shares,
+                            bool spreads) {
+  std::vector<Jobs> items = artifacts;
+  const Indices owners = spreads ? separate_units(items, shares) : Indices{};
   std::vector<Part> parts;
-  for (auto& pile : chosen) {
-    std::ranges::sort(pile.members);
-    parts.push_back({std::move(pile.members), static_cast<double>(pile.time()) / 1000});
+  Indices part_of(items.size());
+  for (const auto& pile : divide(items, shares)) {
+    for (const auto member : pile.members) {
+      part_of[member] = parts.size();
+    }
+    parts.push_back({{}, static_cast<double>(pile.time()) / 1000});
+  }
+  for (std::size_t i = 0; i < artifacts.size(); ++i) {
+    parts[part_of[i]].portions[i] = {};
+  }
+  for (std::size_t i = 0; i < owners.size(); ++i) {
+    const std::size_t item = artifacts.size() + i;
+    if (part_of[item] != part_of[owners[i]]) {
+      Portion& away = parts[part_of[item]].portions[owners[i]];
+      away.is_home = false;
+      away.units.push_back(items[item][0].name);
+      parts[part_of[owners[i]]].portions[owners[i]].units.push_back(items[item][0].name);
+    }
+  }
+  for (auto& part : parts) {
+    for (auto& portion : part.portions) {
+      std::ranges::sort(portion.second.units);
+    }
   }
   return parts;
 }

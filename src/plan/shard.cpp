@@ -49,7 +49,7 @@ Shard parse_shard(std::string_view text) {
   return shard;
 }
 
-Shard narrow_to_shard(Project& project, Shard shard, const Timings& timings) {
+Shard narrow_to_shard(Project& project, Shard shard, const Timings& timings, bool spreads) {
   // By path, so that the order of the manifests does not matter.
   std::map<std::string, const Variant*> by_path;
   for (const auto& variant : project.variants) {
@@ -70,23 +70,28 @@ Shard narrow_to_shard(Project& project, Shard shard, const Timings& timings) {
       std::ranges::none_of(paths, [&](const auto& path) { return timings.contains(path); })) {
     log::warning("--timings names none of these artifacts, so shards are balanced by guesses");
   }
-  const auto parts =
-      partition(foresee_jobs(project, variants, timings), std::vector<unsigned>(shard.count, 1));
+  const auto parts = partition(foresee_jobs(project, variants, timings),
+                               std::vector<unsigned>(shard.count, 1), spreads);
   for (const auto& part : parts) {
-    plan.add(wire::encode(part.members));
+    plan.add(wire::encode(part.portions));
   }
   shard.plan = plan.digest().hex();
-  for (const auto member : parts[shard.number - 1].members) {
-    shard.artifacts.push_back(paths[member]);
-  }
   shard.total = paths.size();
+  for (const auto& [artifact, portion] : parts[shard.number - 1].portions) {
+    if (portion.is_whole()) {
+      shard.artifacts.push_back(paths[artifact]);
+    } else {
+      shard.spread[paths[artifact]] = portion;
+    }
+  }
   project.leave_out([&](const Variant& variant) {
-    return variant.skipped.empty() &&
-           !std::ranges::binary_search(shard.artifacts,
-                                       artifact_path(variant, project.request.mode));
+    const std::string path = project.describe(variant).path;
+    return variant.skipped.empty() && !shard.spread.contains(path) &&
+           !std::ranges::binary_search(shard.artifacts, path);
   });
-  log::info("shard {}/{} of plan {:.12}: {} of {}", shard.number, shard.count, shard.plan,
-            shard.artifacts.size(), plural(paths.size(), "artifact"));
+  log::info("shard {}/{} of plan {:.12}: {} of {}{}", shard.number, shard.count, shard.plan,
+            shard.artifacts.size(), plural(paths.size(), "artifact"),
+            shard.spread.empty() ? "" : fmt::format(", and units of {} more", shard.spread.size()));
   return shard;
 }
 

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "plan/partition.hpp"
 #include "plan/project.hpp"
 #include "plan/timings.hpp"
 
@@ -20,10 +21,12 @@ struct Shard {
   /// Equal for shards that had the same variants, sources and toolkit versions, and divided them
   /// alike.
   std::string plan;
-  /// The paths of its artifacts, sorted.
+  /// The paths of the artifacts that it builds whole, sorted.
   Strings artifacts;
   /// How many artifacts all shards have together.
   std::size_t total = 0;
+  /// The libraries of which it compiles only some units. Not in the file.
+  Portions spread;
 };
 
 /// "I/N". Throws Fault::usage.
@@ -31,7 +34,7 @@ Shard parse_shard(std::string_view text);
 /// Leaves the other shards' variants out of the project, and fills in the rest of the shard.
 /// Neither the cache nor where the project lies has a say. Every shard reports the skipped
 /// variants.
-Shard narrow_to_shard(Project& project, Shard shard, const Timings& timings);
+Shard narrow_to_shard(Project& project, Shard shard, const Timings& timings, bool spreads);
 
 std::string format_shard_file(const Shard& shard);
 /// Throws Fault::failed for damage, naming `path`.

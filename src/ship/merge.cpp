@@ -85,6 +85,7 @@ void check_shards(const std::vector<MergePart>& parts) {
   const Shard* model = nullptr;
   std::string described;
   std::set<std::size_t> present;
+  std::size_t whole = 0;
   for (const auto& part : parts) {
     if (!part.shard) {
       continue;
@@ -100,7 +101,7 @@ void check_shards(const std::vector<MergePart>& parts) {
                   fmt::format("the shards conflict: {}, and {}", described, description),
                   "give every shard the same sources, toolkit, options, --timings and N");
     }
-    present.insert(shard.number);
+    whole += present.insert(shard.number).second ? shard.artifacts.size() : 0;
   }
   Strings missing;
   for (std::size_t number = 1; model != nullptr && number <= model->count; ++number) {
@@ -112,6 +113,12 @@ void check_shards(const std::vector<MergePart>& parts) {
     throw Error(Fault::failed,
                 fmt::format("{} missing: {}", missing.size() == 1 ? "a shard is" : "shards are",
                             first_few(missing)));
+  }
+  if (model != nullptr && whole < model->total) {
+    throw Error(Fault::failed,
+                fmt::format("{} of {} artifacts are missing, since --spread gave their units to several shards",
+                            model->total - whole, model->total),
+                "link them with `kjit build` on the shards' cache, or build without --spread");
   }
 }
 

@@ -5,22 +5,7 @@ import shutil
 
 import pytest
 from harness import NO_WORK, RETURN_VALUE, device, library, snapshot
-
-GIB = 2**30
-
-
-def write_timings(project, seconds, name="times.json"):
-    """For libraries NAME from NAME.c."""
-    jobs = [
-        {
-            "artifact": f"cuda/{n}/{n}.so",
-            "job": f"{n}.c",
-            "seconds": s,
-            "peak_bytes": s * GIB // 100,
-        }
-        for n, s in seconds.items()
-    ]
-    return project.write(name, json.dumps({"version": 1, "jobs": jobs}))
+from timings import GIB, long_library, write_timings
 
 
 def parts(project, count, *args):
@@ -169,3 +154,22 @@ def test_bad_shards_and_timings_are_refused(project):
     for text in ("", "[]", '{"version": 2, "jobs": []}', '{"version": 1, "jobs": [3]}', negative):
         project.write("times.json", text)
         assert "not a timings file" in project.build("--timings", "times.json", code=2).stderr
+
+
+def test_shards_can_share_out_the_units_of_a_long_library(project):
+    long_library(project)
+    plain = project.build("--dry-run", "--timings", "times.json", "--workers", "3")
+    assert plain.report["estimate"]["wall_seconds"] == pytest.approx(600, abs=1)
+    shards = [project.cold() for _ in range(3)]
+    for i, each in enumerate(shards, 1):
+        spread = ("--shard", f"{i}/3", "--spread", "--timings", "times.json")
+        written = ("--write-timings", f"new/{i}.json")
+        result = each.run("build", *each.selection(), "--json", *spread, *written)
+        assert (result.work["compiles"], result.work["links"], result.rows) == (2, 0, [])
+        shutil.copytree(each.cache, project.cache, dirs_exist_ok=True)
+    assert "--spread" in merge(project, *(each.out for each in shards), code=1).stderr
+    assert project.build().work == NO_WORK | {"links": 1}
+    assert project.shipped() == project.clean_build()
+    # Each shard has measured two units, and knows the others only from the old file.
+    measured = project.build("--dry-run", "--force", "--timings", "new").report["estimate"]
+    assert measured["longest_job"]["seconds"] < 100

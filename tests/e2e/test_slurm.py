@@ -10,6 +10,7 @@ from faults import Gate
 from harness import NO_WORK, VALUE_KERNEL, device
 from processes import wait_until
 from slurm_cluster import ARRAY_LIMIT, NODES, bind, started_cluster
+from timings import GIB, long_library, write_jobs
 
 SLURM = ("--slurm", "--workers", "2")
 
@@ -44,9 +45,7 @@ def test_a_node_that_dies_half_way_costs_only_its_running_job(cluster, project, 
     )
     project.specs = ("spec.json", "gpu.json")
     # Equal times give each node three libraries.
-    jobs = [(f"cuda/{n}/{n}.so", f"{n}.c") for n in "abcdef"]
-    rows = [{"artifact": a, "job": j, "seconds": 1, "peak_bytes": 2**30} for a, j in jobs]
-    project.write("times.json", json.dumps({"version": 1, "jobs": rows}))
+    write_jobs(project, [(name, f"{name}.c", 1, GIB) for name in "abcdef"])
     local = project.clean_build()
     spy.reset()
 
@@ -150,4 +149,13 @@ def test_nodes_with_caches_of_their_own_need_a_remote_one(cluster, project):
     project.libraries("a", "b")
     assert "pass --remote" in project.build(*SLURM, code=2).stderr
     assert project.build(*SLURM, "--remote", project.new_path("remote")).compiles == 2
+    assert project.shipped() == project.clean_build()
+
+
+def test_tasks_share_out_the_units_of_a_long_library(cluster, project):
+    long_library(project)
+    result = project.build(*SLURM, "--timings", "times.json", "--retries", "0")
+    assert "1 artifact in 2 tasks" in result.stderr
+    assert result.work == {"compiles": 6, "links": 1, "generators": 0}
+    assert "warning" not in result.stderr
     assert project.shipped() == project.clean_build()

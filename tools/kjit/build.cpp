@@ -123,14 +123,30 @@ void write_found_groups(const std::vector<Standing>& standings) {
   write_groups(specs);
 }
 
+/// A library that is spread over shards is in no shard's output, unless it has failed.
+void set_aside(const Portions& spread, Project& project, Builder& builder) {
+  std::set<std::string> aside;
+  std::erase_if(builder.standings, [&](const Standing& standing) {
+    const std::string path = project.describe(*standing.variant).path;
+    return spread.contains(path) && !standing.failure && aside.insert(path).second;
+  });
+  project.leave_out([&](const Variant& variant) { return aside.contains(project.describe(variant).path); });
+  auto standing = builder.standings.begin();
+  for (const auto& variant : project.variants) {
+    if (variant.skipped.empty()) {
+      (standing++)->variant = &variant;
+    }
+  }
+}
+
 /// Runs the build and installs what it finished, even if it was cut short. `stop` then says by
 /// what.
-void build_and_install(Project& project, Builder& builder, std::optional<SlurmBuild>& slurm,
+void build_and_install(Project& project, Builder& builder, const std::function<void()>& run,
                        std::optional<OutputDirectory>& output, std::optional<Error>& stop) {
   constexpr int kMostTries = 8;
   for (int tries = 1;; ++tries) {
     try {
-      slurm ? slurm->run() : builder.run();
+      run();
     } catch (const Error& error) {
       if (error.fault() == Fault::usage || error.fault() == Fault::toolchain) {
         throw;
@@ -181,7 +197,7 @@ int build_command(const CommonOptions& common, const BuildFlags& flags,
   const Timings timings = load_timings(flags.timings);
   const Digest settings =
       hash_value(std::tuple(options.aot, options.remote, options.remote_read_only, flags.shard,
-                            shard ? timings : Timings{}));
+                            flags.spread, shard ? timings : Timings{}));
   const Digest question =
       question_of(request, out, cache, hash_value(std::pair(settings, flags.prune)));
   std::optional<Progress> progress(std::in_place);
@@ -198,12 +214,16 @@ int build_command(const CommonOptions& common, const BuildFlags& flags,
   }
   log::debug("{} jobs at once, within {}", options.jobs, format_size(options.memory));
   if (shard) {
-    shard = narrow_to_shard(project, *shard, timings);
+    shard = narrow_to_shard(project, *shard, timings, flags.spread);
   }
   BuildOptions here = options;
   // What the tasks have compiled again is to be taken from the cache.
   here.force = options.force && (!flags.slurm || flags.dry_run);
   Builder builder(project, here, *progress);
+  const Portions spread = shard ? shard->spread : Portions{};
+  if (!spread.empty()) {
+    builder.leaves_to_others = beyond_portions(project, spread, false);
+  }
   if (flags.dry_run) {
     return dry_run(project, builder, flags, options, timings, common.json);
   }
@@ -216,9 +236,19 @@ int build_command(const CommonOptions& common, const BuildFlags& flags,
                   *progress);
   }
 
+  const auto run = [&] {
+    slurm ? slurm->run() : builder.run();
+    if (!flags.write_timings.empty()) {
+      write_file(path::absolute(flags.write_timings),
+                 format_timings(recorded_timings(project, timings, spread)));
+    }
+    if (!spread.empty()) {
+      set_aside(spread, project, builder);
+    }
+  };
   std::optional<OutputDirectory> output;
   std::optional<Error> stop;
-  build_and_install(project, builder, slurm, output, stop);
+  build_and_install(project, builder, run, output, stop);
   progress->doing("writing " + out);
   const Status status{output->commit(builder.standings, flags.prune), builder.work};
   const std::string json = format_json(status);
@@ -234,7 +264,8 @@ int build_command(const CommonOptions& common, const BuildFlags& flags,
   const bool succeeded = !stop && status.is_complete() && has_purpose;
   Seal seal = seal_after(status, builder, common.out);
   const Strings entries = seal.entries;
-  if (succeeded) {
+  // A seal would not cover the objects of what was set aside.
+  if (succeeded && spread.empty()) {
     seal.question = question;
     seal.notes = project.expander.notes();
     append(seal.notes, skip_notes(status));
@@ -253,10 +284,6 @@ int build_command(const CommonOptions& common, const BuildFlags& flags,
   }
   if (!flags.trace.empty()) {
     write_file(path::absolute(flags.trace), format_trace(builder.spans));
-  }
-  if (!flags.write_timings.empty() && !stop) {
-    write_file(path::absolute(flags.write_timings),
-               format_timings(recorded_timings(project, timings)));
   }
   const std::size_t differing =
       flags.audit && succeeded ? audit(project, builder.standings, options, *progress) : 0;

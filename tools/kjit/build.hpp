@@ -25,6 +25,7 @@ struct BuildFlags {
   bool write_groups = false;
 
   std::string shard;
+  bool spread = false;
   Strings timings;
   std::string write_timings;
   std::string workers;

@@ -19,7 +19,7 @@ Crew crew_from(const BuildFlags& flags, const BuildOptions& options, const std::
     return {1, options.cores};
   }
   // Other machines are not bound by the CPUs of this one.
-  return {slurm.workers, std::max(slurm.cpus, 1U)};
+  return {slurm.workers, std::max(slurm.cpus, 1U), 0, flags.spread};
 }
 
 }  // namespace

@@ -11,6 +11,7 @@ namespace {
 Options cluster_options(BuildFlags& flags) {
   return {
       {"--shard", "I/N", "Build only part I of N, counted from 1", &flags.shard},
+{"--spread", "", "Let shards share out a long library, for a final build to link", &flags.spread},
       {"--timings", "PATH", "Balance and estimate by this file, or directory of files",
        &flags.timings},
       {"--write-timings", "FILE", "Write what each job took, for --timings", &flags.write_timings},
@@ -90,6 +91,10 @@ void check_build_flags(const BuildFlags& flags) {
   if (!flags.slurm && (!flags.sbatch.empty() ||
                        !(flags.partition + flags.account + flags.qos + flags.retries).empty())) {
     throw Error(Fault::usage, "--partition, --account, --qos, --sbatch and --retries need --slurm");
+  }
+  if (flags.spread && (flags.shard.empty() ? !flags.dry_run : flags.slurm || flags.audit)) {
+    throw Error(Fault::usage, "--spread needs --shard, and goes with neither --slurm nor --audit",
+                "--slurm spreads long libraries by itself");
   }
   if (!flags.workers.empty() && !flags.slurm && !flags.dry_run) {
     throw Error(Fault::usage, "--workers needs --slurm or --dry-run", "-j sets the jobs at once");
