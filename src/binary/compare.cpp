@@ -14,23 +14,6 @@
 namespace kjit {
 namespace {
 
-/// Without what a symbol takes from its unit: the module id, and the suffix of a name kept apart.
-std::string common_name(const std::string& symbol) {
-  std::string name = demangle(symbol.substr(
-      symbol.starts_with("__nv_static_") ? std::min(symbol.find("__Z") + 1, symbol.size()) : 0));
-  for (const std::string_view mark :
-       {"_GLOBAL__N_", "_INTERNAL_", "_kjit", ".static.", ".intern."}) {
-    for (auto at = name.find(mark); at != std::string::npos; at = name.find(mark, at)) {
-      auto end = at + mark.size();
-      while (end < name.size() && is_word(name[end])) {
-        ++end;
-      }
-      name.erase(at, end - at);
-    }
-  }
-  return name;
-}
-
 /// Clears the offsets into constant banks 3 and 4, which hold a unit's __constant__ data and the
 /// addresses of its globals. From sm_70 on an instruction has 16 bytes.
 std::string without_sass_offsets(std::string_view text) {
@@ -107,6 +90,22 @@ std::map<std::string, bool> exports_of(std::string_view bytes) {
 }
 
 }  // namespace
+
+std::string common_name(const std::string& symbol) {
+  std::string name = demangle(symbol.substr(
+      symbol.starts_with("__nv_static_") ? std::min(symbol.find("__Z") + 1, symbol.size()) : 0));
+  for (const std::string_view mark :
+       {"_GLOBAL__N_", "_INTERNAL_", "_kjit", ".static.", ".intern."}) {
+    for (auto at = name.find(mark); at != std::string::npos; at = name.find(mark, at)) {
+      auto end = at + mark.size();
+      while (end < name.size() && is_word(name[end])) {
+        ++end;
+      }
+      name.erase(at, end - at);
+    }
+  }
+  return name;
+}
 
 Comparison compare_builds(std::string_view fast, std::string_view plain) {
   Comparison result;

@@ -7,6 +7,10 @@
 
 namespace kjit {
 
+/// Demangled, and without what a symbol takes from its unit: the module id, and the suffix of a
+/// name kept apart.
+std::string common_name(const std::string& symbol);
+
 struct Comparison {
   std::size_t kernels = 0;
   std::size_t symbols = 0;

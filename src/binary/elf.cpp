@@ -79,7 +79,10 @@ ElfFile parse_elf(std::string_view bytes) {
     refuse();
   }
   ElfFile file;
+  file.type = header.e_type;
   file.machine = header.e_machine;
+  file.abi_version = header.e_ident[EI_ABIVERSION];
+  file.flags = header.e_flags;
   file.sections.emplace_back();
   for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf.get(), section)) != nullptr;) {
     GElf_Shdr about{};

@@ -28,7 +28,10 @@ struct ElfFile {
     std::uint64_t size = 0;
   };
 
+  std::uint16_t type = 0;
   std::uint16_t machine = 0;
+  std::uint8_t abi_version = 0;
+  std::uint32_t flags = 0;
   std::vector<Section> sections;
   std::vector<Symbol> symbols;
   std::vector<Symbol> dynamic_symbols;

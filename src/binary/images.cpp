@@ -4,6 +4,8 @@
 #include <lz4.h>
 #include <zstd.h>
 
+#include <map>
+
 #include "base/error.hpp"
 #include "binary/bytes.hpp"
 #include "binary/elf.hpp"
@@ -13,6 +15,9 @@ namespace {
 
 constexpr std::uint64_t kLargestImage = std::uint64_t{1} << 30;
 constexpr std::string_view kZstdMagic = "\x28\xb5\x2f\xfd";
+constexpr std::string_view kFatbinMagic = "\x50\xed\x55\xba";
+constexpr std::string_view kArchiveMagic = "!<arch>\n";
+constexpr std::string_view kPackedBundleMagic = "CCOB";
 constexpr std::string_view kBundleMagic = "__CLANG_OFFLOAD_BUNDLE__";
 
 [[noreturn]] void refuse() {
@@ -42,13 +47,21 @@ std::string unpack(std::string_view packed, std::uint64_t size) {
   return bytes;
 }
 
+std::string member_target(std::string_view member, bool is_ptx) {
+  const auto flags = number_at<std::uint64_t>(member, 40);
+  return (is_ptx ? "compute_" : "sm_") + std::to_string(number_at<std::uint32_t>(member, 28)) +
+         ((flags & 0x100000) != 0   ? "a"
+          : (flags & 0x200000) != 0 ? "f"
+                                    : "");
+}
+
 /// NVIDIA's container: a header of 16 bytes, and members that each have a header of their own.
-void add_fatbins(std::string_view section, std::vector<Image>& images) {
-  constexpr std::string_view kMagic = "\x50\xed\x55\xba";
+void visit_fatbins(std::string_view section, const ImageVisitor& visitor) {
+  constexpr std::uint16_t kPtx = 1;
   constexpr std::uint16_t kCubin = 2;
   constexpr std::uint32_t kMemberHeader = 64;
-  for (auto at = section.find(kMagic); at != std::string_view::npos;
-       at = section.find(kMagic, at)) {
+  for (auto at = section.find(kFatbinMagic); at != std::string_view::npos;
+       at = section.find(kFatbinMagic, at)) {
     auto members = part(section, at + 16, number_at<std::uint64_t>(section, at + 8));
     at += 16 + members.size();
     while (!members.empty()) {
@@ -57,12 +70,15 @@ void add_fatbins(std::string_view section, std::vector<Image>& images) {
         refuse();
       }
       const auto payload = part(members, header, number_at<std::uint64_t>(members, 8));
-      if (number_at<std::uint16_t>(members, 0) == kCubin) {
+      const auto kind = number_at<std::uint16_t>(members, 0);
+      if (const std::string target = member_target(members, kind == kPtx);
+          (kind == kCubin || kind == kPtx) && visitor.wants(target)) {
         const auto packed = number_at<std::uint32_t>(members, 16);
-        images.push_back({"sm_" + std::to_string(number_at<std::uint32_t>(members, 28)),
-                          packed == 0 ? std::string(payload)
-                                      : unpack(part(payload, 0, packed),
-                                               number_at<std::uint64_t>(members, 56))});
+        const std::string unpacked =
+            packed == 0 ? ""
+                        : unpack(part(payload, 0, packed), number_at<std::uint64_t>(members, 56));
+        const std::string_view bytes = packed == 0 ? payload : unpacked;
+        visitor.take(target, kind == kPtx ? bytes.substr(0, bytes.find('\0')) : bytes);
       }
       members.remove_prefix(header + payload.size());
     }
@@ -70,59 +86,127 @@ void add_fatbins(std::string_view section, std::vector<Image>& images) {
 }
 
 /// Returns how many bytes the bundle takes.
-std::size_t add_bundle(std::string_view bundle, std::vector<Image>& images) {
+std::size_t visit_bundle(std::string_view bundle, const ImageVisitor& visitor) {
   std::size_t at = kBundleMagic.size() + 8;
   std::size_t end = at;
   for (auto count = number_at<std::uint64_t>(bundle, kBundleMagic.size()); count > 0; --count) {
     const auto offset = number_at<std::uint64_t>(bundle, at);
     const auto image = part(bundle, offset, number_at<std::uint64_t>(bundle, at + 8));
-    const auto target = part(bundle, at + 24, number_at<std::uint64_t>(bundle, at + 16));
-    if (!image.empty() && contains(target, "gfx")) {
-      images.push_back({std::string(target.substr(target.find("gfx"))), std::string(image)});
+    const auto triple = part(bundle, at + 24, number_at<std::uint64_t>(bundle, at + 16));
+    const std::string target(triple.substr(std::min(triple.find("gfx"), triple.size())));
+    if (image.starts_with(ELFMAG) && !target.empty() && visitor.wants(target)) {
+      visitor.take(target, image);
     }
-    at += 24 + target.size();
+    at += 24 + triple.size();
     end = std::max(end, offset + image.size());
   }
   return end;
 }
 
 /// Clang's containers, one for each object, which --offload-compress packs with zstd.
-void add_bundles(std::string_view section, std::vector<Image>& images) {
+void visit_bundles(std::string_view section, const ImageVisitor& visitor) {
   for (std::size_t at = section.find_first_not_of('\0'); at < section.size();
        at = section.find_first_not_of('\0', at)) {
     const auto rest = section.substr(at);
     if (rest.starts_with(kBundleMagic)) {
-      at += add_bundle(rest, images);
+      at += visit_bundle(rest, visitor);
       continue;
     }
     const auto frame = rest.substr(0, 64).find(kZstdMagic);
-    if (!rest.starts_with("CCOB") || frame == std::string_view::npos) {
+    if (!rest.starts_with(kPackedBundleMagic) || frame == std::string_view::npos) {
       refuse();
     }
     const auto packed =
         part(rest, frame, ZSTD_findFrameCompressedSize(rest.data() + frame, rest.size() - frame));
-    add_bundle(unpack(packed, ZSTD_getFrameContentSize(packed.data(), packed.size())), images);
+    visit_bundle(unpack(packed, ZSTD_getFrameContentSize(packed.data(), packed.size())), visitor);
     at += frame + packed.size();
+  }
+}
+
+void visit_elf(std::string_view bytes, const ImageVisitor& visitor) {
+  const ElfFile file = parse_elf(bytes);
+  if (file.machine == EM_CUDA || file.machine == EM_AMDGPU) {
+    return visitor.take("", bytes);
+  }
+  // Relocatable device code counts only until it has been linked.
+  const auto* linked = file.section(".nv_fatbin");
+  if (const auto* section = linked != nullptr ? linked : file.section("__nv_relfatbin")) {
+    visit_fatbins(section->bytes, visitor);
+  }
+  if (const auto* section = file.section(".hip_fatbin")) {
+    visit_bundles(section->bytes, visitor);
+  }
+}
+
+/// Each member has a header of 60 characters, with its size at 48, and starts at an even offset.
+void visit_archive(std::string_view bytes, const ImageVisitor& visitor) {
+  for (std::size_t at = kArchiveMagic.size(); at < bytes.size();) {
+    const auto size = parse_number(trim(part(bytes, at + 48, 10)));
+    const auto member = part(bytes, at + 60, size.value_or(bytes.size()));
+    if (member.starts_with(ELFMAG)) {
+      visit_elf(member, visitor);
+    }
+    at += 60 + member.size() + member.size() % 2;
   }
 }
 
 }  // namespace
 
+void visit_images(std::string_view bytes, const ImageVisitor& visitor) {
+  if (bytes.starts_with(kFatbinMagic)) {
+    visit_fatbins(bytes, visitor);
+  } else if (bytes.starts_with(kBundleMagic) || bytes.starts_with(kPackedBundleMagic)) {
+    visit_bundles(bytes, visitor);
+  } else if (bytes.starts_with(kArchiveMagic)) {
+    visit_archive(bytes, visitor);
+  } else {
+    visit_elf(bytes, visitor);
+  }
+}
+
 std::vector<Image> images_in(std::string_view bytes) {
-  const ElfFile file = parse_elf(bytes);
-  if (file.machine == EM_CUDA || file.machine == EM_AMDGPU) {
-    return {{"", std::string(bytes)}};
-  }
   std::vector<Image> images;
-  for (const auto& section : file.sections) {
-    if (section.name == ".nv_fatbin") {
-      add_fatbins(section.bytes, images);
-    }
-    if (section.name == ".hip_fatbin") {
-      add_bundles(section.bytes, images);
-    }
-  }
+  visit_images(bytes, {is_machine_code, [&](const std::string& target, std::string_view image) {
+                         images.push_back({target, std::string(image)});
+                       }});
   return images;
+}
+
+std::vector<Figures> figures_in(std::string_view bytes, const TargetFilter& wants) {
+  const auto cost = [](const Figures& figures) {
+    return std::tie(figures.kernel.spill_bytes, figures.kernel.registers,
+                    figures.kernel.shared_bytes);
+  };
+  std::map<std::pair<std::string, std::string>, Figures> found;
+  const auto take = [&](const std::string& target, std::string_view image) {
+    for (auto& figures : read_figures(parse_elf(image))) {
+      Kernel& kernel = figures.kernel;
+      kernel.arch = target.empty() ? kernel.arch : target;
+      if (!wants(kernel.arch)) {
+        continue;
+      }
+      const auto [kept, is_new] = found.try_emplace({kernel.arch, kernel.symbol});
+      if (is_new || cost(figures) > cost(kept->second)) {
+        kept->second = std::move(figures);
+      }
+    }
+  };
+  visit_images(
+      bytes,
+      {[&](const std::string& target) { return is_machine_code(target) && wants(target); }, take});
+  std::vector<Figures> all;
+  for (auto& entry : found) {
+    all.push_back(std::move(entry.second));
+  }
+  return all;
+}
+
+std::vector<Kernel> library_kernels(std::string_view bytes) {
+  std::vector<Kernel> kernels;
+  for (auto& figures : figures_in(bytes)) {
+    kernels.push_back(std::move(figures.kernel));
+  }
+  return kernels;
 }
 
 }  // namespace kjit

@@ -80,9 +80,12 @@ class HipCompilation : public Compilation {
 
   void translate(const std::vector<Strings>& variants, const Help& help) override {
     variants_ = variants;
-    const bool is_batch = !variants[0].empty();
-    Strings arguments =
-        is_batch ? Strings{"-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes"} : Strings{"-c"};
+    const bool is_batch = !variants[0].empty() && unit_.stage != "preprocessed";
+    Strings arguments = is_batch ? Strings{"-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes"}
+                        : unit_.stage == "preprocessed" ? Strings{"-E"}
+                        : unit_.stage == "llir"         ? Strings{"-S", "-emit-llvm"}
+                        : unit_.stage == "amdgcn"       ? Strings{"-S"}
+                                                        : Strings{"-c"};
     append(arguments,
            {main_file(unit_, variants, workspace_), "-o", is_batch ? "unit.ll" : "unit.o"});
     // The compile repeats the preprocessor's warnings.
@@ -116,13 +119,22 @@ class HipCompilation : public Compilation {
         // IR.
         back_end_ = bare(planned({"-c", "unit.cu"})[0],
                          {"-mlink-builtin-bitcode", "-mlink-bitcode-file", "-include"});
-        append(back_end_, {"-emit-obj", "-o", "slice.o", "-x", "ir", "slice.ll"});
+        append(back_end_, {unit_.stage.empty()     ? "-emit-obj"
+                           : unit_.stage == "llir" ? "-emit-llvm"
+                                                   : "-S",
+                           "-o", "slice.o", "-x", "ir", "slice.ll"});
       }
       workspace_.run(back_end_);
+      if (!unit_.stage.empty()) {
+        return Code{workspace_.read("slice.o")};
+      }
       workspace_.run({toolchain_.device_linker, "-flavor", "gnu", "--no-undefined", "-shared",
                       "slice.o", "-o", "unit.o"});
     }
     Code code{workspace_.read("unit.o"), {}};
+    if (!unit_.stage.empty()) {
+      return code;
+    }
     if (unit_.product == Unit::Product::device_code) {
       code.kernels = read_kernels(parse_elf(code.bytes));
     }

@@ -1,6 +1,7 @@
 // Device code from nvcc: one pass to PTX for all variants, then ptxas on each one's slice.
 #include <fmt/format.h>
 
+#include "binary/figures.hpp"
 #include "toolchain/nvcc.hpp"
 #include "toolchain/nvcc_run.hpp"
 #include "toolchain/ptx.hpp"
@@ -13,8 +14,9 @@ namespace {
 /// the first, which is wrong for the other variants.
 constexpr std::string_view kAlignmentWarning = "1886";
 
-/// Takes the report of ptxas -v out of `log`, unless the user asked for it, and notes the spills.
-void take_spills(std::string& log, bool keep, std::vector<Kernel>& kernels) {
+/// Takes the report of ptxas -v out of `log`, unless the user asked for it. It has the spills that
+/// an older cubin does not mark.
+std::vector<Kernel> with_spills(std::vector<Figures> all, std::string& log, bool keep) {
   std::string rest;
   std::string_view function;
   for (const auto line : lines(log)) {
@@ -22,10 +24,11 @@ void take_spills(std::string& log, bool keep, std::vector<Kernel>& kernels) {
       function = line_after(line, "Function properties for ");
     }
     const bool has_spills = contains(line, " bytes spill stores");
-    if (const auto kernel = std::ranges::find(kernels, function, &Kernel::symbol);
-        has_spills && kernel != kernels.end()) {
-      const auto words = split(line_after(line, "stack frame,"), " ");
-      kernel->spill_bytes = words.empty() ? 0 : parse_number(words[0]).value_or(0);
+    for (auto& figures : all) {
+      if (has_spills && !figures.spills_exact && figures.kernel.symbol == function) {
+        const auto words = split(line_after(line, "stack frame,"), " ");
+        figures.kernel.spill_bytes = words.empty() ? 0 : parse_number(words[0]).value_or(0);
+      }
     }
     // Remarks with a number, such as those on serialised wgmma, are printed without -v too.
     if (keep || !(has_spills || (line.starts_with("ptxas info") && !contains(line, "(C")))) {
@@ -33,6 +36,9 @@ void take_spills(std::string& log, bool keep, std::vector<Kernel>& kernels) {
     }
   }
   log = std::move(rest);
+  std::vector<Kernel> kernels;
+  std::ranges::transform(all, std::back_inserter(kernels), &Figures::kernel);
+  return kernels;
 }
 
 class DeviceCompilation : public Compilation {
@@ -56,6 +62,13 @@ class DeviceCompilation : public Compilation {
     if (unit_.language == Language::ptx) {
       variants_ = variants;
       module_.emplace(workspace_.read(unit_.sources[0]));
+      return;
+    }
+    if (unit_.stage == "preprocessed") {
+      preprocessed_ = join(preprocess(variants), "");
+      if (preprocessed_.empty()) {
+        throw Error(Fault::failed, "nvcc does not show how it preprocesses with these flags");
+      }
       return;
     }
     // The reads must come the same way whichever variants are left, or their record would differ.
@@ -86,7 +99,13 @@ class DeviceCompilation : public Compilation {
     if (variants_.size() > 1 && !stands_alone(variant)) {
       return std::nullopt;
     }
+    if (!module_) {
+      return Code{preprocessed_};
+    }
     const std::string& ptx = slices_.empty() ? module_->text() : slices_[variant].text;
+    if (!unit_.stage.empty()) {
+      return Code{ptx};
+    }
     Code code;
     if (unit_.archs[0].is_ptx()) {
       code.bytes = ptx;
@@ -178,8 +197,7 @@ class DeviceCompilation : public Compilation {
     workspace_.write("slice.ptx", ptx);
     workspace_.run(ptxas_);
     Code code{workspace_.read("slice.cubin"), {}};
-    code.kernels = read_kernels(parse_elf(code.bytes));
-    take_spills(workspace_.log, wants_report_, code.kernels);
+    code.kernels = with_spills(read_figures(parse_elf(code.bytes)), workspace_.log, wants_report_);
     return code;
   }
 
@@ -189,6 +207,7 @@ class DeviceCompilation : public Compilation {
   Strings command_;
   std::optional<NvccRun> run_;
   bool tracked_ = false;
+  std::string preprocessed_;
   Strings ptxas_;
   bool wants_report_ = false;
   std::vector<Strings> variants_;

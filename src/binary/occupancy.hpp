@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "binary/figures.hpp"
+
+namespace kjit {
+
+/// How much of a kernel fits at once on one multiprocessor, compute unit or workgroup processor.
+struct Occupancy {
+  /// In a block.
+  std::uint64_t threads = 0;
+  std::uint64_t blocks = 0;
+  std::uint64_t warps = 0;
+  std::uint64_t most_warps = 0;
+  /// "threads", "blocks", "registers", "shared memory" or "barriers".
+  std::string limited_by;
+};
+
+/// With `threads` of 0, for the kernel's launch bounds, or without any for the best block size.
+/// Nothing for a GPU whose limits are not known.
+std::optional<Occupancy> occupancy_of(const Figures& figures, std::uint64_t threads = 0,
+                                      std::uint64_t dynamic_shared_bytes = 0);
+
+}  // namespace kjit
