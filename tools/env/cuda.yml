@@ -5,4 +5,5 @@ channels:
 dependencies:
   - cuda-cudart-dev
   - cuda-nvcc=12.9
+  - cuda-nvrtc
   - cuda-version=12.9

@@ -1,0 +1,209 @@
+#include <fmt/format.h>
+
+#include "base/error.hpp"
+#include "base/glob.hpp"
+#include "base/path.hpp"
+#include "toolchain/rtc.hpp"
+
+namespace kjit {
+namespace {
+
+/// In a toolkit, a conda environment, or a Python environment's wheels, which come first.
+std::string rtc_library_in(Vendor vendor, const std::string& home, Disk& disk) {
+  const bool is_cuda = vendor == Vendor::cuda;
+  const std::string wheels = "lib/python3*/site-packages/";
+  Strings places = is_cuda ? Strings{wheels + "nvidia/cu[0-9]*/lib", wheels + "nvidia/cuda_nvrtc/lib"}
+                           : Strings{wheels + "_rocm_sdk_core/lib"};
+  append(places, {"lib64", "lib", is_cuda ? "targets/*/lib" : "llvm/lib", "lib/*-linux-gnu"});
+  for (const auto& place : places) {
+    const Strings found =
+        glob(home, place + (is_cuda ? "/libnvrtc.so.[0-9]*" : "/libhiprtc.so.[0-9]*"), disk);
+    if (!found.empty()) {
+      return disk.real(found.back());
+    }
+  }
+  return {};
+}
+
+std::string home_of(const std::string& compiler, Disk& disk) {
+  return path::parent(path::parent(disk.real(compiler)));
+}
+
+/// Directories that may hold the library, in the order in which compilers are looked for, each with
+/// the reason.
+std::vector<std::pair<std::string, std::string>> likely_homes(Vendor vendor,
+                                                              const Environment& environment,
+                                                              Disk& disk) {
+  const bool is_cuda = vendor == Vendor::cuda;
+  std::vector<std::pair<std::string, std::string>> homes{
+      {environment.get("VIRTUAL_ENV"), "VIRTUAL_ENV"},
+      {environment.get("CONDA_PREFIX"), "CONDA_PREFIX"}};
+  for (const auto& directory : environment.paths("PATH")) {
+    const std::string compiler = find_program(is_cuda ? "nvcc" : "hipcc", Strings{directory}, disk);
+    // A distribution's own is often years behind.
+    if (!compiler.empty() && home_of(compiler, disk) != "/usr") {
+      homes.emplace_back(home_of(compiler, disk), "PATH");
+    }
+    if (!is_one_of(directory, {"/usr/bin", "/bin"}) &&
+        (disk.is_file(directory + "/python3") || disk.is_file(directory + "/python"))) {
+      homes.emplace_back(path::parent(directory), "the Python on PATH");
+    }
+  }
+  for (const auto& home : is_cuda ? Strings{"/usr/local/cuda", "/opt/cuda"} : Strings{"/opt/rocm"}) {
+    homes.emplace_back(home, "the usual place");
+  }
+  const char* variable = is_cuda ? "KJIT_FALLBACK_NVCC" : "KJIT_FALLBACK_ROCM";
+  if (const std::string& fallback = environment.get(variable); !fallback.empty()) {
+    homes.emplace_back(is_cuda ? home_of(fallback, disk) : fallback, variable);
+  }
+  homes.emplace_back("/usr", "the system");
+  return homes;
+}
+
+void add_headers(Toolchain& toolchain, const Location& location, Disk& disk) {
+  const bool is_cuda = location.vendor == Vendor::cuda;
+  std::string home = path::parent(path::parent(location.driver));
+  Strings places{"include", "include/cccl", "targets/*/include", "targets/*/include/cccl"};
+  if (path::name(home) == "cuda_nvrtc") {
+    // Before CUDA 13, each wheel has a directory of its own.
+    home = path::parent(home);
+    places = {"cuda_runtime/include", "cuda_cccl/include", "cuda_nvcc/include"};
+  } else if (is_one_of(path::name(home), {"lib", "lib64"})) {
+    home = path::parent(home);
+  }
+  if (!is_cuda && disk.is_directory(location.companion + "/include/hip")) {
+    home = location.companion;
+  }
+  toolchain.roots.items.push_back({to_string(location.vendor), home});
+  Strings reals;
+  for (const auto& place : places) {
+    for (const char* mark : {"cuda_runtime.h", "cuda/std/version", "crt/host_config.h", "hip/*.h"}) {
+      const Strings found = glob(home, place + "/" + mark, disk);
+      const std::string directory =
+          found.empty() ? "" : found[0].substr(0, found[0].rfind('/' + std::string(mark, 3)));
+      if (!directory.empty() && !has(reals, disk.real(directory))) {
+        reals.push_back(disk.real(directory));
+        toolchain.include_dirs.push_back(toolchain.roots.logical(directory));
+      }
+    }
+  }
+}
+
+std::string hip_version(const Toolchain& toolchain, const std::string& library, Disk& disk) {
+  const std::string file = toolchain.roots.resolve("rocm/include/hip/hip_version.h");
+  if (!disk.is_file(file)) {
+    const std::string version(line_after(path::name(library), ".so."));
+    return version.substr(0, version.find('-'));
+  }
+  const std::string header = disk.read(file);
+  return fmt::format("{}.{}.{}", line_after(header, "#define HIP_VERSION_MAJOR"),
+                     line_after(header, "#define HIP_VERSION_MINOR"),
+                     line_after(header, "#define HIP_VERSION_PATCH"));
+}
+
+}  // namespace
+
+Location Rtc::locate(const ToolChoices& choices, const Environment& environment, Disk& disk) const {
+  const bool is_cuda = vendor_ == Vendor::cuda;
+  const std::string title = title_of(vendor_, Engine::rtc);
+  const Strings settings = is_cuda ? Strings{"--nvcc", "CUDA_HOME", "CUDA_PATH"}
+                                   : Strings{"--hipcc", "ROCM_PATH", "ROCM_HOME"};
+  for (const auto& setting : settings) {
+    const bool is_flag = setting.starts_with('-');
+    const std::string& value =
+        is_flag ? (is_cuda ? choices.nvcc : choices.hipcc) : environment.get(setting);
+    if (value.empty()) {
+      continue;
+    }
+    const std::string compiler = is_flag ? find_program(value, environment, disk) : "";
+    if (is_flag && compiler.empty()) {
+      throw Error(Fault::toolchain, fmt::format("{}: there is no program {}", setting, value));
+    }
+    const std::string home = is_flag ? home_of(compiler, disk) : path::absolute(value);
+    if (std::string library = rtc_library_in(vendor_, home, disk); !library.empty()) {
+      return {vendor_, std::move(library), home, setting};
+    }
+    // A compiler may be a wrapper, or lie apart from its libraries.
+    if (!is_flag) {
+      throw Error(Fault::toolchain, fmt::format("{} is {}, which has no {}", setting, value, title),
+                  "correct or unset it, or leave out 'rtc'");
+    }
+  }
+  for (const auto& [home, origin] : likely_homes(vendor_, environment, disk)) {
+    if (std::string library =
+            home.empty() ? "" : rtc_library_in(vendor_, path::absolute(home), disk);
+        !library.empty()) {
+      return {vendor_, std::move(library), path::absolute(home), origin};
+    }
+  }
+  throw Error(Fault::toolchain,
+              fmt::format("no {} was found in {}, the conda or Python environment, or {}", title,
+                          settings[1], is_cuda ? "/usr/local/cuda" : "/opt/rocm"),
+              fmt::format("install it, set {}, or leave out 'rtc'", settings[1]));
+}
+
+Toolchain Rtc::probe(const Location& location, const Environment& /*environment*/,
+                     Workspace& workspace, Disk& disk) const {
+  const bool is_cuda = vendor_ == Vendor::cuda;
+  Toolchain toolchain;
+  toolchain.vendor = vendor_;
+  add_headers(toolchain, location, disk);
+  toolchain.driver = {toolchain.roots.logical(location.driver)};
+
+  const RtcWorker worker(vendor_, location.driver, workspace.settings());
+  workspace.write("probe/present.h", "");
+  RtcJob job{"unit.cu",
+             "#include <present.h>\n#if __has_include(<absent.h>)\n#endif\n__global__ void k() {}\n",
+             {"-Iprobe"}};
+  if (!is_cuda) {
+    job.options.emplace_back("--offload-arch=gfx90a");
+  }
+  job.is_probe = true;
+  job.wants_ptx = true;
+  RtcResult result;
+  try {
+    // An option that is not known is refused before anything compiles.
+    for (const auto& option :
+         is_cuda ? Strings{"-no-cache", "-frandom-seed=1", "-pch-messages=true"} : Strings{}) {
+      job.options.push_back(option);
+      if (worker.run(job, workspace).compiled) {
+        toolchain.features.push_back(option);
+      } else {
+        job.options.pop_back();
+      }
+    }
+    result = worker.run(job, workspace);
+  } catch (const Error& error) {
+    if (error.fault() == Fault::interrupted) {
+      throw;
+    }
+    result.log = fmt::format("error: {}", error.what());
+  }
+  const bool is_watched = !is_cuda || (has(result.reads.files, "probe/present.h") &&
+                                       has(result.reads.absent, "probe/absent.h"));
+  if (!result.compiled || result.archs.empty() || !is_watched) {
+    throw Error(Fault::toolchain,
+                fmt::format("{} is unusable: {}", location.driver,
+                            !result.compiled ? first_error(result.log)
+                            : is_watched     ? "it does not name its targets"
+                                             : "kjit cannot tell which headers it reads"),
+                "leave out 'rtc', or use another version");
+  }
+  toolchain.version = is_cuda ? result.version : hip_version(toolchain, location.driver, disk);
+  toolchain.archs = result.archs;
+  for (const auto& library : result.libraries) {
+    const std::string name = path::name(disk.real(library));
+    // The others are the system's, or the driver's.
+    if (contains(name, "rtc") || contains(name, "comgr") || contains(name, "LLVM") ||
+        contains(name, "clang") || contains(name, "lld")) {
+      toolchain.gpu_files[name] = disk.digest(library).value_or(Digest{});
+    }
+  }
+  toolchain.gpu_files["stand-in headers"] = hash_value(stand_in_headers(vendor_));
+  toolchain.gpu_files["include directories"] = hash_value(toolchain.include_dirs);
+  // A later kjit may have other stand-ins.
+  disk.digest(own_executable());
+  return toolchain;
+}
+
+}  // namespace kjit

@@ -1,0 +1,364 @@
+#include "toolchain/rtc_precompiled.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/error.hpp"
+#include "base/lock.hpp"
+#include "base/log.hpp"
+#include "base/path.hpp"
+#include "base/quantity.hpp"
+#include "base/record.hpp"
+#include "toolchain/rtc.hpp"
+#include "toolchain/rtc_prefix.hpp"
+
+namespace kjit {
+namespace {
+
+/// Below this many bytes of headers, parsing is quicker than the bother.
+constexpr std::uint64_t kLeastHeaderBytes = 200'000;
+
+/// What is known of a prefix under one set of flags and macro names. It decides only the speed.
+struct Family {
+  /// The macros that the prefix names.
+  Strings early;
+  /// The latest headers that were wanted.
+  std::vector<Digest> wanted;
+  /// The files and places for which a header turned out not to pay or not to work.
+  std::vector<Fact> futile;
+  KJIT_FIELDS(early, wanted, futile)
+};
+
+struct KeptHeader {
+  std::vector<Fact> facts;
+  Digest digest;
+  /// While these two stay the same the header is not hashed again.
+  Stamp stamp;
+  std::string host;
+  KJIT_FIELDS(facts, digest, stamp, host)
+};
+
+std::string macro_name(const std::string& macro) {
+  return macro.substr(2, macro.find_first_of("=(") - 2);
+}
+
+std::uint64_t header_budget(const Variables& environment) {
+  const auto size_in = [&](const char* name, std::uint64_t otherwise) {
+    const auto found = environment.find(name);
+    return found == environment.end() || found->second.empty() ? otherwise
+                                                               : parse_size(found->second, name);
+  };
+  return size_in("KJIT_PCH_MAX_SIZE",
+                 std::min(2 * kGiB, size_in("KJIT_CACHE_MAX_SIZE", UINT64_MAX) / 4));
+}
+
+/// Removes the least recently used headers, and the oldest notes beyond a count.
+void trim_headers(const std::string& directory, std::uint64_t budget) {
+  constexpr std::size_t kMostNotes = 512;
+  std::multimap<std::int64_t, std::string, std::greater<>> by_use;
+  for (const auto& name : list_directory(directory)) {
+    const std::string file = path::join(directory, name);
+    const std::string note = replace_all(name, ".pch", ".kept");
+    if (!name.starts_with('.') && name != "lock") {
+      by_use.emplace(stamp_of_entry(path::join(directory, note)).value_or(Stamp{}).modified_ns, file);
+    }
+  }
+  std::uint64_t bytes = 0;
+  std::size_t notes = 0;
+  for (const auto& [used, file] : by_use) {
+    const bool is_header = file.ends_with(".pch");
+    bytes += is_header ? stamp_of_entry(file).value_or(Stamp{}).size : 0;
+    if (is_header ? bytes > budget : ++notes > kMostNotes) {
+      unlink(file.c_str());
+    }
+  }
+}
+
+/// Takes NVRTC's remarks on precompiled headers out of a log.
+std::string without_header_remarks(std::string_view log) {
+  std::string rest;
+  for (const auto line : lines(log)) {
+    if (!contains(line, " precompiled header file \"")) {
+      rest.append(line).append("\n");
+    }
+  }
+  return rest;
+}
+
+class HeaderCache {
+ public:
+  HeaderCache(const RtcWorker& worker, const Strings& macros, RtcJob job, std::size_t cut,
+              Workspace& workspace)
+      : worker_(worker),
+        macros_(macros),
+        job_(std::move(job)),
+        cut_(cut),
+        workspace_(workspace),
+        directory_(worker.header_directory(workspace.settings().store)) {}
+
+  std::optional<RtcResult> run(const Toolchain& toolchain, std::uint64_t budget) {
+    constexpr std::size_t kMostRemembered = 64;
+    const std::string kin = family_name(toolchain).hex();
+    family_file_ = fmt::format("{}/{}.family", directory_, kin);
+    Locks lock(directory_ + "/lock");
+    for (bool is_locked = false;; is_locked = true) {
+      family_ = record::decode<Family>(try_read_file(family_file_), family_file_).value_or(Family{});
+      if (!family_.futile.empty() && hold(family_.futile)) {
+        return std::nullopt;
+      }
+      name_header(kin);
+      if (auto kept = find()) {
+        lock = Locks("");
+        return use(*kept);
+      }
+      if (is_locked) {
+        break;
+      }
+      lock.take(hash(kin), "a precompiled header");
+    }
+    // Where the prefix depends on a variant's values, each would get a header and none be used.
+    const bool pays = family_.wanted.size() < 2 || has(family_.wanted, values_);
+    add_once(family_.wanted, values_);
+    if (family_.wanted.size() > kMostRemembered) {
+      family_.wanted.erase(family_.wanted.begin());
+    }
+    family_.futile.clear();
+    auto result = pays ? make(kin, budget) : std::nullopt;
+    replace_file(family_file_, record::encode(family_), directory_);
+    trim_headers(directory_, budget);
+    return result;
+  }
+
+ private:
+  Digest family_name(const Toolchain& toolchain) {
+    const std::string prefix = job_.source.substr(0, cut_);
+    Strings places;
+    for (const auto& root : list_directory(workspace_.path("."))) {
+      // Two projects' headers should not displace each other. A source alone may lie anywhere.
+      if (root.starts_with("inc") || (root.starts_with("src") && contains(prefix, "#include \""))) {
+        places.push_back(real_path(workspace_.path(root)));
+      }
+    }
+    Strings names;
+    std::ranges::transform(macros_, std::back_inserter(names), macro_name);
+    return hash_value(std::tuple(toolchain.gpu_files, job_.options, job_.name, prefix, names, places));
+  }
+
+  /// NVRTC's built-in header, which cannot be searched, looks only at reserved names.
+  [[nodiscard]] bool is_early(const std::string& macro) const {
+    const std::string name = macro_name(macro);
+    return has(family_.early, name) || name == "NDEBUG" || name.starts_with('_') ||
+           name.starts_with("CUDA");
+  }
+
+  void name_header(const std::string& kin) {
+    Strings early{kin};
+    std::ranges::copy_if(macros_, std::back_inserter(early),
+                         [&](const auto& macro) { return is_early(macro); });
+    values_ = hash_value(early);
+    stem_ = path::join(directory_, hash(values_.hex() + worker_.layout()).hex());
+  }
+
+  bool hold(const std::vector<Fact>& facts) {
+    Disk disk;
+    return std::ranges::all_of(
+        facts, [&](const Fact& fact) { return disk.holds(fact, workspace_.path(fact.path)); });
+  }
+
+  std::optional<KeptHeader> find() {
+    auto kept = record::decode<KeptHeader>(try_read_file(stem_ + ".kept"), stem_ + ".kept");
+    // Opened first, so that the file that is checked is the one that is used.
+    header_ = Descriptor(open((stem_ + ".pch").c_str(), O_RDONLY | O_CLOEXEC));
+    const auto stamp = stamp_of_entry(stem_ + ".pch");
+    struct stat opened{};
+    if (!kept || !stamp || fstat(header_.get(), &opened) != 0 || opened.st_ino != stamp->inode ||
+        !hold(kept->facts)) {
+      return std::nullopt;
+    }
+    if (kept->stamp != stamp || kept->host != host_id()) {
+      if (hash_file(stem_ + ".pch") != kept->digest) {
+        return std::nullopt;
+      }
+      kept->stamp = *stamp;
+      kept->host = host_id();
+      replace_file(stem_ + ".kept", record::encode(*kept), directory_);
+    }
+    utimensat(AT_FDCWD, (stem_ + ".kept").c_str(), nullptr, 0);
+    return kept;
+  }
+
+  /// Runs the job with the header at `file`, which NVRTC knows under one constant name.
+  RtcResult run_with(const char* option, const std::string& file) {
+    RtcJob job = job_;
+    std::string late = "#pragma nv_hdrstop\n";
+    for (const auto& macro : macros_) {
+      const auto equals = std::min(macro.find('='), macro.size());
+      if (is_early(macro)) {
+        job.options.push_back(macro);
+      } else if (macro.starts_with("-D")) {
+        // The comment keeps a final backslash from joining the next line.
+        late += fmt::format("#define {} {} /**/\n", macro.substr(2, equals - 2),
+                            equals == macro.size() ? "1" : macro.substr(equals + 1));
+      }
+    }
+    const auto lines_before = std::ranges::count(std::string_view(job.source).substr(0, cut_), '\n');
+    job.source.insert(cut_, fmt::format("{}#line {}\n", late, lines_before + 1));
+    // NVRTC warns of the #line, though it comes after the header's end.
+    append(job.options, {fmt::format("{}={}", option, kRtcHeader), "-diag-suppress=20283"});
+    const std::string link = workspace_.path(kRtcHeader);
+    unlink(link.c_str());
+    if (symlink(file.c_str(), link.c_str()) != 0) {
+      throw os_error("create", link);
+    }
+    return worker_.run(job, workspace_);
+  }
+
+  std::optional<RtcResult> use(const KeptHeader& kept) {
+    RtcResult result;
+    try {
+      result = run_with("-use-pch", fmt::format("/proc/{}/fd/{}", getpid(), header_.get()));
+    } catch (const Error& error) {
+      if (error.fault() != Fault::failed || workspace_.timed_out) {
+        throw;
+      }
+    }
+    if (!contains(result.log, "using precompiled header")) {
+      log::debug("NVRTC refused a precompiled header: {}", result.log);
+      unlink((stem_ + ".pch").c_str());
+      return std::nullopt;
+    }
+    for (const auto& fact : kept.facts) {
+      (fact.is == Fact::Is::content ? result.reads.files : result.reads.absent).push_back(fact.path);
+    }
+    result.log = without_header_remarks(result.log);
+    return result;
+  }
+
+  /// Adds the late macros that the prefix names to the early ones. False where there are none.
+  bool learn_early(const Strings& files) {
+    Strings late;
+    for (const auto& macro : macros_) {
+      if (!is_early(macro)) {
+        late.push_back(macro_name(macro));
+      }
+    }
+    // An early macro's value, too, may name a late one.
+    std::string own = job_.source.substr(0, cut_);
+    for (const auto& macro : macros_) {
+      own += is_early(macro) ? "\n" + macro.substr(std::min(macro.find('='), macro.size())) : "";
+    }
+    Strings found = names_used(own, late);
+    for (const auto& file : late.empty() ? Strings{} : files) {
+      append(found, names_used(try_read_file(workspace_.path(file)).value_or(""), late));
+    }
+    for (const auto& name : found) {
+      add_once(family_.early, name);
+    }
+    return !found.empty();
+  }
+
+  std::optional<RtcResult> make(const std::string& kin, std::uint64_t budget) {
+    collect_abandoned(directory_, kTemporaryFile);
+    const std::string file = path::join(directory_, temporary_name(kTemporaryFile));
+    const std::unique_ptr<const char, int (*)(const char*)> cleanup(file.c_str(), unlink);
+    std::int64_t start_ns = 0;
+    RtcResult result;
+    RtcReads reads;
+    do {
+      name_header(kin);
+      family_.wanted.back() = values_;
+      start_ns = file_clock_ns();
+      result = run_with("-create-pch", file);
+      reads = result.made_header ? result.prefix_reads : result.reads;
+      // NVRTC looks at the source's file, but is given its text.
+      std::erase(reads.files, job_.name);
+    } while (learn_early(reads.files));
+
+    Disk disk;
+    KeptHeader kept;
+    std::uint64_t bytes = 0;
+    bool is_steady = true;
+    bool varies = false;
+    for (const auto& name : reads.files) {
+      const std::string real = workspace_.path(name);
+      kept.facts.push_back({Fact::Is::content, name, disk.digest(real).value_or(Digest{})});
+      bytes += disk.stamp(real).size;
+      varies = varies || root_of(name) == kGeneratedRoot;
+      is_steady = is_steady && (root_of(name) == kStandIns || is_older(real, start_ns));
+    }
+    for (const auto& name : reads.absent) {
+      const auto kind = disk.kind(workspace_.path(name));
+      kept.facts.push_back({kind, name, {}});
+      is_steady = is_steady && kind != Fact::Is::file;
+    }
+    const auto made = result.made_header ? stamp_of_entry(file) : std::nullopt;
+    if (!made && contains(result.log, "precompiled header file") &&
+        !contains(result.log, "creating precompiled")) {
+      // A plain run says nothing of a full disk or heap.
+      family_.futile = kept.facts;
+      return std::nullopt;
+    }
+    if (made && !varies && bytes >= kLeastHeaderBytes && made->size <= budget) {
+      keep(std::move(kept), file, is_steady);
+    } else if (result.compiled) {
+      std::erase_if(kept.facts, [](const Fact& fact) { return root_of(fact.path) == kGeneratedRoot; });
+      family_.futile = std::move(kept.facts);
+    }
+    result.log = without_header_remarks(result.log);
+    return made ? std::optional(std::move(result)) : std::nullopt;
+  }
+
+  /// Both the link, if it is one, and the file.
+  static bool is_older(const std::string& file, std::int64_t time_ns) {
+    const auto own = stamp_of_entry(file);
+    const auto real = stamp_of_entry(real_path(file));
+    return own && real && !is_as_new_as(std::max(own->changed_ns, real->changed_ns), time_ns);
+  }
+
+  void keep(KeptHeader kept, const std::string& file, bool is_steady) {
+    kept.digest = hash_file(file);
+    if (is_steady && rename(file.c_str(), (stem_ + ".pch").c_str()) == 0) {
+      kept.stamp = stamp_of_entry(stem_ + ".pch").value_or(Stamp{});
+      kept.host = host_id();
+      replace_file(stem_ + ".kept", record::encode(kept), directory_);
+    }
+  }
+
+  const RtcWorker& worker_;
+  const Strings& macros_;
+  RtcJob job_;
+  std::size_t cut_;
+  Workspace& workspace_;
+  std::string directory_;
+  std::string family_file_;
+  Family family_;
+  Digest values_;
+  std::string stem_;
+  Descriptor header_;
+};
+
+}  // namespace
+
+std::optional<RtcResult> run_precompiled(const RtcWorker& worker, const Toolchain& toolchain,
+                                         const Strings& macros, RtcJob job, Workspace& workspace) {
+  const std::uint64_t budget = header_budget(workspace.settings().environment);
+  const std::size_t cut = prefix_length(job.source, [&](const std::string& header) {
+    return stamp_of_entry(workspace.path(path::join(kGeneratedRoot, header))).has_value();
+  });
+  if (cut == 0 || budget == 0 || !has(toolchain.features, "-pch-messages=true")) {
+    return std::nullopt;
+  }
+  try {
+    return HeaderCache(worker, macros, std::move(job), cut, workspace).run(toolchain, budget);
+  } catch (const Error& error) {
+    if (error.fault() != Fault::failed || workspace.timed_out) {
+      throw;
+    }
+    log::debug("going on without a precompiled header: {}", error.what());
+    return std::nullopt;
+  }
+}
+
+}  // namespace kjit
