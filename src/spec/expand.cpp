@@ -8,6 +8,7 @@
 #include "base/signals.hpp"
 #include "spec/matrix.hpp"
 #include "spec/recipe.hpp"
+#include "spec/triton.hpp"
 #include "spec/version.hpp"
 
 namespace kjit {
@@ -18,6 +19,12 @@ constexpr std::size_t kLongestName = 220;
 
 bool has_placeholder(const std::string& text) {
   return contains(text, "{{") || contains(text, "{%");
+}
+
+Archs nearest_target(const Spec& spec, const Strings& patterns, const Arch& arch) {
+  return has(spec.vendors, arch.vendor())
+             ? nearest_supported(patterns, spec.engine == Engine::triton ? triton_target(arch) : arch)
+             : Archs{};
 }
 
 /// The sets of architectures that get one file each.
@@ -43,16 +50,11 @@ class Expander::Work {
   void add_point(const Spec& spec, const Point& point, const Archs& wanted, bool split_archs,
                  std::vector<Variant>& variants) {
     const Vendor vendor = wanted[0].vendor();
-    Strings patterns;
-    if (const auto& listed = spec.fields->children_of("archs"); !listed.empty()) {
-      Variant any{};
-      any.vendor = vendor;
-      patterns = reader_.arch_patterns(listed, derive(*spec.fields, point, any, "", true).scope);
-    }
+    const Strings patterns = patterns_of(spec, point, vendor);
     Archs supported;
     Archs others;
     for (const auto& arch : wanted) {
-      const Archs nearest = has(spec.vendors, vendor) ? nearest_supported(patterns, arch) : Archs{};
+      const Archs nearest = nearest_target(spec, patterns, arch);
       if (!nearest.empty() && nearest[0] != arch) {
         add_once(notes, fmt::format("{} does not support {}, so it is built for {}", spec.name,
                                     arch.name, nearest[0].name));
@@ -72,6 +74,25 @@ class Expander::Work {
     }
   }
 
+  Variant outline(const Spec& spec, const Point& point, const Arch& arch) {
+    Variant variant{};
+    variant.spec = &spec;
+    variant.vendor = arch.vendor();
+    variant.archs = nearest_target(spec, patterns_of(spec, point, variant.vendor), arch);
+    if (variant.archs.empty()) {
+      variant.archs = {arch};
+    }
+    const Node* fields = spec.fields.get();
+    try {
+      fields = &with_conditions(spec, point, variant, "");
+    } catch (const Error&) {
+      // A condition may need the toolkit's version.
+      fields = spec.fields.get();
+    }
+    variant.params = derive(*fields, point, variant, "", true).params.dump();
+    return variant;
+  }
+
   [[nodiscard]] const Variables& variables() const { return reader_.variables(); }
 
   Strings notes;
@@ -81,6 +102,40 @@ class Expander::Work {
     Scope scope;
     Value params;
   };
+
+  Strings patterns_of(const Spec& spec, const Point& point, Vendor vendor) {
+    const auto& listed = spec.fields->children_of("archs");
+    Variant any{};
+    any.vendor = vendor;
+    return listed.empty()
+               ? Strings{}
+               : reader_.arch_patterns(listed, derive(*spec.fields, point, any, "", true).scope);
+  }
+
+  /// The novel values that a name with placeholders does not depend on.
+  Value unnamed_values(const Node& fields, const Point& point, const Variant& variant,
+                       const std::string& version) {
+    Value unnamed = Value::object();
+    for (const auto& key : point.novel) {
+      Point asked{point.values};
+      Point usual = asked;
+      const Node* matrix = fields.find("matrix");
+      if (const auto& values = (matrix == nullptr ? fields : *matrix).children_of(key);
+          matrix != nullptr && !values.empty()) {
+        usual.values[key] = values[0].to_value();
+      } else {
+        usual.values.erase(key);
+      }
+      Variant one = variant;
+      Variant other = variant;
+      derive(fields, asked, one, version, true);
+      derive(fields, usual, other, version, true);
+      if (one.name == other.name) {
+        unnamed[key] = point.values[key];
+      }
+    }
+    return unnamed;
+  }
 
   /// Evaluates the name and the derived parameters, either of which may use the other. A lenient
   /// pass leaves out what cannot be evaluated.
@@ -105,7 +160,8 @@ class Expander::Work {
     const auto settle_name = [&] {
       if (!names.scope.contains("name")) {
         names.scope["name"] = has_placeholder(name.text())
-                                  ? print(renderer_.evaluate(name, names.scope))
+                                  ? name_after(print(renderer_.evaluate(name, names.scope)),
+                                               unnamed_values(fields, point, variant, version))
                                   : name_after(name.text(), point.values);
       }
     };
@@ -220,7 +276,7 @@ class Expander::Work {
   std::map<std::vector<const Node*>, Node> merged_;
 };
 
-Expander::Expander(std::function<std::string(Vendor, Engine)> toolkit_version,
+Expander::Expander(Version toolkit_version,
                    const Environment& environment, Disk& disk)
     : work_(std::make_unique<Work>(std::move(toolkit_version), environment, disk)) {}
 
@@ -232,13 +288,17 @@ std::vector<Variant> Expander::expand(const Spec& spec, const Archs& archs, bool
     by_vendor[arch.vendor()].push_back(arch);
   }
   std::vector<Variant> variants;
-  for (const auto& point : points_of(*spec.fields)) {
+  for (const auto& point : spec.points ? *spec.points : points_of(*spec.fields)) {
     stop_if_interrupted();
     for (const auto& [vendor, wanted] : by_vendor) {
       work_->add_point(spec, point, wanted, split_archs, variants);
     }
   }
   return variants;
+}
+
+Variant Expander::outline(const Spec& spec, const Point& point, const Arch& arch) {
+  return work_->outline(spec, point, arch);
 }
 
 const Strings& Expander::notes() const { return work_->notes; }

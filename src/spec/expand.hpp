@@ -13,8 +13,10 @@ namespace kjit {
 /// Turns specs into variants. It starts no program, and reads files only through the Disk.
 class Expander {
  public:
+  using Version = std::function<std::string(Vendor, Engine)>;
+
   /// `toolkit_version` is asked only of vendors that something is to be built for.
-  Expander(std::function<std::string(Vendor, Engine)> toolkit_version,
+  Expander(Version toolkit_version,
            const Environment& environment, Disk& disk);
   Expander(const Expander&) = delete;
   Expander& operator=(const Expander&) = delete;
@@ -23,6 +25,9 @@ class Expander {
   /// One variant for each artifact, and a skipped one for what the spec does not support. They
   /// point into `spec` and this object. With `split_archs` each GPU gets a library of its own.
   std::vector<Variant> expand(const Spec& spec, const Archs& archs, bool split_archs);
+  /// The name and parameters that a point gets for one GPU, as far as they can be known without a
+  /// toolkit or any file.
+  Variant outline(const Spec& spec, const Point& point, const Arch& arch);
   /// What was built in place of what was asked for, as sentences.
   [[nodiscard]] const Strings& notes() const;
 

@@ -6,6 +6,7 @@
 
 #include "base/path.hpp"
 #include "spec/matrix.hpp"
+#include "spec/recorded.hpp"
 #include "spec/schema.hpp"
 #include "spec/variant.hpp"
 
@@ -104,7 +105,16 @@ std::vector<Spec> parse_manifest(std::string_view text, const std::string& path)
   return specs;
 }
 
+std::string read_manifest(const std::string& path, Disk& disk) {
+  try {
+    return disk.read(path::absolute(path), kLargestManifest + 1);
+  } catch (const Error& error) {
+    throw Error(Fault::usage, error.what());
+  }
+}
+
 std::vector<Spec> load_manifests(const Strings& paths, Disk& disk) {
+  std::vector<RecordedVariant> recorded;
   std::vector<Spec> specs;
   std::set<std::string> seen;
   std::uint64_t variants = 0;
@@ -112,11 +122,10 @@ std::vector<Spec> load_manifests(const Strings& paths, Disk& disk) {
     if (!seen.insert(disk.real(path::absolute(path))).second) {
       continue;
     }
-    std::string text;
-    try {
-      text = disk.read(path::absolute(path), kLargestManifest + 1);
-    } catch (const Error& error) {
-      throw Error(Fault::usage, error.what());
+    const std::string text = read_manifest(path, disk);
+    if (const auto entries = parse_record(text, path)) {
+      append(recorded, *entries);
+      continue;
     }
     for (auto& spec : parse_manifest(text, path)) {
       variants += spec.variant_count;
@@ -128,6 +137,7 @@ std::vector<Spec> load_manifests(const Strings& paths, Disk& disk) {
       specs.push_back(std::move(spec));
     }
   }
+  add_recorded(recorded, specs, disk);
   return specs;
 }
 

@@ -12,6 +12,7 @@
 namespace kjit {
 
 struct Node;
+struct Point;
 
 /// The specs of a command must have fewer variants than this, before `exclude`.
 constexpr std::uint64_t kVariantLimit = 100'000;
@@ -36,11 +37,16 @@ struct Spec {
   /// Without the defaults, and the digest of the text that it was read from.
   std::shared_ptr<const Node> own;
   Digest text;
+  /// Where this is set, it stands in place of `matrix` and `variants`.
+  std::shared_ptr<const std::vector<Point>> points;
 };
 
 /// `path` is the manifest's name in errors. Throws Fault::usage.
 std::vector<Spec> parse_manifest(std::string_view text, const std::string& path);
-/// A file that is given twice counts once.
+/// The text of a manifest. Throws Fault::usage.
+std::string read_manifest(const std::string& path, Disk& disk);
+/// A file that is given twice counts once. A record of variants gives their specs, each with only
+/// those variants unless its manifest is given too.
 std::vector<Spec> load_manifests(const Strings& paths, Disk& disk);
 
 }  // namespace kjit

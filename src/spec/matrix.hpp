@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/text.hpp"
 #include "spec/node.hpp"
 
 namespace kjit {
@@ -13,6 +14,8 @@ struct Point {
   Value values = Value::object();
   /// Given in `variants`, where `exclude` does not reach.
   bool listed = false;
+  /// The values that lie outside the spec's own. The name shows them, so that it is no other's.
+  Strings novel;
 };
 
 /// Of a spec or a source, without expanding anything. Throws at the limit.

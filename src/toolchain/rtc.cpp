@@ -78,9 +78,6 @@ Strings rtc_options(const Toolchain& toolchain, const Unit& unit) {
   if (is_nvrtc) {
     options = {"-arch=" + unit.archs[0].name, "-default-device", "-device-int128",
                fmt::format("-include={}/kjit_prelude.h", kStandIns)};
-    if (!unit.archs[0].is_ptx()) {
-      options.emplace_back("-Xptxas=-v");
-    }
     // NVRTC's own cache would load the driver, and hide which headers a compile needs.
     if (has(toolchain.features, "-no-cache")) {
       options.emplace_back("-no-cache");

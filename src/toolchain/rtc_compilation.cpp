@@ -13,26 +13,6 @@
 namespace kjit {
 namespace {
 
-/// The log without the report of ptxas -v, unless `keep`, whose spills go to the kernels.
-std::string take_ptxas_report(std::string_view log, bool keep, std::vector<Kernel>& kernels) {
-  std::string rest;
-  auto kernel = kernels.end();
-  for (const auto line : lines(log)) {
-    if (const auto symbol = line_after(line, "Function properties for "); !symbol.empty()) {
-      kernel = std::ranges::find(kernels, symbol, &Kernel::symbol);
-    }
-    const auto spills = split(line_after(line, "stack frame,"), " ");
-    if (!spills.empty() && kernel != kernels.end()) {
-      kernel->spill_bytes = parse_number(spills[0]).value_or(0);
-    }
-    // Remarks with a number, such as those on serialised wgmma, are printed without -v too.
-    if (keep || (spills.empty() && (!line.starts_with("ptxas info") || contains(line, "(C")))) {
-      rest.append(line).append("\n");
-    }
-  }
-  return rest;
-}
-
 class RtcCompilation : public Compilation {
  public:
   RtcCompilation(const Toolchain& toolchain, const Unit& unit, Workspace& workspace)
@@ -83,10 +63,7 @@ class RtcCompilation : public Compilation {
     for (const auto& symbol : wants_ptx() ? ptx_entries(code.bytes) : Strings{}) {
       code.kernels.push_back({demangle(symbol), symbol});
     }
-    const std::string flags = " " + join(unit_.flags, " ") + " ";
-    const bool wants_report =
-        contains(flags, "ptxas") && (contains(flags, "-v ") || contains(flags, "--verbose"));
-    workspace_.log += take_ptxas_report(result.log, wants_report, code.kernels);
+    workspace_.log += result.log;
     name_kernels(code.kernels, variants_[variant], result.symbols);
     return code;
   }

@@ -201,8 +201,8 @@ Toolchain Rtc::probe(const Location& location, const Environment& /*environment*
   }
   toolchain.gpu_files["stand-in headers"] = hash_value(stand_in_headers(vendor_));
   toolchain.gpu_files["include directories"] = hash_value(toolchain.include_dirs);
-  // A later kjit may have other stand-ins.
-  disk.digest(own_executable());
+  // Another kjit may have other stand-ins.
+  disk.digest("/proc/self/exe");
   return toolchain;
 }
 

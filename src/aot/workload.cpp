@@ -1,0 +1,81 @@
+#include "aot/workload.hpp"
+
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+
+#include "aot/index.hpp"
+#include "base/disk.hpp"
+#include "base/error.hpp"
+#include "base/lock.hpp"
+#include "base/path.hpp"
+
+namespace kjit {
+namespace {
+
+using RecordJson = nlohmann::ordered_json;
+
+RecordJson read_recorded(const std::string& file) {
+  const std::string text = stamp_of_entry(file) ? read_file(file) : "";
+  if (trim(text).empty()) {
+    return RecordJson::array();
+  }
+  RecordJson root = RecordJson::parse(text, nullptr, false, true);
+  if (!root.is_object() || root.size() != 2 || root["version"] != 1 ||
+      !root["recorded"].is_array()) {
+    throw Error(Fault::usage, fmt::format("{} is not a record of variants", file),
+                "set KJIT_RECORD to a new file");
+  }
+  return std::move(root["recorded"]);
+}
+
+/// Without regard to the order of parameters, or to the text of a spec that has no file.
+nlohmann::json identity_of(const RecordJson& entry) {
+  nlohmann::json identity(entry);
+  if (identity.is_object()) {
+    identity.erase("definition");
+  }
+  return identity;
+}
+
+}  // namespace
+
+void record_variant(const std::string& file, const Recorded& variant) {
+  constexpr int kMostTries = 16;
+  const std::string target = real_path(path::absolute(file));
+  RecordJson entry{{"name", variant.name},
+                   {"params", RecordJson::parse(variant.params, nullptr, false)}};
+  if (!entry["params"].is_object()) {
+    throw Error(Fault::usage, "the parameters are not a JSON object");
+  }
+  if (!variant.manifest.empty()) {
+    entry["manifest"] = variant.manifest;
+  }
+  if (!variant.definition.empty()) {
+    entry["definition"] = RecordJson::parse(variant.definition, nullptr, false);
+  }
+  entry = RecordJson::parse(dump_json(entry));
+  const auto holds_entry = [&] {
+    const RecordJson entries = read_recorded(target);
+    return std::ranges::any_of(entries, [&](const RecordJson& held) {
+      return nlohmann::json(held) == nlohmann::json(entry);
+    });
+  };
+  // Where locks do not reach other hosts, one writer can undo another's work, who then repeats it.
+  for (int tries = 0; tries < kMostTries && !holds_entry(); ++tries) {
+    Locks lock(path::join(path::parent(target), "." + path::name(target) + ".lock"));
+    lock.take({}, target);
+    Strings lines{dump_json(entry)};
+    for (const auto& held : read_recorded(target)) {
+      if (identity_of(held) != identity_of(entry)) {
+        lines.push_back(dump_json(held));
+      }
+    }
+    std::ranges::sort(lines);
+    replace_file(target,
+                 "{\"version\": 1, \"recorded\": [\n  " + join(lines, ",\n  ") + "\n]}\n",
+                 path::parent(target));
+  }
+}
+
+}  // namespace kjit

@@ -1,0 +1,126 @@
+#include "build/coverage.hpp"
+
+#include <fmt/format.h>
+
+#include "build/demand.hpp"
+#include "spec/matrix.hpp"
+#include "spec/recorded.hpp"
+
+namespace kjit {
+namespace {
+
+struct Need {
+  Query query;
+  std::vector<Spec> specs;
+};
+
+std::vector<Need> needs_of(const Strings& manifests, Disk& disk) {
+  std::vector<Need> needs;
+  std::vector<Spec> given;
+  std::vector<RecordedVariant> recorded;
+  for (const auto& manifest : manifests) {
+    const std::string text = read_manifest(manifest, disk);
+    if (const auto entries = parse_record(text, manifest)) {
+      append(recorded, *entries);
+    } else {
+      append(given, parse_manifest(text, manifest));
+    }
+  }
+  for (const auto& spec : given) {
+    for (const auto& point : points_of(*spec.fields)) {
+      needs.push_back({{spec.name, point.values.dump()}, {spec}});
+    }
+  }
+  std::map<std::string, std::vector<Spec>> referred;
+  for (const auto& [variant, place] : recorded) {
+    const auto [own, is_new] = referred.try_emplace(variant.manifest + variant.definition);
+    if (is_new) {
+      own->second = specs_of(variant, disk);
+    }
+    needs.push_back({{variant.name, variant.params}, own->second.empty() ? given : own->second});
+  }
+  return needs;
+}
+
+/// Nothing for a variant that its spec excludes.
+std::optional<Row> cover(const Need& need, const Arch& gpu, const Request& request,
+                         AotPath& directories, const Environment& environment) {
+  Question question{need.query, {gpu}};
+  question.mode = request.mode;
+  question.no_jit = true;
+  Demand demand(std::move(question), need.specs, environment);
+  Row row{{need.query.name, need.query.name, need.query.params, gpu.vendor(), {gpu}}};
+  if (demand.pick) {
+    row.artifact.name = demand.pick->name;
+  }
+  if (!request.only.empty() && !matches_any(request.only, row.artifact.name) &&
+      !matches_any(request.only, row.artifact.spec)) {
+    return std::nullopt;
+  }
+  try {
+    if (const auto answer = demand.find_prebuilt(directories)) {
+      return Row{answer->artifact, State::ready, "aot", "in " + answer->directory};
+    }
+    row.reason = demand.miss();
+  } catch (const Error& error) {
+    if (error.fault() == Fault::interrupted) {
+      throw;
+    }
+    row.reason = error.what();
+  }
+  row.reason = replace_all(row.reason, "\n  ", "; ");
+  row.state = demand.has_outdated ? State::stale : State::missing;
+  Disk disk;
+  Expander expander([](Vendor /*vendor*/, Engine /*engine*/) { return ""; }, environment, disk);
+  try {
+    const auto variants = demand.pick ? expander.expand(demand.pick->spec, {gpu}, false)
+                                      : std::vector<Variant>(1);
+    if (variants.empty()) {
+      return std::nullopt;
+    }
+    if (!variants[0].skipped.empty()) {
+      return Row{row.artifact, State::skipped, "", variants[0].skipped};
+    }
+  } catch (const Error& error) {
+    row.reason += fmt::format("; {}", error.what());
+  }
+  return row;
+}
+
+}  // namespace
+
+bool lacks_specs(const Strings& manifests) {
+  Disk disk;
+  bool has_bare_name = false;
+  for (const auto& manifest : manifests) {
+    const auto entries = parse_record(read_manifest(manifest, disk), manifest);
+    if (!entries) {
+      return false;
+    }
+    has_bare_name = has_bare_name || std::ranges::any_of(*entries, [&](const auto& entry) {
+                      return entry.recorded.definition.empty() && !disk.is_file(entry.recorded.manifest);
+                    });
+  }
+  return has_bare_name;
+}
+
+std::vector<Row> coverage(const Request& request, const Strings& directories,
+                          const Environment& environment) {
+  Disk disk;
+  AotPath path(directories);
+  std::vector<Row> rows;
+  std::set<std::string> seen;
+  for (const auto& need : needs_of(request.manifests, disk)) {
+    for (const auto& gpu : request.archs) {
+      auto row = cover(need, gpu, request, path, environment);
+      if (row && seen.insert(row->state == State::ready ? row->artifact.path
+                                                        : describe(need.query) + " " + gpu.name)
+                     .second) {
+        rows.push_back(std::move(*row));
+      }
+    }
+  }
+  return rows;
+}
+
+}  // namespace kjit

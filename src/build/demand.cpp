@@ -1,0 +1,221 @@
+#include "build/demand.hpp"
+
+#include <fmt/format.h>
+
+#include "aot/workload.hpp"
+#include "base/log.hpp"
+#include "base/path.hpp"
+#include "plan/provenance.hpp"
+#include "spec/node.hpp"
+
+namespace kjit {
+namespace {
+
+/// No file has this name; paths in a spec that is given as text start beside it.
+constexpr std::string_view kRequestManifest = "<request>";
+
+void write_texts(const Question& question, const std::string& directory, const std::string& source) {
+  make_directories(directory);
+  for (const auto& [name, text] : question.headers) {
+    if (!path::stays_inside(name) || path::tidy(name) == source) {
+      throw Error(Fault::usage, fmt::format("'{}' cannot be the name of a header", name));
+    }
+    replace_file(path::join(directory, name), text, directory);
+  }
+  replace_file(path::join(directory, source), question.source.value_or(""), directory);
+}
+
+Expander::Version constant_version(const std::string& version) {
+  return [version](Vendor /*vendor*/, Engine /*engine*/) { return version; };
+}
+
+}  // namespace
+
+Demand::Demand(Question asked, const Environment& environment)
+    : question(std::move(asked)), environment_(environment) {
+  Disk disk;
+  specs_ = load_manifests(question.manifests, disk);
+  if (!question.definition.empty() || question.source) {
+    definition_ = define();
+    append(specs_, parse_manifest(definition_, path::join(question.directory, kRequestManifest)));
+  }
+  choose();
+}
+
+Demand::Demand(Question asked, std::vector<Spec> specs, const Environment& environment)
+    : question(std::move(asked)), environment_(environment), specs_(std::move(specs)) {
+  choose();
+}
+
+std::string Demand::define() {
+  Value spec = question.definition.empty()
+                   ? Value::object()
+                   : parse_nodes(question.definition, std::string(kRequestManifest)).to_value();
+  const auto set_default = [&](const char* key, const Value& value) {
+    if (!spec.contains(key)) {
+      spec[key] = value;
+    }
+  };
+  const std::string digest =
+      hash_value(std::tuple(question.definition, question.source.value_or(""), question.headers)).hex();
+  set_default("name", question.query.name.empty() ? "kernel_" + digest.substr(0, 12) : question.query.name);
+  if (!question.source) {
+    return spec.dump();
+  }
+  const bool is_triton = spec.contains("triton");
+  const std::string file = is_triton ? "kernel.py" : "kernel.cu";
+  set_default("output", "device");
+  set_default("vendors", {"cuda", "rocm"});
+  if (spec["output"] == "device" && !is_triton) {
+    set_default("rtc", true);
+  }
+  if (spec.contains("sources")) {
+    throw Error(Fault::usage, "a spec that is given a source cannot have 'sources' too");
+  }
+  // A record must outlast this process, and so must the text that it refers to.
+  std::string directory;
+  try {
+    if (!question.record.empty()) {
+      const std::string kept = path::join(path::absolute(question.record) + ".sources", digest);
+      if (try_read_file(path::join(kept, file)) != question.source) {
+        write_texts(question, kept, file);
+      }
+      directory = kept;
+    }
+  } catch (const Error& error) {
+    log::debug("{}", error.what());
+  }
+  if (directory.empty()) {
+    directory = texts_.emplace(scratch_base(environment_)).path();
+    write_texts(question, directory, file);
+  }
+  spec["sources"] = Value::array({path::join(directory, file)});
+  return spec.dump();
+}
+
+void Demand::warn(const std::string& warning) {
+  if (!has(warnings, warning)) {
+    log::warning("{}", warning);
+    warnings.push_back(warning);
+  }
+}
+
+void Demand::choose() {
+  if (question.query.name.empty() && specs_.empty()) {
+    throw Error(Fault::usage, "a name or a spec is needed");
+  }
+  Disk disk;
+  Expander expander(constant_version(""), environment_, disk);
+  pick = pick_variant(specs_, question.query, question.gpu.arch, expander);
+  if (question.record.empty() || (!pick && !specs_.empty())) {
+    return;
+  }
+  try {
+    const bool is_defined = pick && path::name(pick->spec.manifest) == kRequestManifest;
+    record_variant(question.record,
+                   pick ? Recorded{pick->spec.name, pick->values, pick->spec.manifest,
+                                   is_defined ? definition_ : ""}
+                        : Recorded{question.query.name, question.query.params});
+  } catch (const Error& error) {
+    warn(fmt::format("KJIT_RECORD: {}", error.what()));
+  }
+}
+
+std::string Demand::objection(const Artifact& artifact, Strings& doubts) {
+  doubts.clear();
+  const std::string mode = mode_words(question.mode);
+  if (!mode.empty() && mode != recorded_mode(artifact.sources)) {
+    return "it was not built with " + mode;
+  }
+  Disk disk;
+  Expander expander(constant_version(artifact.toolkit_version), environment_, disk);
+  try {
+    // A variant outside the matrix can be asked for by name only where it is prebuilt.
+    const auto spec = std::ranges::find(specs_, artifact.spec, &Spec::name);
+    if (!pick && spec != specs_.end()) {
+      pick = pick_variant({*spec}, {spec->name, chosen_params(*spec, artifact.params)},
+                          question.gpu.arch, expander);
+    }
+    if (!pick) {
+      if (!specs_.empty()) {
+        doubts.push_back(fmt::format("its spec, '{}', was not given", artifact.spec));
+      }
+      return {};
+    }
+    const auto variants = expander.expand(pick->spec, artifact.archs, false);
+    const auto verdict =
+        variants.size() != 1 || !variants[0].skipped.empty() || variants[0].archs != artifact.archs
+            ? Provenance::Verdict{"the spec no longer gives such a file"}
+            : Provenance(environment_, disk).compare(variants[0], artifact.sources);
+    if (!verdict.doubt.empty()) {
+      doubts.push_back(verdict.doubt);
+    }
+    has_outdated = has_outdated || !verdict.difference.empty();
+    return verdict.difference.empty()
+               ? ""
+               : "it is not used, since it was built from other sources: " + verdict.difference;
+  } catch (const Error& error) {
+    if (error.fault() != Fault::usage) {
+      throw;
+    }
+    // A machine that only runs kernels may have the manifest and none of the sources.
+    doubts.emplace_back(error.what());
+    return {};
+  }
+}
+
+std::optional<Answer> Demand::find_prebuilt(AotPath& directories) {
+  const Host host = this_host(question.gpu);
+  const Query query = pick ? Query{pick->name, pick->values} : question.query;
+  Strings doubts;
+  Lookup lookup = directories.find(
+      query, host, [&](const auto& prebuilt) { return objection(prebuilt.artifact, doubts); });
+  if (lookup.found) {
+    const auto& found = *lookup.found;
+    for (const auto& warning : lookup.warnings) {
+      warn(warning);
+    }
+    for (const auto& doubt : doubts) {
+      warn(fmt::format("{} is used, but could not be checked against the sources: {}", found.path, doubt));
+    }
+    return Answer{"aot", found.path.substr(0, found.path.size() - found.artifact.path.size() - 1),
+                  found.artifact};
+  }
+  if (pick && lookup.refusals.empty() && lookup.warnings.empty()) {
+    try {
+      // Its siblings have other names, and are found by their spec's.
+      const auto none = [](const auto& /*prebuilt*/) { return "another variant"; };
+      lookup.nearest = directories.find({pick->spec.name, pick->values}, host, none).nearest;
+    } catch (const Error& error) {
+      log::debug("{}", error.what());
+    }
+  }
+  miss_ = directories.explain(query, host, lookup);
+  if (!pick && specs_.empty()) {
+    throw Error(Fault::failed, miss_, question.no_jit ? "" : "give its spec to have it compiled");
+  }
+  if (!pick) {
+    Strings names;
+    for (const auto& spec : specs_) {
+      const std::string stem = spec.name.substr(0, spec.name.find('{'));
+      add_once(names, stem == spec.name ? stem : stem.substr(0, stem.find_last_not_of("_-.") + 1));
+    }
+    const std::string guess = suggest(query.name, names);
+    throw Error(Fault::failed, fmt::format("{}\n  no spec or variant has that name", miss_),
+                guess.empty() ? fmt::format("the specs are {:.300}", join(names, ", ")) : guess);
+  }
+  for (const auto& warning : lookup.warnings) {
+    warn(warning);
+  }
+  for (const auto& refusal : lookup.refusals) {
+    log::debug("{}", refusal);
+  }
+  return std::nullopt;
+}
+
+Error Demand::refusal() const {
+  return {Fault::failed, miss_ + "\n  it is not in the cache either, and compiling is forbidden",
+          "build it ahead of time, or do without --no-jit and KJIT_NO_JIT"};
+}
+
+}  // namespace kjit

@@ -1,0 +1,299 @@
+#include "plan/provenance.hpp"
+
+#include <fmt/format.h>
+
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "aot/index.hpp"
+#include "base/machine.hpp"
+#include "base/path.hpp"
+#include "spec/triton.hpp"
+
+namespace kjit {
+namespace {
+
+using SourcesJson = nlohmann::ordered_json;
+
+std::string short_hex(const Digest& digest) { return digest.hex().substr(0, 20); }
+
+SourcesJson parse_sources(const std::string& record) {
+  const SourcesJson parsed = SourcesJson::parse(record, nullptr, false);
+  return parsed.is_object() ? parsed : SourcesJson::object();
+}
+
+std::string text_in(const SourcesJson& record, const char* key) {
+  return record.contains(key) && record[key].is_string() ? record[key].get<std::string>() : "";
+}
+
+/// A spec may name the toolkit's headers, which are no part of its sources.
+bool is_toolkit_directory(const std::string& directory, Disk& disk) {
+  return disk.is_file(directory + "/cuda_runtime.h") ||
+         disk.is_file(directory + "/hip/hip_runtime.h") ||
+         (path::name(directory) == "cccl" && disk.is_file(directory + "/../cuda_runtime.h"));
+}
+
+}  // namespace
+
+struct Provenance::Summary {
+  Strings settings;
+  std::vector<Digest> files;
+  std::vector<Digest> headers;
+  std::vector<const HeaderScan::Reach*> reaches;
+  std::string absent_directory;
+};
+
+Provenance::Summary Provenance::summarise(const Variant& variant) {
+  Summary summary;
+  Strings& settings = summary.settings;
+  const std::string home = path::parent(variant.spec->manifest);
+  const auto add_file = [&](const std::string& role, const std::string& file) {
+    settings.push_back(role);
+    return summary.files.emplace_back(disk_.digest(file).value_or(Digest{}));
+  };
+  const auto add_reach = [&](const std::string& text, const std::string& file,
+                             const Strings& directories) {
+    const auto read = [&] { return text.empty() ? try_read_file(file).value_or("") : text; };
+    summary.reaches.push_back(&scan_.reach(
+        text.empty() ? disk_.digest(file).value_or(Digest{}) : hash(text), read, path::parent(file),
+        directories));
+    summary.headers.push_back(summary.reaches.back()->digest);
+  };
+  // Gives the include directories, in which forced includes and macros' header names are followed.
+  const auto add_flags = [&](Language language, const Texts& own) {
+    const bool is_gpu = language == Language::gpu || language == Language::ptx;
+    Toolchain none;
+    none.vendor = variant.vendor;
+    const Environment empty;
+    Roots roots;
+    FlagReader reader(is_gpu && variant.vendor == Vendor::cuda ? Dialect::nvcc : Dialect::gnu, home,
+                      none, empty, roots, disk_);
+    for (const Texts* part : {&variant.include_flags, is_gpu ? &variant.gpu_flags : &variant.host_flags,
+                              &variant.defines, &own}) {
+      reader.add(*part);
+    }
+    const Flags flags = reader.finish();
+    append(settings, flags.args);
+    std::string directives = "\n";
+    for (const auto& [name, macro] : flags.macros) {
+      settings.push_back(macro);
+      directives += "#define M " + macro.substr(macro.find('=') + 1) + "\n";
+    }
+    for (const auto& file : flags.files) {
+      summary.files.push_back(file.digest);
+    }
+    Strings directories;
+    for (const auto& root : roots.items) {
+      if (root.name.starts_with("inc")) {
+        directories.push_back(is_toolkit_directory(root.path, disk_) ? "/dev/null" : root.path);
+        summary.absent_directory = disk_.is_directory(root.path) ? summary.absent_directory : root.path;
+      }
+    }
+    for (std::size_t i = 1; i < flags.args.size(); ++i) {
+      if (const std::string file = roots.resolve(flags.args[i]); flags.args[i - 1] != "-include") {
+        continue;
+      } else if (disk_.is_file(file)) {
+        add_file("forced include", file);
+        add_reach("", file, directories);
+      } else {
+        directives += "#include <" + flags.args[i] + ">\n";
+      }
+    }
+    return std::pair(directories, directives);
+  };
+  const auto add_text = [&](const std::string& file, const Rendering* rendering, Language language,
+                            const Texts& own) {
+    const bool is_rendered = rendering != nullptr && !rendering->needs_jinja;
+    if (is_rendered) {
+      summary.files.push_back(hash(rendering->text));
+    } else {
+      add_file(rendering == nullptr ? "" : rendering->text, file);
+    }
+    settings.push_back(rendering == nullptr ? path::name(file) : rendering->name);
+    if (variant.engine != Engine::triton) {
+      const auto [directories, directives] = add_flags(language, own);
+      add_reach(is_rendered ? rendering->text + "\n" : "", file, directories);
+      add_reach(directives, file, directories);
+    }
+  };
+
+  settings = {fmt::format("{} {} {}", static_cast<int>(variant.spec->output),
+                          static_cast<int>(variant.engine), variant.needs_device_linking),
+              join(variant.kernels, "\n")};
+  for (const auto& source : variant.sources) {
+    append(settings, names_of(source.archs));
+    settings.push_back(std::to_string(static_cast<int>(source.language)));
+    add_text(source.path, source.rendering ? &*source.rendering : nullptr, source.language,
+             source.flags);
+  }
+  for (const auto& header : variant.generated) {
+    add_text(header.template_path, &header, Language::gpu, {});
+  }
+  if (variant.generator) {
+    add_flags(Language::gpu, {});
+    add_flags(Language::cxx, {});
+    Strings command = variant.generator->command;
+    for (const auto& [file, name] : variant.generator->inputs) {
+      // An interpreter from PATH belongs to the machine, as a compiler does.
+      if (file != variant.generator->command[0] || !try_read_file(file, 4).value_or("").starts_with("\177ELF") ||
+          path::is_under(file, home)) {
+        add_file(name, file);
+      }
+      std::ranges::replace(command, file, name);
+    }
+    append(settings, command);
+  }
+  for (const auto& flag : variant.link_flags) {
+    const bool has_path = contains(flag.value, "/");
+    settings.push_back(flag.value.starts_with("-L") ? "-L" : has_path ? path::name(flag.value) : flag.value);
+  }
+  for (const auto& [symbol, file] : variant.embedded) {
+    add_file(symbol, file);
+  }
+  for (const auto& download : variant.prebuilt) {
+    settings.push_back(download.sha256);
+  }
+  if (const auto& triton = variant.triton) {
+    settings.push_back(wire::encode(std::tuple(triton->request, triton->module, triton->variables)));
+    for (const auto& [name, file] : triton->extern_libs) {
+      add_file(name, file);
+    }
+  }
+  return summary;
+}
+
+std::string Provenance::environment_digest() const {
+  Variables variables = keyed_variables(environment_);
+  Strings names{"NVCC_PREPEND_FLAGS",      "NVCC_APPEND_FLAGS", "HIPCC_COMPILE_FLAGS_APPEND",
+                "HIPCC_LINK_FLAGS_APPEND", "CPATH",             "C_INCLUDE_PATH",
+                "CPLUS_INCLUDE_PATH"};
+  append(names, triton_variables());
+  for (const auto& name : names) {
+    if (!environment_.get(name).empty()) {
+      variables[name] = environment_.get(name);
+    }
+  }
+  return variables.empty() ? "" : short_hex(hash_value(variables));
+}
+
+std::string Provenance::record(const Variant& variant, const Mode& mode,
+                               const Resolution& resolution, const Toolchain& toolchain,
+                               const Checker& checker) {
+  if (is_prebuilt(resolution.product->entry)) {
+    return resolution.product->entry.key.fields.at("sources");
+  }
+  const Summary summary = summarise(variant);
+  SourcesJson record{{"spec", short_hex(hash_value(summary.settings))},
+                     {"files", short_hex(hash_value(summary.files))},
+                     {"headers", short_hex(hash_value(summary.headers))}};
+  for (const auto& [key, value] :
+       {std::pair{"mode", mode_words(mode)}, {"environment", environment_digest()}}) {
+    if (!value.empty()) {
+      record[key] = value;
+    }
+  }
+  const std::filesystem::path home = disk_.real(path::parent(variant.spec->manifest));
+  const auto add_others = [&](const Facts& facts, const Roots& roots) {
+    for (const auto& fact : facts) {
+      const auto root = root_of(fact.path);
+      if (fact.is != Fact::Is::content || is_toolchain_root(root) || root == kGeneratedRoot ||
+          std::ranges::count(toolchain.roots.items, root, &Root::name) > 0 ||
+          has(summary.files, fact.digest) ||
+          std::ranges::any_of(summary.reaches, [&](const auto* reach) {
+            return reach->contents.contains(fact.digest);
+          })) {
+        continue;
+      }
+      // A download is pinned, and lies wherever the cache does.
+      if (const std::filesystem::path file = roots.resolve(fact.path);
+          !contains(file.native(), "/kjit-v1/downloads/")) {
+        record["others"][file.lexically_relative(home).native()] = short_hex(fact.digest);
+      }
+    }
+  };
+  for (const auto& [stored, roots] : resolution.used) {
+    add_others(stored->entry.inputs.own, roots);
+    for (const auto& name : stored->entry.inputs.shared) {
+      const Facts* list = checker.list(name);
+      // A list is all of the toolchain's files, or has none of them.
+      if (list != nullptr && !is_toolchain_root(root_of(list->front().path))) {
+        add_others(*list, roots);
+      }
+    }
+  }
+  return dump_json(record);
+}
+
+Provenance::Verdict Provenance::compare(const Variant& variant, const std::string& record) {
+  const SourcesJson then = parse_sources(record);
+  if (then.empty()) {
+    return {"", "it does not say what it was built from"};
+  }
+  const Summary now = summarise(variant);
+  if (text_in(then, "spec") != short_hex(hash_value(now.settings))) {
+    return {"the spec's sources, flags or kernels differ"};
+  }
+  if (text_in(then, "files") != short_hex(hash_value(now.files))) {
+    return {variant.sources.size() == 1 && now.files.size() == 1
+                ? variant.sources[0].path + " differs"
+                : "a source file differs"};
+  }
+  Verdict verdict;
+  if (text_in(then, "headers") != short_hex(hash_value(now.headers))) {
+    if (now.absent_directory.empty()) {
+      return {"a header differs"};
+    }
+    verdict.doubt = fmt::format("its headers differ, or were in {}, which is absent", now.absent_directory);
+  }
+  const std::string home = disk_.real(path::parent(variant.spec->manifest));
+  const SourcesJson others = then.value("others", SourcesJson::object());
+  for (const auto& [name, digest] : others.items()) {
+    const std::string file = path::join(home, name);
+    if (const auto content = disk_.digest(file); !content) {
+      verdict.doubt = file + " is absent";
+    } else if (digest != short_hex(*content)) {
+      return {file + " differs"};
+    }
+  }
+  return verdict;
+}
+
+std::string Provenance::why_not_built_alike(const Variant& variant, const Mode& mode,
+                                            const Toolchain& toolchain, const Artifact& artifact) {
+  if (artifact.archs != variant.archs || artifact.host_cpu != host_cpu()) {
+    return "it is for other architectures";
+  }
+  if (artifact.toolkit_version != toolchain.version) {
+    return fmt::format("it is from toolkit {}, not {}", artifact.toolkit_version, toolchain.version);
+  }
+  const Verdict verdict = compare(variant, artifact.sources);
+  if (!verdict.difference.empty() || !verdict.doubt.empty()) {
+    return verdict.difference.empty() ? verdict.doubt : verdict.difference;
+  }
+  const bool is_alike = recorded_mode(artifact.sources) == mode_words(mode) &&
+                        text_in(parse_sources(artifact.sources), "environment") == environment_digest();
+  return is_alike ? "" : "it was built with other options or compiler variables";
+}
+
+std::string mode_words(const Mode& mode) {
+  return std::string(trim(fmt::format("{}{}{}", mode.debug ? " --debug" : "",
+                                      mode.line_info ? " --lineinfo" : "",
+                                      mode.plain ? " --plain" : "")));
+}
+
+std::string recorded_mode(const std::string& record) { return text_in(parse_sources(record), "mode"); }
+
+Key prebuilt_key(const Artifact& artifact) {
+  Key key = new_key("prebuilt");
+  key.add("checksum", artifact.contents.sha256);
+  key.add("sources", artifact.sources);
+  key.add("inputs", artifact.inputs.hex());
+  return key;
+}
+
+bool is_prebuilt(const Entry& entry) {
+  const auto kind = entry.key.fields.find("kind");
+  return kind != entry.key.fields.end() && kind->second == "prebuilt";
+}
+
+}  // namespace kjit

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "aot/query.hpp"
+#include "spec/expand.hpp"
+
+namespace kjit {
+
+/// The one variant that a query means.
+struct Pick {
+  /// With that variant as its only point.
+  Spec spec;
+  std::string name;
+  /// The values that choose it, without derived ones, as the text of a JSON object.
+  std::string values;
+};
+
+/// By a variant's name, or by a spec's with parameters, whose values need not be in the matrix.
+/// Without a name, the only spec is meant. Nothing where no spec or variant has the name; throws
+/// Fault::usage for parameters that are unknown or missing.
+std::optional<Pick> pick_variant(const std::vector<Spec>& specs, const Query& query,
+                                 const Arch& gpu, Expander& expander);
+
+/// The parameters of a built variant without those that its spec derives.
+std::string chosen_params(const Spec& spec, const std::string& params);
+
+}  // namespace kjit
