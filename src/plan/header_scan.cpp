@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "base/error.hpp"
+#include "base/file.hpp"
 #include "base/path.hpp"
 #include "toolchain/directives.hpp"
 
