@@ -55,7 +55,7 @@ struct Unity {
 };
 
 /// A directory on a server, pinned by the SHA-256 of its checksums.txt.
-struct Prebuilt {
+struct PrebuiltPin {
   std::string url;
   std::string sha256;
 };
@@ -85,7 +85,7 @@ struct Variant {
   std::map<std::string, std::uint64_t> limits;
   /// Absolute paths of files to link in, by symbol.
   std::map<std::string, std::string> embedded;
-  std::vector<Prebuilt> prebuilt;
+  std::vector<PrebuiltPin> prebuilt;
   /// As -I and -isystem, and as -D.
   Texts include_flags;
   Texts defines;
