@@ -1,21 +1,23 @@
-// Apart from hash.cpp, so that a program which needs no SHA-256 links no OpenSSL.
+// OpenSSL's plain SHA-256 calls need none of its providers or configuration, so that libkjit can
+// take just their few objects from the static library.
+#define OPENSSL_SUPPRESS_DEPRECATED
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <openssl/sha.h>
 
 #include <array>
 
-#include "base/error.hpp"
 #include "base/hash.hpp"
 
 namespace kjit {
 
 std::string sha256(std::string_view bytes) {
   std::array<unsigned char, SHA256_DIGEST_LENGTH> sum{};
-  if (SHA256(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(), sum.data()) ==
-      nullptr) {
-    throw Error(Fault::failed, "OpenSSL offers no SHA-256", "check OPENSSL_CONF");
-  }
+  SHA256_CTX state;
+  SHA256_Init(&state);
+  SHA256_Update(&state, bytes.data(), bytes.size());
+  SHA256_Final(sum.data(), &state);
   return fmt::format("{:02x}", fmt::join(sum, ""));
 }
 

@@ -1,0 +1,38 @@
+# libkjit lives in other people's processes, so it needs only the C library and libgcc_s there. It
+# takes single objects from kjit_core's archive without the libraries behind that target, and
+# -z defs makes it an error to reach one of them.
+find_library(CRYPTO_ARCHIVE NAMES libcrypto.a crypto REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(kjit_runtime SHARED ${sources})
+add_dependencies(kjit_runtime kjit_core)
+set_target_properties(kjit_runtime PROPERTIES
+  OUTPUT_NAME kjit
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
+  CXX_VISIBILITY_PRESET hidden
+  UNITY_BUILD ON
+  UNITY_BUILD_BATCH_SIZE 0
+  LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/exports.map;$<TARGET_FILE:kjit_core>")
+set_source_files_properties(support.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+target_include_directories(kjit_runtime PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE ..)
+target_compile_definitions(kjit_runtime PRIVATE KJIT_VERSION="${PROJECT_VERSION}")
+target_include_directories(kjit_runtime SYSTEM PRIVATE
+  $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)
+target_link_libraries(kjit_runtime PRIVATE
+  $<TARGET_FILE:kjit_core> nlohmann_json::nlohmann_json ${CRYPTO_ARCHIVE} ${XXHASH_LIBRARY}
+  Threads::Threads ${CMAKE_DL_LIBS})
+# nodelete: its thread and its fork handlers outlive a dlclose.
+target_link_options(kjit_runtime PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
+  LINKER:--gc-sections,--as-needed,-z,nodelete)
+# A sanitizer's symbols come from the executable.
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  target_link_options(kjit_runtime PRIVATE -static-libstdc++ LINKER:-z,defs)
+endif()
+
+install(TARGETS kjit_runtime LIBRARY DESTINATION lib)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/kjit DESTINATION include)
+
+if(KJIT_TESTS)
+  add_subdirectory(${PROJECT_SOURCE_DIR}/tests/runtime ${PROJECT_BINARY_DIR}/tests/runtime)
+endif()

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "aot/lookup.hpp"
+#include "kjit/kjit.h"
+#include "runtime/driver.hpp"
+
+namespace kjit::runtime {
+
+/// A file that was found, with what has been loaded of it. Safe for many threads.
+class Binary {
+ public:
+  Binary(Prebuilt file, std::string origin);
+  Binary(const Binary&) = delete;
+  Binary& operator=(const Binary&) = delete;
+  ~Binary();
+
+  [[nodiscard]] const kjit_module_info& info() const { return info_; }
+  [[nodiscard]] const Prebuilt& file() const { return file_; }
+  void* symbol(const char* name);
+  /// Empty for the only one.
+  kjit_kernel& kernel(std::string_view name);
+  kjit_kernel& kernel_at(std::size_t index);
+
+  /// The code in the current context, loaded if need be. The caller holds `Sync::slow`.
+  void* code_in(Driver& driver, const Context& context);
+  /// Keeps the code loaded for good, for the sake of a graph or a handle that refers to it.
+  void pin() { is_pinned_ = true; }
+  [[nodiscard]] bool is_pinned() const { return is_pinned_.load(std::memory_order_relaxed); }
+
+ private:
+  struct Loaded {
+    Driver* driver;
+    Context context;
+    void* code;
+    unsigned forks;
+  };
+
+  Prebuilt file_;
+  std::string origin_;
+  kjit_module_info info_{};
+  std::vector<std::unique_ptr<kjit_kernel>> kernels_;
+  std::vector<Loaded> loaded_;
+  std::atomic<void*> library_ = nullptr;
+  std::atomic<bool> is_pinned_ = false;
+};
+
+}  // namespace kjit::runtime

@@ -1,0 +1,285 @@
+#include "runtime/child.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstring>
+#include <nlohmann/json.hpp>
+#include <thread>
+
+#include "base/file.hpp"
+#include "runtime/sync.hpp"
+
+namespace kjit::runtime {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+std::vector<char*> pointers_to(const Strings& strings) {
+  std::vector<char*> pointers;
+  for (const auto& text : strings) {
+    pointers.push_back(const_cast<char*>(text.c_str()));
+  }
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+/// Not fork, which is slow in a large process and unsafe in one with threads. The child gets a
+/// process group of its own, so that Ctrl-C in an interpreter leaves it alive.
+pid_t spawn(const Strings& argv, const Variables& environment, int socket) {
+  Strings variables;
+  for (const auto& [name, value] : environment) {
+    variables.push_back(name + "=" + value);
+  }
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, socket, STDIN_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, socket, STDOUT_FILENO);
+#if __GLIBC_PREREQ(2, 34)
+  posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
+#endif
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  sigset_t signals;
+  sigemptyset(&signals);
+  posix_spawnattr_setsigmask(&attributes, &signals);
+  sigfillset(&signals);
+  posix_spawnattr_setsigdefault(&attributes, &signals);
+  posix_spawnattr_setflags(&attributes,
+                           POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETPGROUP);
+  pid_t pid = -1;
+  const int error = posix_spawn(&pid, argv[0].c_str(), &actions, &attributes,
+                                pointers_to(argv).data(), pointers_to(variables).data());
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) {
+    throw Error(Fault::toolchain, os_error("run", argv[0], error).what());
+  }
+  return pid;
+}
+
+/// A program may have closed its standard streams, and a socket must not become one of them.
+Descriptor above_standard_streams(int descriptor) {
+  const Descriptor low(descriptor);
+  return Descriptor(fcntl(low.get(), F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
+}
+
+std::string format_request(std::uint64_t id, const Request& request, const Strings& aot,
+                           const std::string& record, bool background) {
+  Json line{{"id", id},
+            {"directory", request.directory},
+            {"arch", request.gpu.arch.name},
+            {"driver", request.gpu.driver},
+            {"aot", aot},
+            {"record", record},
+            {"no_jit", request.no_jit},
+            {"background", background}};
+  using Members = std::initializer_list<std::pair<const char*, const std::string&>>;
+  for (const auto& [key, text] : Members{
+           {"name", request.query.name}, {"specs", request.manifest}, {"source", request.source}}) {
+    if (!text.empty()) {
+      line[key] = text;
+    }
+  }
+  std::string whole;
+  try {
+    whole = line.dump();
+  } catch (const Json::exception&) {
+    throw Error(Fault::usage, "names, paths and source in a request must be UTF-8");
+  }
+  // The caller's own JSON is passed on as text, which no depth of nesting can upset.
+  for (const auto& [key, text] : Members{{"params", request.query.params},
+                                         {"spec", request.spec},
+                                         {"headers", request.headers}}) {
+    if (text.empty()) {
+      continue;
+    }
+    if (!trim(text).starts_with('{') || contains(text, "\xef\xbb\xbf{") || !Json::accept(text)) {
+      throw Error(Fault::usage, fmt::format("'{}' is not a JSON object: {:.200}", key, text));
+    }
+    whole.insert(whole.size() - 1, fmt::format(",\"{}\":{}", key, replace_all(text, "\n", " ")));
+  }
+  return whole + "\n";
+}
+
+std::unique_ptr<Binary> binary_in(const Json& answer, const Gpu& gpu) {
+  if (answer.at("ok") != true) {
+    const std::string log = answer.value("log", "");
+    const std::string message = answer.at("error");
+    const int status = answer.at("status");
+    throw Error(status == 2   ? Fault::usage
+                : status == 3 ? Fault::toolchain
+                              : Fault::failed,
+                contains(message, trim(log)) ? message : message + "\n" + log);
+  }
+  Prebuilt file{answer.at("path"),
+                parse_index(answer.at("index").dump(), "kjit's answer").artifacts.at(0)};
+  const Artifact& artifact = file.artifact;
+  const auto arch = best_for(artifact.archs, gpu, artifact.toolkit_version);
+  if (!arch) {
+    throw Error(Fault::failed, fmt::format("{} cannot load: {}", artifact.name,
+                                           why_not(artifact, this_host(gpu))));
+  }
+  file.arch = *arch;
+  file.bytes = read_file(file.path);
+  if (sha256(file.bytes) != artifact.contents.sha256) {
+    throw Error(Fault::failed, file.path + " has changed since it was looked up", "try again");
+  }
+  return std::make_unique<Binary>(std::move(file), answer.at("origin"));
+}
+
+}  // namespace
+
+std::shared_ptr<Child> Child::start(const Strings& argv, const Variables& environment) {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    throw os_error("make a socket for", argv[0]);
+  }
+  const Descriptor ours(ends[0]);
+  const Descriptor theirs = above_standard_streams(ends[1]);
+  auto child = std::make_shared<Child>();
+  child->forks_ = sync().forks;
+  child->socket_ = fcntl(ours.get(), F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  if (child->socket_ < 0 || !theirs) {
+    throw os_error("make a socket for", argv[0]);
+  }
+  {
+    const std::scoped_lock lock(sync().quick);
+    sync().sockets.push_back(child->socket_);
+  }
+  child->pid_ = spawn(argv, environment, theirs.get());
+
+  // The thread starts with this mask, and so takes none of the program's signals.
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  const std::shared_ptr<void> restore(
+      nullptr, [&](void* /*nothing*/) { pthread_sigmask(SIG_SETMASK, &before, nullptr); });
+  std::thread([child] { child->listen(); }).detach();
+  return child;
+}
+
+Child::~Child() {
+  const std::scoped_lock lock(sync().quick);
+  if (forks_ == sync().forks && socket_ >= 0) {
+    std::erase(sync().sockets, socket_);
+    close(socket_);
+  }
+}
+
+bool Child::is_usable() const { return forks_ == sync().forks && !has_ended_; }
+
+void Child::stop() {
+  if (is_usable()) {
+    was_stopped_ = true;
+    shutdown(socket_, SHUT_RDWR);
+  }
+}
+
+bool Child::ask(kjit_module& module, const Strings& aot, const std::string& record,
+                bool background) {
+  const std::uint64_t id = ++last_id_;
+  const std::string line = format_request(id, module.request, aot, record, background);
+  {
+    const std::scoped_lock lock(sync().quick);
+    if (has_ended_) {
+      return false;
+    }
+    open_.emplace(id, &module);
+  }
+  const std::scoped_lock sending(sending_);
+  for (std::string_view rest = line; !rest.empty();) {
+    const auto count = send(socket_, rest.data(), rest.size(), MSG_NOSIGNAL);
+    if (count < 0 && errno != EINTR) {
+      const std::scoped_lock lock(sync().quick);
+      has_ended_ = true;
+      // The caller's reference keeps the module alive.
+      return open_.erase(id) == 0;
+    }
+    rest.remove_prefix(count < 0 ? 0 : static_cast<std::size_t>(count));
+  }
+  return true;
+}
+
+void Child::take_in(std::string_view line) {
+  const Json answer = Json::parse(line);
+  // Progress has also gone to stderr.
+  if (!answer.contains("ok")) {
+    return;
+  }
+  const std::uint64_t id = answer.at("id");
+  ModuleRef module;
+  {
+    const std::scoped_lock lock(sync().quick);
+    module = std::move(open_.at(id));
+    open_.erase(id);
+  }
+  try {
+    module->succeed(binary_in(answer, module->request.gpu));
+  } catch (const Error& error) {
+    module->fail(error);
+  } catch (const std::exception& error) {
+    module->fail({Fault::failed, fmt::format("cannot read kjit's answer: {}", error.what())});
+  }
+}
+
+std::string Child::reap() const {
+  constexpr int kPatienceMs = 5000;
+  int status = 0;
+  pid_t reaped = 0;
+  for (int waited = 0; (reaped = waitpid(pid_, &status, WNOHANG)) == 0; waited += 2) {
+    if (waited == kPatienceMs) {
+      kill(pid_, SIGKILL);
+    }
+    poll(nullptr, 0, 2);
+  }
+  // A program that ignores SIGCHLD, or waits for any child, leaves no status.
+  return reaped < 0            ? "ended"
+         : WIFSIGNALED(status) ? fmt::format("was ended by signal {} ({})", WTERMSIG(status),
+                                             strsignal(WTERMSIG(status)))
+                               : fmt::format("exited with status {}", WEXITSTATUS(status));
+}
+
+void Child::listen() {
+  pthread_setname_np(pthread_self(), "kjit");
+  std::string why;
+  try {
+    std::string text;
+    std::array<char, 1 << 14> piece;
+    for (ssize_t count = 0; (count = read(socket_, piece.data(), piece.size())) != 0;) {
+      if (count < 0 && errno != EINTR) {
+        break;
+      }
+      text.append(piece.data(), count < 0 ? 0 : static_cast<std::size_t>(count));
+      for (auto end = text.find('\n'); end != std::string::npos; end = text.find('\n')) {
+        take_in(std::string_view(text).substr(0, end));
+        text.erase(0, end + 1);
+      }
+    }
+  } catch (const std::exception& error) {
+    why = fmt::format("gave an answer that cannot be read ({})", error.what());
+  }
+  shutdown(socket_, SHUT_RDWR);
+  has_ended_ = true;
+  const std::string end = reap();
+  std::map<std::uint64_t, ModuleRef> unanswered;
+  {
+    const std::scoped_lock lock(sync().quick);
+    unanswered.swap(open_);
+  }
+  for (const auto& [id, module] : unanswered) {
+    module->fail(was_stopped_ ? Error(Fault::failed, "the loader was closed during the request")
+                              : Error(Fault::failed,
+                                      "the kjit process that compiles " + (why.empty() ? end : why),
+                                      "the next request starts a new one"));
+  }
+}
+
+}  // namespace kjit::runtime

@@ -1,0 +1,272 @@
+// The declarations here repeat cuda.h, which the tests' stand-in driver is compiled against.
+#include <fmt/format.h>
+
+#include <array>
+#include <atomic>
+
+#include "runtime/driver.hpp"
+#include "runtime/dynamic.hpp"
+#include "runtime/sync.hpp"
+
+namespace kjit::runtime {
+namespace {
+
+enum DeviceAttribute : int {
+  kDeviceMaxThreads = 1,
+  kCapabilityMajor = 75,
+  kCapabilityMinor = 76,
+  kDeviceMaxSharedBytes = 97
+};
+enum FunctionAttribute : int {
+  kMaxThreads = 0,
+  kStaticSharedBytes = 1,
+  kMaxDynamicSharedBytes = 8,
+  kLargeClusters = 14
+};
+enum LaunchAttributeId : int { kCooperative = 2, kCluster = 4, kProgrammaticSerialization = 6 };
+
+struct LaunchAttribute {
+  LaunchAttributeId id;
+  alignas(8) std::array<unsigned, 16> value;
+};
+
+struct LaunchConfig {
+  std::array<unsigned, 3> grid;
+  std::array<unsigned, 3> block;
+  unsigned shared_bytes;
+  void* stream;
+  const LaunchAttribute* attributes;
+  unsigned attribute_count;
+};
+
+class Cuda final : public Driver {
+ public:
+  explicit Cuda(void* library) : library_(library) {
+    int count = 0;
+    int version = 0;
+    call(init_, 0U);
+    call(version_, &version);
+    call(device_count_, &count);
+    for (int ordinal = 0; ordinal < count; ++ordinal) {
+      int& device = handles_.emplace_back();
+      call(device_at_, &device, ordinal);
+      const auto ask = [&](DeviceAttribute attribute) {
+        int value = 0;
+        call(device_attribute_, &value, attribute, device);
+        return static_cast<std::uint32_t>(value);
+      };
+      const Arch arch{fmt::format("sm_{}{}", ask(kCapabilityMajor), ask(kCapabilityMinor))};
+      devices_.push_back({{arch, version},
+                          ask(kDeviceMaxSharedBytes),
+                          ask(kDeviceMaxThreads),
+                          ask(kCapabilityMajor) >= 9});
+    }
+    if (count == 0) {
+      throw Error(Fault::toolchain, "the CUDA driver finds no GPU");
+    }
+    retained_ = std::vector<std::atomic<bool>>(handles_.size());
+  }
+
+  int current_device() override { return std::max(device_of_context(), 0); }
+
+  std::uint64_t current_id() override {
+    unsigned long long id = 0;
+    if (context_id_ && context_id_(nullptr, &id) == 0) {
+      return id;
+    }
+    return current().id;
+  }
+
+  Context current() override {
+    Context context;
+    call(get_context_, &context.handle);
+    if (context.handle == nullptr) {
+      context.handle = primary(0);
+      call(set_context_, context.handle);
+    }
+    // Before CUDA 12 a context has only its address.
+    unsigned long long id = reinterpret_cast<std::uintptr_t>(context.handle);
+    if (context_id_) {
+      call(context_id_, context.handle, &id);
+    }
+    context.id = id;
+    context.device = current_device();
+    return context;
+  }
+
+  int enter(int device) override {
+    if (device_of_context() == device) {
+      return -1;
+    }
+    call(push_context_, primary(device));
+    return 0;
+  }
+
+  void leave(int /*token*/) noexcept override {
+    void* context = nullptr;
+    pop_context_(&context);
+  }
+
+  void* load(const std::string& code) override {
+    const RelaxedCapture relaxed(exchange_capture_mode_);
+    void* module = nullptr;
+    call(load_, &module, code.c_str());
+    return module;
+  }
+
+  void unload(const Context& context, void* code) noexcept override {
+    unsigned long long id = 0;
+    if (context_id_ && context_id_(context.handle, &id) == 0 && id == context.id &&
+        push_context_(context.handle) == 0) {
+      const RelaxedCapture relaxed(exchange_capture_mode_);
+      unload_(code);
+      leave(0);
+    }
+  }
+
+  Function function(void* code, const std::string& symbol) override {
+    const RelaxedCapture relaxed(exchange_capture_mode_);
+    void* handle = nullptr;
+    call(get_function_, &handle, code, symbol.c_str());
+    const auto ask = [&](FunctionAttribute attribute) {
+      int value = 0;
+      call(get_attribute_, &value, attribute, handle);
+      return static_cast<std::uint32_t>(value);
+    };
+    return {handle, ask(kMaxThreads), ask(kStaticSharedBytes), ask(kMaxDynamicSharedBytes)};
+  }
+
+  void allow_shared_bytes(void* function, std::uint32_t bytes) override {
+    call(set_attribute_, function, kMaxDynamicSharedBytes, static_cast<int>(bytes));
+  }
+
+  void allow_large_clusters(void* function) override {
+    call(set_attribute_, function, kLargeClusters, 1);
+  }
+
+  void launch(void* function, const kjit_launch_config& config, void* const* args) override {
+    const auto& [x, y, z] = config.grid;
+    const auto& [block_x, block_y, block_z] = config.block;
+    if (config.cluster[0] == 0 &&
+        (config.flags & (KJIT_LAUNCH_PDL | KJIT_LAUNCH_COOPERATIVE)) == 0) {
+      call(launch_, function, x, y, z, block_x, block_y, block_z, config.shared_bytes,
+           config.stream, args, nullptr);
+      return;
+    }
+    std::array<LaunchAttribute, 3> attributes;
+    LaunchConfig extended{{x, y, z},     {block_x, block_y, block_z}, config.shared_bytes,
+                          config.stream, attributes.data(),           0};
+    if (config.cluster[0] != 0) {
+      attributes[extended.attribute_count++] = {
+          kCluster, {config.cluster[0], config.cluster[1], config.cluster[2]}};
+    }
+    if ((config.flags & KJIT_LAUNCH_PDL) != 0) {
+      attributes[extended.attribute_count++] = {kProgrammaticSerialization, {1}};
+    }
+    if ((config.flags & KJIT_LAUNCH_COOPERATIVE) != 0) {
+      attributes[extended.attribute_count++] = {kCooperative, {1}};
+    }
+    call(launch_extended_, &extended, function, args, nullptr);
+  }
+
+  bool is_capturing(void* stream) override {
+    int status = 0;
+    return is_capturing_(stream, &status) == 0 && status != 0;
+  }
+
+  void* allocate(std::size_t bytes, void* stream) override {
+    void* memory = nullptr;
+    call(allocate_, &memory, bytes, stream);
+    return memory;
+  }
+
+  void deallocate(void* memory, void* stream) noexcept override { deallocate_(memory, stream); }
+
+ private:
+  template <class Signature, class... Args>
+  void call(const Import<Signature>& function, Args... args) const {
+    if (const int result = function(args...)) {
+      fail(function.name(), result);
+    }
+  }
+
+  [[noreturn]] void fail(const char* function, int result) const {
+    constexpr int kNotInitialized = 3;
+    const char* name = nullptr;
+    error_name_(result, &name);
+    throw Error(
+        Fault::failed,
+        fmt::format("{} gave {} ({})", function, name == nullptr ? "an error" : name, result),
+        result == kNotInitialized && sync().forks > 0
+            ? "CUDA cannot be used after a fork of a process that had used it"
+            : "");
+  }
+
+  /// -1 without a context.
+  int device_of_context() {
+    int device = 0;
+    return context_device_(&device) != 0
+               ? -1
+               : static_cast<int>(std::ranges::find(handles_, device) - handles_.begin());
+  }
+
+  /// Retaining also revives it after a reset. One reference is kept for good.
+  void* primary(int device) {
+    const auto index = static_cast<std::size_t>(device);
+    void* context = nullptr;
+    call(retain_primary_, &context, handles_[index]);
+    if (retained_[index].exchange(true)) {
+      release_primary_(handles_[index]);
+    }
+    return context;
+  }
+
+  void* library_;
+  std::vector<int> handles_;
+  std::vector<std::atomic<bool>> retained_;
+
+  Import<int(unsigned)> init_{library_, "cuInit"};
+  Import<int(int*)> version_{library_, "cuDriverGetVersion"};
+  Import<int(int, const char**)> error_name_{library_, "cuGetErrorName"};
+  Import<int(int*)> device_count_{library_, "cuDeviceGetCount"};
+  Import<int(int*, int)> device_at_{library_, "cuDeviceGet"};
+  Import<int(int*, int, int)> device_attribute_{library_, "cuDeviceGetAttribute"};
+  Import<int(void**, int)> retain_primary_{library_, "cuDevicePrimaryCtxRetain"};
+  Import<int(int)> release_primary_{library_, "cuDevicePrimaryCtxRelease_v2"};
+  Import<int(void**)> get_context_{library_, "cuCtxGetCurrent"};
+  Import<int(void*)> set_context_{library_, "cuCtxSetCurrent"};
+  Import<int(void*)> push_context_{library_, "cuCtxPushCurrent_v2"};
+  Import<int(void**)> pop_context_{library_, "cuCtxPopCurrent_v2"};
+  Import<int(void*, unsigned long long*)> context_id_{library_, "cuCtxGetId"};
+  Import<int(int*)> context_device_{library_, "cuCtxGetDevice"};
+  Import<int(void**, const void*)> load_{library_, "cuModuleLoadData"};
+  Import<int(void*)> unload_{library_, "cuModuleUnload"};
+  Import<int(void**, void*, const char*)> get_function_{library_, "cuModuleGetFunction"};
+  Import<int(int*, int, void*)> get_attribute_{library_, "cuFuncGetAttribute"};
+  Import<int(void*, int, int)> set_attribute_{library_, "cuFuncSetAttribute"};
+  Import<int(void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*,
+             void* const*, void**)>
+      launch_{library_, "cuLaunchKernel"};
+  Import<int(const LaunchConfig*, void*, void* const*, void**)> launch_extended_{
+      library_, "cuLaunchKernelEx"};
+  Import<int(void*, int*)> is_capturing_{library_, "cuStreamIsCapturing"};
+  Import<int(int*)> exchange_capture_mode_{library_, "cuThreadExchangeStreamCaptureMode"};
+  Import<int(void**, std::size_t, void*)> allocate_{library_, "cuMemAllocAsync"};
+  Import<int(void*, void*)> deallocate_{library_, "cuMemFreeAsync"};
+};
+
+}  // namespace
+
+std::unique_ptr<Driver> open_cuda() {
+  void* library = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL);
+  if (library == nullptr) {
+    throw Error(Fault::toolchain, fmt::format("there is no CUDA driver ({})", dlerror()));
+  }
+  try {
+    return std::make_unique<Cuda>(library);
+  } catch (const Error& error) {
+    throw Error(Fault::toolchain, error.what());
+  }
+}
+
+}  // namespace kjit::runtime

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <list>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+
+#include "runtime/resolver.hpp"
+
+/// The modules that were asked for most recently, by all that their requests said.
+struct kjit_loader {
+ public:
+  explicit kjit_loader(const kjit_options& options);
+  kjit_loader(const kjit_loader&) = delete;
+  kjit_loader& operator=(const kjit_loader&) = delete;
+  ~kjit_loader();
+
+  /// The module may still be pending. One that has failed is never given out again.
+  kjit::runtime::ModuleRef request(const kjit_request& request);
+  void forget();
+
+ private:
+  /// The most recently used first.
+  using Entries = std::list<std::pair<std::string, kjit::runtime::ModuleRef>>;
+
+  std::shared_ptr<kjit::runtime::Resolver> resolver_;
+  std::size_t capacity_;
+  /// With `Sync::quick`. The index's keys point into the entries.
+  Entries entries_;
+  std::unordered_map<std::string_view, Entries::iterator> index_;
+  /// Kept so that a hit allocates nothing.
+  std::string key_;
+};

@@ -1,0 +1,165 @@
+#include "runtime/resolver.hpp"
+
+#include <chrono>
+
+#include "base/log.hpp"
+#include "base/path.hpp"
+#include "runtime/places.hpp"
+#include "runtime/sync.hpp"
+
+namespace kjit::runtime {
+namespace {
+
+Strings strings_in(const char* const* list) {
+  Strings strings;
+  for (; *list != nullptr; ++list) {
+    strings.push_back(path::absolute(*list));
+  }
+  return strings;
+}
+
+Strings directories_for(const kjit_options& options, const Environment& environment) {
+  Strings directories =
+      options.aot == nullptr ? aot_directories({}, environment) : strings_in(options.aot);
+  append(directories, installed_wheels(options.sites == nullptr ? site_directories(environment)
+                                                                : strings_in(options.sites)));
+  return directories;
+}
+
+/// Absolute, so that it keeps its meaning when the program changes its directory.
+std::string path_from(const char* option, const std::string& fallback) {
+  const std::string given = option == nullptr ? fallback : option;
+  return given.empty() ? given : path::absolute(given);
+}
+
+}  // namespace
+
+Resolver::Resolver(const kjit_options& options)
+    : environment_(Environment::of_process()),
+      directories_(directories_for(options, environment_)),
+      record_(path_from(options.record, environment_.get("KJIT_RECORD"))),
+      fallback_arch_(environment_.get("KJIT_ARCH")),
+      no_jit_((options.flags & KJIT_NO_JIT) != 0 ||
+              is_switched_on(environment_.get("KJIT_NO_JIT"))),
+      command_{path_from(options.executable, environment_.get("KJIT_EXECUTABLE")), "serve"},
+      aot_(directories_) {
+  if (const auto cache = path_from(options.cache_dir, environment_.get("KJIT_CACHE_DIR"));
+      !cache.empty()) {
+    append(command_, {"--cache-dir", cache});
+  }
+  if (options.python != nullptr) {
+    append(command_, {"--python", options.python});
+  }
+  if (options.jobs != 0) {
+    append(command_, {"-j", std::to_string(options.jobs)});
+  }
+}
+
+std::unique_ptr<Binary> Resolver::find_prebuilt(const Request& request) {
+  const std::string wanted = describe(request.query);
+  const std::scoped_lock lock(sync().slow);
+  Host host = this_host(request.gpu);
+  host.is_loader = true;
+  Lookup lookup = aot_.find(request.query, host);
+  if (!lookup.found) {
+    throw Error(Fault::failed, aot_.explain(request.query, host, lookup) +
+                                   "\n  with no manifest or source, it cannot be compiled");
+  }
+  for (const auto& warning : lookup.warnings) {
+    log::warning("{}", warning);
+  }
+  log::debug("{} is {}", wanted, lookup.found->path);
+  return std::make_unique<Binary>(std::move(*lookup.found), "aot");
+}
+
+std::shared_ptr<Child> Resolver::child() {
+  const std::scoped_lock lock(sync().slow);
+  if (is_closed_) {
+    throw Error(Fault::failed, "the loader was closed during the request");
+  }
+  if (!child_ || !child_->is_usable()) {
+    command_[0] = command_[0].empty() ? find_executable(environment_) : command_[0];
+    if (command_[0].empty()) {
+      throw Error(Fault::toolchain, "the kjit executable, which reads manifests, was not found",
+                  "set KJIT_EXECUTABLE, or ask for a prebuilt by its name alone");
+    }
+    child_ = Child::start(command_, environment_.all());
+  }
+  return child_;
+}
+
+void Resolver::start(kjit_module& module, bool background) {
+  try {
+    if (!module.request.has_sources()) {
+      module.succeed(find_prebuilt(module.request));
+      return;
+    }
+    // A child that died while it was idle is not this request's failure.
+    for (int tries = 0; tries < 2; ++tries) {
+      if (child()->ask(module, directories_, record_, background)) {
+        return;
+      }
+    }
+    throw Error(Fault::toolchain, "the kjit process that compiles exited at its start",
+                "see what it printed");
+  } catch (const Error& error) {
+    module.fail(error);
+  } catch (const std::exception& error) {
+    module.fail({Fault::failed, error.what()});
+  }
+}
+
+void Resolver::close() {
+  const std::scoped_lock lock(sync().slow);
+  is_closed_ = true;
+  if (child_) {
+    child_->stop();
+  }
+}
+
+}  // namespace kjit::runtime
+
+using namespace kjit;
+using namespace kjit::runtime;
+
+void kjit_module::succeed(std::unique_ptr<Binary> found) {
+  const std::scoped_lock lock(runtime::sync().quick);
+  if (state == State::pending) {
+    binary.swap(found);
+    state = State::ready;
+    runtime::sync().settled.notify_all();
+  }
+}
+
+void kjit_module::fail(const Error& why) {
+  const std::scoped_lock lock(runtime::sync().quick);
+  if (state == State::pending) {
+    error = std::make_unique<Error>(why);
+    state = State::failed;
+    runtime::sync().settled.notify_all();
+  }
+}
+
+Binary* kjit_module::wait(double seconds) {
+  constexpr double kForever = 1e9;
+  if (state == State::pending) {
+    Sync& all = runtime::sync();
+    std::unique_lock lock(all.quick);
+    // What the parent of a fork asked for is answered only there.
+    if (std::exchange(forks, all.forks) != all.forks) {
+      is_background = false;
+      lock.unlock();
+      resolver->start(*this, false);
+      lock.lock();
+    }
+    const std::chrono::duration<double> limit(seconds >= 0 && seconds < kForever ? seconds
+                                                                                 : kForever);
+    if (!all.settled.wait_for(lock, limit, [&] { return state != State::pending; })) {
+      return nullptr;
+    }
+  }
+  if (state == State::failed) {
+    throw Error(*error);
+  }
+  return binary.get();
+}

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "aot/lookup.hpp"
+#include "runtime/child.hpp"
+
+namespace kjit::runtime {
+
+/// Answers requests: by itself from AOT directories, or where there are sources, through a child.
+class Resolver {
+ public:
+  explicit Resolver(const kjit_options& options);
+
+  /// Settles the module now or later. Throws nothing.
+  void start(kjit_module& module, bool background);
+  /// Ends the child, and starts no other.
+  void close();
+  /// KJIT_ARCH, for a machine without a GPU.
+  [[nodiscard]] const std::string& fallback_arch() const { return fallback_arch_; }
+  [[nodiscard]] bool forbids_jit() const { return no_jit_; }
+
+ private:
+  std::unique_ptr<Binary> find_prebuilt(const Request& request);
+  std::shared_ptr<Child> child();
+
+  Environment environment_;
+  Strings directories_;
+  std::string record_;
+  std::string fallback_arch_;
+  bool no_jit_;
+  Strings command_;
+  /// With `Sync::slow`.
+  AotPath aot_;
+  std::shared_ptr<Child> child_;
+  bool is_closed_ = false;
+};
+
+}  // namespace kjit::runtime

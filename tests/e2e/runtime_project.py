@@ -1,0 +1,73 @@
+"""A project with prebuilt kernels, and stand-in GPU drivers to launch them on."""
+
+import os
+from pathlib import Path
+
+from harness import REPOSITORY, RUNTIME, device, library, nvcc, rocm_root, tool
+
+BUILD = Path(os.path.abspath(os.environ.get("KJIT", "kjit"))).parents[1]
+
+SCALE = f"""{RUNTIME}
+template <int N>
+__global__ void scale(float* x, float a, int n) {{ x[n] *= a * N; }}
+"""
+SEVERAL = """
+struct Triple { int values[3]; };
+struct Large { char bytes[5000]; };
+struct __half { short bits; };
+extern "C" __global__ void plain(char c, Triple t, double d, float* x) { *x = c + t.values[1] + d; }
+extern "C" __global__ void large(Large l, short i) { if (l.bytes[i]) __trap(); }
+extern "C" __global__ void __launch_bounds__(128) bounded() {}
+namespace space {
+__global__ void typed(const long* __restrict__ p, __half h, bool b, unsigned char u, long n) {}
+}
+"""
+GATE = """
+while [ ! -e "$1.go" ]; do sleep 0.02; done
+echo "int value(void) { return 42; } /* $(basename "$1") */" > value.c
+"""
+
+
+def stand_in(vendor, directory):
+    """Compiles the vendor's stand-in against its real header, into `directory`."""
+    if vendor == "cuda":
+        home = Path(nvcc()).resolve().parents[1]
+        name, includes = "libcuda.so.1", [home / "include", *home.glob("targets/*/include")]
+    else:
+        name, includes = "libamdhip64.so.7", [rocm_root() / "include"]
+    directory.mkdir(exist_ok=True)
+    source = REPOSITORY / f"tests/runtime/standin_{vendor}.c"
+    flags = ["-shared", "-fPIC", "-Werror", *(f"-isystem{path}" for path in includes)]
+    tool("gcc", *flags, f"-Wl,-soname,{name}", source, "-o", directory / name)
+    return directory
+
+
+def scale_spec(values):
+    fields = {"kernels": ["scale<{{ n }}>"], "matrix": {"n": values}, "vendors": ["cuda", "rocm"]}
+    return device("scale_{{ n }}", "scale.cu", **fields)
+
+
+def prepare(project):
+    """Builds the kernels, and points the project's environment at them and at the stand-in."""
+    project.write("scale.cu", SCALE)
+    project.write("several.cu", SEVERAL)
+    project.manifest(scale_spec([1, 2, 3, 4]), device("several"))
+    project.but(arch="sm_90a,compute_80").build()
+
+    project.script("gate.sh", GATE)
+    command = ["./gate.sh", f"{project.root}/{{{{ gate }}}}"]
+    gated = library("gated", matrix={"gate": ["a"]}, generate={"command": command})
+    project.manifest({key: gated[key] for key in gated if key != "sources"}, file="jit.json")
+    kjit = os.path.abspath(os.environ["KJIT"])
+    project.env |= {
+        "KJIT_EXECUTABLE": project.script(
+            "kjit.sh", f'echo $$ > "{project.root}/server-of-$PPID"; exec "{kjit}" "$@"'
+        ),
+        "KJIT_AOT_PATH": project.aot,
+        "LD_LIBRARY_PATH": stand_in("cuda", project.base / "cuda"),
+    }
+
+
+def environment(project, **changes):
+    env = {"KJIT_CACHE_DIR": project.cache, "TMPDIR": project.tmp} | project.env | changes
+    return {name: str(value) for name, value in env.items() if value is not None}
