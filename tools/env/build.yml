@@ -1,4 +1,5 @@
-# What compiles kjit itself.
+# What compiles kjit itself. Its sysroot and libraries decide the oldest system that kjit runs on.
+# glibc: 2.28
 channels:
   - conda-forge
   - nodefaults

@@ -60,11 +60,16 @@ once() {
   ) 9>"$deps/$name.lock"
 }
 
-# need_env NAME: the packages of tools/env/NAME.yml, in .deps/NAME.
+# need_env NAME: the packages of tools/env/NAME.yml, in .deps/NAME. A line "# glibc: VERSION" has
+# them chosen as for a machine with that glibc.
 need_env() {
-  local packages
+  local packages glibc
   mapfile -t packages < <(sed -n '/^dependencies:/,$s/^  - //p' "$root/tools/env/$1.yml")
-  once "$1" "${packages[*]}" conda_create "$deps/$1" "${packages[@]}"
+  glibc=$(sed -n 's/^# glibc: //p' "$root/tools/env/$1.yml")
+  (
+    [[ -z $glibc ]] || export CONDA_OVERRIDE_GLIBC=$glibc
+    once "$1" "${packages[*]}$glibc" conda_create "$deps/$1" "${packages[@]}"
+  )
 }
 
 # need_files NAME PACKAGE: one package without its dependencies, for the sake of its headers.
