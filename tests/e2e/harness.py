@@ -24,6 +24,7 @@ INHERITED = (
     *("PATH", "CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "ROCM_PATH", "ROCM_HOME"),
     *("CUTLASS_INCLUDE_DIR", *(name for name in os.environ if name.startswith("KJIT_FALLBACK_"))),
     *("ASAN_OPTIONS", "UBSAN_OPTIONS", "LSAN_OPTIONS", "ASAN_SYMBOLIZER_PATH"),
+    "DEEPGEMM_INCLUDE_DIR",
 )
 
 # Sources that show the macro VALUE: as the result of value() or text(), or in a kernel's name.
