@@ -82,7 +82,12 @@ def write_project(directory: Path, modules: Modules, chance: random.Random) -> N
             seconds = 0 if unit.is_shared and unit.source in seen else unit.seconds * error
             seen.add(unit.source)
             jobs.append(
-                {"artifact": artifact(name), "job": unit.source, "seconds": seconds, "peak_bytes": 0}
+                {
+                    "artifact": artifact(name),
+                    "job": unit.source,
+                    "seconds": seconds,
+                    "peak_bytes": 0,
+                }
             )
     for source in seen:
         (directory / source).write_text(f"// {source}\n")
@@ -133,7 +138,9 @@ def cluster(workspace: Workspace) -> Iterator[Result]:
         for way, option in ways.items():
             tasks = json.loads(run([*plan, option]))["estimate"]["tasks"]
             taken = finish(tasks, modules)
-            detail = f"{duration(taken)} for {duration(best)}; {len(units)} units, {len(tasks)} tasks"
+            detail = (
+                f"{duration(taken)} for {duration(best)}; {len(units)} units, {len(tasks)} tasks"
+            )
             outcomes[way].append((taken / best, detail))
     for way, results in outcomes.items():
         ratio, detail = max(results)

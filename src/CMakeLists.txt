@@ -12,13 +12,19 @@ target_link_libraries(kjit_core
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json
   PRIVATE spdlog::spdlog OpenSSL::Crypto Threads::Threads ${XXHASH_LIBRARY} ${ELF_LIBRARY}
           ${LZ4_LIBRARY} ${ZSTD_LIBRARY} ${CMAKE_DL_LIBS})
-target_precompile_headers(kjit_core PRIVATE
-  <algorithm> <chrono> <fmt/format.h> <functional> <map> <memory> <optional> <set> <string>
-  <unordered_map> <vector>)
+
+# With CMAKE_UNITY_BUILD, each folder is one unit. libkjit has a log of its own, and drops the
+# functions that it does not call.
+set_target_properties(kjit_core PROPERTIES UNITY_BUILD_MODE GROUP)
+target_compile_options(kjit_core PRIVATE -ffunction-sections -fdata-sections)
+foreach(file IN LISTS sources)
+  if(NOT file MATCHES "/base/log.cpp$|/spec/expression.cpp$" AND file MATCHES "([^/]+)/[^/]+$")
+    set_source_files_properties(${file} PROPERTIES UNITY_GROUP ${CMAKE_MATCH_1})
+  endif()
+endforeach()
 
 # inja does its arithmetic on a manifest's numbers without looking for overflow.
-set_source_files_properties(spec/expression.cpp PROPERTIES
-  COMPILE_OPTIONS -fwrapv SKIP_PRECOMPILE_HEADERS ON)
+set_source_files_properties(spec/expression.cpp PROPERTIES COMPILE_OPTIONS -fwrapv)
 
 # Scripts and other texts travel inside the executable: FOLDER/NAME.EXT becomes NAME.inc.
 file(GLOB texts CONFIGURE_DEPENDS */*.py */*.txt.in)

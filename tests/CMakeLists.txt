@@ -4,10 +4,6 @@ file(GLOB sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(kjit_unit ${sources})
 target_link_libraries(kjit_unit PRIVATE kjit_core Catch2::Catch2WithMain)
 target_compile_definitions(kjit_unit PRIVATE KJIT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-target_precompile_headers(kjit_unit PRIVATE
-  <algorithm> <catch2/catch_test_macros.hpp> <catch2/matchers/catch_matchers_string.hpp>
-  <fmt/format.h> <functional> <map> <memory> <optional> <random> <set> <string> <unordered_map>
-  <vector>)
 add_test(NAME unit COMMAND kjit_unit)
 
 if(KJIT_FUZZERS)

@@ -72,8 +72,7 @@ void record_variant(const std::string& file, const Recorded& variant) {
       }
     }
     std::ranges::sort(lines);
-    replace_file(target,
-                 "{\"version\": 1, \"recorded\": [\n  " + join(lines, ",\n  ") + "\n]}\n",
+    replace_file(target, "{\"version\": 1, \"recorded\": [\n  " + join(lines, ",\n  ") + "\n]}\n",
                  path::parent(target));
   }
 }

@@ -20,20 +20,20 @@ constexpr std::string_view kArchiveMagic = "!<arch>\n";
 constexpr std::string_view kPackedBundleMagic = "CCOB";
 constexpr std::string_view kBundleMagic = "__CLANG_OFFLOAD_BUNDLE__";
 
-[[noreturn]] void refuse() {
+[[noreturn]] void refuse_image() {
   throw Error(Fault::failed, "the GPU code in the file is damaged, or packed in an unknown way");
 }
 
 std::string_view part(std::string_view bytes, std::uint64_t offset, std::uint64_t size) {
   if (offset > bytes.size() || size > bytes.size() - offset) {
-    refuse();
+    refuse_image();
   }
   return bytes.substr(offset, size);
 }
 
 std::string unpack(std::string_view packed, std::uint64_t size) {
   if (size > kLargestImage || packed.size() > kLargestImage || size / 4096 > packed.size()) {
-    refuse();
+    refuse_image();
   }
   std::string bytes(size, '\0');
   const bool unpacked =
@@ -42,7 +42,7 @@ std::string unpack(std::string_view packed, std::uint64_t size) {
           : LZ4_decompress_safe(packed.data(), bytes.data(), static_cast<int>(packed.size()),
                                 static_cast<int>(size)) > 0;
   if (!unpacked) {
-    refuse();
+    refuse_image();
   }
   return bytes;
 }
@@ -67,7 +67,7 @@ void visit_fatbins(std::string_view section, const ImageVisitor& visitor) {
     while (!members.empty()) {
       const auto header = number_at<std::uint32_t>(members, 4);
       if (header < kMemberHeader) {
-        refuse();
+        refuse_image();
       }
       const auto payload = part(members, header, number_at<std::uint64_t>(members, 8));
       const auto kind = number_at<std::uint16_t>(members, 0);
@@ -114,7 +114,7 @@ void visit_bundles(std::string_view section, const ImageVisitor& visitor) {
     }
     const auto frame = rest.substr(0, 64).find(kZstdMagic);
     if (!rest.starts_with(kPackedBundleMagic) || frame == std::string_view::npos) {
-      refuse();
+      refuse_image();
     }
     const auto packed =
         part(rest, frame, ZSTD_findFrameCompressedSize(rest.data() + frame, rest.size() - frame));

@@ -15,6 +15,8 @@ std::size_t audit(const Project& project, const std::vector<Standing>& standings
   request.mode.plain = true;
   Project plain(request, project.out, {}, project.store.places(), project.environment);
   options.keep_going = true;
+  options.aot.clear();
+  options.remote_read_only = true;
   Builder builder(plain, options, progress);
   builder.run();
   add_counts(project.store.places().writable, 0, 0, builder.added);

@@ -7,6 +7,8 @@
 #include "base/path.hpp"
 #include "base/quantity.hpp"
 #include "base/signals.hpp"
+#include "build/reuse.hpp"
+#include "plan/limits.hpp"
 #include "plan/prefix.hpp"
 
 namespace kjit {
@@ -17,6 +19,10 @@ Builder::Builder(Project& project, BuildOptions options, Progress& progress)
     if (variant.skipped.empty()) {
       standings.push_back({&variant});
     }
+  }
+  if (!options_.remote.empty()) {
+    remote_.emplace(options_.remote, options_.remote_read_only || options_.dry_run,
+                    project.environment, project.store, project.disk);
   }
 }
 
@@ -36,8 +42,39 @@ void Builder::note_miss(Standing& standing) {
   log::debug("{}: {}", row.artifact.path, standing.reason);
 }
 
+bool Builder::fetch_pinned(Standing& standing) {
+  try {
+    for (const auto& pin : standing.variant->prebuilt) {
+      project_.planner.pinned.need(pin);
+    }
+    return true;
+  } catch (const Error& error) {
+    if (error.fault() != Fault::failed) {
+      throw;
+    }
+    standing.failure = {error.what(), std::string(error.what()) + "\n"};
+    failed_ = true;
+    return false;
+  }
+}
+
+void Builder::check_limits(Standing& standing) {
+  const Limits& limits = standing.variant->limits;
+  const std::string broken =
+      broken_limits(standing.resolution.product->entry.contents.kernels, limits);
+  if (!broken.empty()) {
+    standing.resolution.product.reset();
+    standing.reason = broken;
+    standing.failure = {broken, broken + "\n", hash_value(limits)};
+    failed_ = true;
+  }
+}
+
 std::vector<Action> Builder::resolve(std::size_t index) {
   Standing& standing = standings[index];
+  if (!options_.dry_run && !fetch_pinned(standing)) {
+    return {};
+  }
   standing.resolution = project_.planner.resolve(
       *standing.variant, project_.request.mode,
       [&](Action& action) -> std::shared_ptr<const Stored> {
@@ -47,10 +84,17 @@ std::vector<Action> Builder::resolve(std::size_t index) {
             return nullptr;
           }
         }
-        return project_.store.find(action.goals[0].key.digest(), {action.roots, action.tree.get()});
+        auto stored =
+            project_.store.find(action.goals[0].key.digest(), {action.roots, action.tree.get()});
+        if (stored && remote_) {
+          standing.fetched = standing.fetched || remote_->brought(stored->path);
+          remote_->offer(*stored);
+        }
+        return stored;
       });
   standing.awaited.clear();
   if (standing.resolution.product) {
+    check_limits(standing);
     return {};
   }
   if (standing.reason.empty()) {
@@ -58,6 +102,9 @@ std::vector<Action> Builder::resolve(std::size_t index) {
   }
   std::vector<Action> fresh;
   for (auto& action : std::exchange(standing.resolution.wanted, {})) {
+    if (leaves_to_others && leaves_to_others(*standing.variant, action)) {
+      continue;
+    }
     Goal& goal = action.goals[0];
     Trouble& trouble = troubles_[goal.id];
     standing.awaited.insert(goal.id);
@@ -79,11 +126,7 @@ std::vector<Action> Builder::resolve(std::size_t index) {
   return fresh;
 }
 
-std::vector<Action> Builder::plan() {
-  progress_.doing("planning");
-  if (std::exchange(planned_, true)) {
-    project_.refresh();
-  }
+std::vector<Action> Builder::resolve_all() {
   asked_.clear();
   locks_.clear();
   for (auto& trouble : troubles_) {
@@ -95,6 +138,55 @@ std::vector<Action> Builder::plan() {
     if (!standings[i].resolution.product && (!standings[i].failure || options_.keep_going)) {
       std::ranges::move(resolve(i), std::back_inserter(actions));
     }
+  }
+  return actions;
+}
+
+bool Builder::fetch_from_remote(const std::vector<Action>& actions) {
+  if (!remote_ || options_.force || actions.empty()) {
+    return false;
+  }
+  progress_.doing("asking the remote cache");
+  std::vector<RemoteCache::Wanted> wanted;
+  for (const auto& action : actions) {
+    wanted.push_back({action.goals[0].key.digest(), {action.roots, action.tree.get()}});
+  }
+  const std::vector<bool> came = remote_->fetch(wanted);
+  for (std::size_t i = 0; i < wanted.size(); ++i) {
+    if (came[i]) {
+      project_.store.forget(wanted[i].key);
+    }
+  }
+  return std::ranges::count(came, true) > 0;
+}
+
+void Builder::ask_remote_again() {
+  if (remote_) {
+    remote_->forget_misses();
+  }
+}
+
+bool Builder::finish_uploads() { return !remote_ || remote_->finish(); }
+
+std::vector<Action> Builder::plan() {
+  progress_.doing("planning");
+  if (std::exchange(planned_, true)) {
+    project_.refresh();
+  }
+  if (!options_.aot.empty() && !options_.force && !std::exchange(has_asked_aot_, true)) {
+    reuse_prebuilt(project_, standings, options_.aot);
+    for (auto& standing : standings) {
+      if (standing.resolution.product && !options_.dry_run && !fetch_pinned(standing)) {
+        standing.resolution = {};
+      } else if (standing.resolution.product) {
+        check_limits(standing);
+      }
+    }
+  }
+  // An entry that comes may lead to others: the objects to their link.
+  std::vector<Action> actions = resolve_all();
+  while (fetch_from_remote(actions)) {
+    actions = resolve_all();
   }
   std::erase_if(actions, [&](const Action& action) {
     return is_stopping() && action.kind != Action::Kind::link &&
@@ -115,6 +207,7 @@ void Builder::reject(const std::string& entry) {
   for (auto& standing : standings) {
     if (standing.resolution.product && standing.resolution.product->path == entry) {
       standing.resolution = {};
+      has_asked_aot_ = false;
       if (standing.reason.empty()) {
         standing.reason = "its cache entry was damaged";
       }
@@ -152,6 +245,7 @@ void Builder::run() {
   for (auto& standing : standings) {
     standing.resolution.product.reset();
   }
+  has_asked_aot_ = false;
   run_rounds();
 }
 

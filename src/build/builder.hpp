@@ -11,6 +11,7 @@
 #include "build/round.hpp"
 #include "plan/project.hpp"
 #include "plan/schedule.hpp"
+#include "remote/cache.hpp"
 
 namespace kjit {
 
@@ -25,6 +26,8 @@ struct BuildOptions {
   bool force = false;
   /// Runs the steps one after another in this process, with no ninja and no output directory.
   bool in_process = false;
+  /// Fetches no `prebuilt` directory, and uploads nothing.
+  bool dry_run = false;
   Strings aot;
   std::string remote;
   bool remote_read_only = false;
@@ -60,6 +63,10 @@ class Builder {
   std::vector<Action> plan();
   /// Until nothing more can be done. What has finished stays in `standings` if this throws.
   void run();
+  /// Lets the next plan find what other machines have uploaded since the last.
+  void ask_remote_again();
+  /// Waits for uploads. False where the remote cache lacks some of this build's entries.
+  bool finish_uploads();
   /// For an entry that turned out damaged: whoever has used it starts again.
   void reject(const std::string& entry);
 
@@ -69,6 +76,8 @@ class Builder {
   std::vector<Span> spans;
   /// Told of each finished step, once the standings show its result.
   std::function<void(const Action&, const Report&)> observer;
+  /// Picks the actions that are not this builder's to run.
+  std::function<bool(const Variant&, const Action&)> leaves_to_others;
 
  private:
   /// What the tries so far have shown of a goal.
@@ -86,6 +95,12 @@ class Builder {
 
   /// Returns the standing's actions that no other standing has asked for.
   std::vector<Action> resolve(std::size_t index);
+  std::vector<Action> resolve_all();
+  /// Returns whether any of the actions' entries came.
+  bool fetch_from_remote(const std::vector<Action>& actions);
+  /// These two fail the standing where they must.
+  bool fetch_pinned(Standing& standing);
+  void check_limits(Standing& standing);
   void run_rounds();
   void note_miss(Standing& standing);
   void wait_for_others(const std::vector<Action>& actions);
@@ -109,9 +124,11 @@ class Builder {
   BatchLimits limits_;
   bool failed_ = false;
   bool planned_ = false;
+  bool has_asked_aot_ = false;
   std::int64_t planned_ns_ = 0;
   Stopwatch clock_;
   OrderWriter orders_;
+  std::optional<RemoteCache> remote_;
   /// These two exist only once there is work.
   std::optional<History> history_;
   std::optional<Ninja> ninja_;

@@ -73,8 +73,8 @@ std::optional<Row> cover(const Need& need, const Arch& gpu, const Request& reque
   Disk disk;
   Expander expander([](Vendor /*vendor*/, Engine /*engine*/) { return ""; }, environment, disk);
   try {
-    const auto variants = demand.pick ? expander.expand(demand.pick->spec, {gpu}, false)
-                                      : std::vector<Variant>(1);
+    const auto variants =
+        demand.pick ? expander.expand(demand.pick->spec, {gpu}, false) : std::vector<Variant>(1);
     if (variants.empty()) {
       return std::nullopt;
     }
@@ -97,9 +97,10 @@ bool lacks_specs(const Strings& manifests) {
     if (!entries) {
       return false;
     }
-    has_bare_name = has_bare_name || std::ranges::any_of(*entries, [&](const auto& entry) {
-                      return entry.recorded.definition.empty() && !disk.is_file(entry.recorded.manifest);
-                    });
+    has_bare_name =
+        has_bare_name || std::ranges::any_of(*entries, [&](const auto& entry) {
+          return entry.recorded.definition.empty() && !disk.is_file(entry.recorded.manifest);
+        });
   }
   return has_bare_name;
 }

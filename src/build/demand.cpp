@@ -14,7 +14,8 @@ namespace {
 /// No file has this name; paths in a spec that is given as text start beside it.
 constexpr std::string_view kRequestManifest = "<request>";
 
-void write_texts(const Question& question, const std::string& directory, const std::string& source) {
+void write_texts(const Question& question, const std::string& directory,
+                 const std::string& source) {
   make_directories(directory);
   for (const auto& [name, text] : question.headers) {
     if (!path::stays_inside(name) || path::tidy(name) == source) {
@@ -57,8 +58,10 @@ std::string Demand::define() {
     }
   };
   const std::string digest =
-      hash_value(std::tuple(question.definition, question.source.value_or(""), question.headers)).hex();
-  set_default("name", question.query.name.empty() ? "kernel_" + digest.substr(0, 12) : question.query.name);
+      hash_value(std::tuple(question.definition, question.source.value_or(""), question.headers))
+          .hex();
+  set_default("name",
+              question.query.name.empty() ? "kernel_" + digest.substr(0, 12) : question.query.name);
   if (!question.source) {
     return spec.dump();
   }
@@ -176,7 +179,8 @@ std::optional<Answer> Demand::find_prebuilt(AotPath& directories) {
       warn(warning);
     }
     for (const auto& doubt : doubts) {
-      warn(fmt::format("{} is used, but could not be checked against the sources: {}", found.path, doubt));
+      warn(fmt::format("{} is used, but could not be checked against the sources: {}", found.path,
+                       doubt));
     }
     return Answer{"aot", found.path.substr(0, found.path.size() - found.artifact.path.size() - 1),
                   found.artifact};

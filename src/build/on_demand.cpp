@@ -18,7 +18,8 @@ Variant variant_for(const Demand& demand, const Arch& wanted, Project& project) 
   const Spec& spec = demand.pick->spec;
   std::vector<Variant> variants = project.expander.expand(spec, {wanted}, false);
   if (variants.empty()) {
-    throw Error(Fault::usage, fmt::format("{} is left out by its spec's 'exclude'", demand.pick->name),
+    throw Error(Fault::usage,
+                fmt::format("{} is left out by its spec's 'exclude'", demand.pick->name),
                 "list it under 'variants' if it is wanted");
   }
   Archs others;
@@ -39,7 +40,8 @@ Variant variant_for(const Demand& demand, const Arch& wanted, Project& project) 
     }
   }
   if (!variants[0].skipped.empty()) {
-    throw Error(Fault::failed, fmt::format("{} cannot be built: {}", variants[0].name, variants[0].skipped));
+    throw Error(Fault::failed,
+                fmt::format("{} cannot be built: {}", variants[0].name, variants[0].skipped));
   }
   project.toolchains.check(variants[0].archs, variants[0].engine);
   return std::move(variants[0]);
@@ -73,28 +75,36 @@ Answer hand_out(const Standing& standing, const Demand& demand, Project& project
   const Variant& variant = *standing.variant;
   const Stored& product = *standing.resolution.product;
   const Toolchain& toolchain = project.toolchains.of(variant.vendor, variant.engine).toolchain;
-  Answer answer{standing.compiled ? "compiled" : standing.fetched ? "remote" : "cache", "",
-                project.describe(variant)};
+  Answer answer{standing.compiled  ? "compiled"
+                : standing.fetched ? "remote"
+                                   : "cache",
+                "", project.describe(variant)};
   Artifact& artifact = answer.artifact;
   artifact.contents = product.entry.contents;
   artifact.toolkit_version = toolchain.version;
   artifact.host_cpu = host_cpu();
-  if (const std::string reason = why_not(artifact, this_host(demand.question.gpu)); !reason.empty()) {
-    answer.error = Error(Fault::failed, fmt::format("{} cannot load here: {}", variant.name, reason));
+  if (const std::string reason = why_not(artifact, this_host(demand.question.gpu));
+      !reason.empty()) {
+    answer.error =
+        Error(Fault::failed, fmt::format("{} cannot load here: {}", variant.name, reason));
     return answer;
   }
   project.store.prepare_to_write();
   const std::string files = store_root(project.store.places().writable) + "/files/";
   answer.directory = files + "plain";
   for (const auto& library : artifact.contents.needs) {
-    const std::string source = path::join(path::parent(toolchain.roots.resolve(toolchain.runtime)), library);
-    if (const auto digest = library.starts_with("libcudart.so") ? project.disk.digest(source) : std::nullopt) {
+    const std::string source =
+        path::join(path::parent(toolchain.roots.resolve(toolchain.runtime)), library);
+    if (const auto digest =
+            library.starts_with("libcudart.so") ? project.disk.digest(source) : std::nullopt) {
       answer.directory = files + digest->hex().substr(0, 16);
-      keep_file(answer.directory + "/lib/" + library, *digest,
-                [&] { return project.disk.read(source); }, project, added);
+      keep_file(
+          answer.directory + "/lib/" + library, *digest, [&] { return project.disk.read(source); },
+          project, added);
     }
   }
-  artifact.path = artifact.contents.sha256.substr(0, 16) + artifact.path.substr(artifact.path.find('/'));
+  artifact.path =
+      artifact.contents.sha256.substr(0, 16) + artifact.path.substr(artifact.path.find('/'));
   const auto payload = [&] {
     auto bytes = read_payload(product);
     if (!bytes) {
@@ -102,7 +112,8 @@ Answer hand_out(const Standing& standing, const Demand& demand, Project& project
     }
     return std::move(*bytes);
   };
-  keep_file(path::join(answer.directory, artifact.path), product.entry.payload, payload, project, added);
+  keep_file(path::join(answer.directory, artifact.path), product.entry.payload, payload, project,
+            added);
   return answer;
 }
 
@@ -110,9 +121,12 @@ Answer hand_out(const Standing& standing, const Demand& demand, Project& project
 std::optional<Answer> try_hand_out(const Standing& standing, const Demand& demand, Project& project,
                                    Builder& builder) {
   if (standing.failure) {
-    return Answer{"", "", {},
-                  Error(Fault::failed, fmt::format("{} ({}) failed: {:.2000}", standing.variant->name,
-                                                   standing.variant->archs[0].name, standing.failure->reason)),
+    return Answer{"",
+                  "",
+                  {},
+                  Error(Fault::failed,
+                        fmt::format("{} ({}) failed: {:.2000}", standing.variant->name,
+                                    standing.variant->archs[0].name, standing.failure->reason)),
                   standing.failure->log};
   }
   if (!standing.resolution.product) {
@@ -138,7 +152,8 @@ void account(const std::vector<Answer>& answers, Project& project, Builder& buil
   if (builder.added.files == 0) {
     return;
   }
-  std::set<std::string> spared(project.toolchains.entries().begin(), project.toolchains.entries().end());
+  std::set<std::string> spared(project.toolchains.entries().begin(),
+                               project.toolchains.entries().end());
   for (const auto& answer : answers) {
     spared.insert(path::join(answer.directory, answer.artifact.path));
     for (const auto& library : answer.artifact.contents.needs) {
@@ -170,11 +185,14 @@ std::optional<Answer> find_cached(Demand& demand, const DemandSettings& settings
   LooseProject loose(demand, settings);
   Project& project = loose.project;
   project.variants.push_back(variant_for(demand, demand.question.gpu.arch, project));
-  const Strings known = project.toolchains.of(project.variants[0].vendor, project.variants[0].engine).toolchain.archs;
+  const Strings known =
+      project.toolchains.of(project.variants[0].vendor, project.variants[0].engine).toolchain.archs;
   for (const auto& arch : kindred_targets(demand.question.gpu.arch)) {
-    for (auto& variant : has(known, arch.name) ? project.expander.expand(demand.pick->spec, {arch}, false)
-                                               : std::vector<Variant>{}) {
-      if (variant.skipped.empty() && std::ranges::count(project.variants, variant.archs, &Variant::archs) == 0) {
+    for (auto& variant : has(known, arch.name)
+                             ? project.expander.expand(demand.pick->spec, {arch}, false)
+                             : std::vector<Variant>{}) {
+      if (variant.skipped.empty() &&
+          std::ranges::count(project.variants, variant.archs, &Variant::archs) == 0) {
         project.variants.push_back(std::move(variant));
       }
     }
@@ -191,7 +209,8 @@ std::optional<Answer> find_cached(Demand& demand, const DemandSettings& settings
   return std::nullopt;
 }
 
-std::vector<Answer> compile_together(const std::vector<Demand*>& demands, const DemandSettings& settings) {
+std::vector<Answer> compile_together(const std::vector<Demand*>& demands,
+                                     const DemandSettings& settings) {
   constexpr int kMostTries = 8;
   LooseProject loose(*demands[0], settings);
   Project& project = loose.project;
@@ -231,7 +250,8 @@ BuildOptions on_demand_options(unsigned cores, const Environment& environment) {
   return options;
 }
 
-std::optional<Answer> look_up(Demand& demand, AotPath& directories, const DemandSettings& settings) {
+std::optional<Answer> look_up(Demand& demand, AotPath& directories,
+                              const DemandSettings& settings) {
   try {
     auto answer = demand.find_prebuilt(directories);
     try {
@@ -252,7 +272,8 @@ std::optional<Answer> look_up(Demand& demand, AotPath& directories, const Demand
   }
 }
 
-std::vector<Answer> compile_on_demand(const std::vector<Demand*>& demands, const DemandSettings& settings) {
+std::vector<Answer> compile_on_demand(const std::vector<Demand*>& demands,
+                                      const DemandSettings& settings) {
   std::vector<Answer> answers;
   try {
     return compile_together(demands, settings);
@@ -272,7 +293,8 @@ std::vector<Answer> compile_on_demand(const std::vector<Demand*>& demands, const
 Arch choose_gpu(const Strings& lists, const Environment& environment) {
   Archs archs = choose_archs(lists, environment, present_gpus);
   // "8.0+PTX" names one GPU.
-  if (archs.size() == 2 && archs[0].processor() == archs[1].processor() && archs[0].is_ptx() != archs[1].is_ptx()) {
+  if (archs.size() == 2 && archs[0].processor() == archs[1].processor() &&
+      archs[0].is_ptx() != archs[1].is_ptx()) {
     return archs[archs[0].is_ptx() ? 1 : 0];
   }
   // A variable may list all that builds are for, while the machine has one of them.
@@ -281,7 +303,8 @@ Arch choose_gpu(const Strings& lists, const Environment& environment) {
     return present[0];
   }
   if (archs.size() != 1) {
-    throw Error(Fault::usage, fmt::format("a lookup is for one GPU, not for {}", join(names_of(archs), ", ")),
+    throw Error(Fault::usage,
+                fmt::format("a lookup is for one GPU, not for {}", join(names_of(archs), ", ")),
                 "name one with --arch");
   }
   return archs[0];

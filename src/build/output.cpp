@@ -115,9 +115,14 @@ Row OutputDirectory::take_in(const Standing& standing) {
                         project_.request.mode,      {}, standing.resolution.commands};
   Artifact& artifact = record.artifact;
   const std::string path = artifact.path;
+  const auto& product = standing.resolution.product;
+  const bool is_reused = product && is_prebuilt(product->entry);
   Row row{{},
           State::ready,
-          standing.compiled ? "compiled" : "cache",
+          standing.compiled  ? "compiled"
+          : is_reused        ? "aot"
+          : standing.fetched ? "remote"
+                             : "cache",
           standing.reason.empty() ? "up to date" : standing.reason};
   std::vector<std::pair<Digest, Digest>> inputs;
   for (const auto& used : standing.resolution.used) {
@@ -134,11 +139,15 @@ Row OutputDirectory::take_in(const Standing& standing) {
     }
   }
   if (installed_.contains(path)) {
-    record.content = standing.resolution.product->entry.payload;
-    artifact.contents = standing.resolution.product->entry.contents;
-    artifact.inputs = hash_value(inputs);
-    artifact.toolkit_version =
-        project_.toolchains.of(variant.vendor, variant.engine).toolchain.version;
+    const Toolchain& toolchain = project_.toolchains.of(variant.vendor, variant.engine).toolchain;
+    record.content = product->entry.payload;
+    artifact.contents = product->entry.contents;
+    artifact.inputs =
+        is_reused ? Digest::from_hex(product->entry.key.fields.at("inputs")).value_or(Digest{})
+                  : hash_value(inputs);
+    artifact.sources = project_.provenance.record(variant, record.mode, standing.resolution,
+                                                  toolchain, project_.store.checker());
+    artifact.toolkit_version = toolchain.version;
     artifact.host_cpu = host_cpu();
   } else {
     // A file that is still current stays, even if the cache had lost it and the build did not get
@@ -160,8 +169,52 @@ Row OutputDirectory::take_in(const Standing& standing) {
   return row;
 }
 
-void OutputDirectory::update_runtimes() {
-  std::set<std::string> needed;
+void OutputDirectory::copy_runtime(const std::string& source, const std::string& name,
+                                   bool executable) {
+  const auto digest = project_.disk.digest(source);
+  if (digest && (ledger_.runtimes[name].content != digest ||
+                 project_.outputs.digest(project_.out + "/aot/" + name) != digest)) {
+    const std::string bytes = project_.disk.read(source);
+    write("aot/" + name, bytes, executable);
+    ledger_.runtimes[name] = {{name, sha256(bytes), bytes.size()}, hash(bytes)};
+  }
+}
+
+void OutputDirectory::add_downloads(std::set<std::string>& needed) {
+  for (const auto& variant : project_.variants) {
+    for (const auto& pin : variant.prebuilt) {
+      if (!installed_.contains(project_.describe(variant).path) ||
+          !installed_.insert(pinned_path(pin)).second) {
+        continue;
+      }
+      const Download& download = project_.planner.pinned.need(pin);
+      for (const auto& file : download.files) {
+        const std::string name = path::join(pinned_path(pin), file.path);
+        copy_runtime(path::join(download.directory, file.path), name, false);
+        if (!ledger_.runtimes.contains(name) ||
+            ledger_.runtimes[name].runtime.sha256 != file.sha256) {
+          throw Error(Fault::failed,
+                      fmt::format("{}/{} changed during the build", download.directory, file.path),
+                      "build again");
+        }
+      }
+    }
+  }
+  std::set<std::string> directories;
+  for (const auto& [path, record] : ledger_.records) {
+    if (record.has_file()) {
+      directories.insert(record.artifact.downloads.begin(), record.artifact.downloads.end());
+    }
+  }
+  for (const auto& directory : directories) {
+    for (auto file = ledger_.runtimes.lower_bound(directory);
+         file != ledger_.runtimes.end() && file->first.starts_with(directory); ++file) {
+      needed.insert(file->first);
+    }
+  }
+}
+
+void OutputDirectory::add_cuda_runtime(std::set<std::string>& needed) {
   for (const auto& [path, record] : ledger_.records) {
     for (const auto& library :
          record.artifact.vendor == Vendor::cuda ? record.artifact.contents.needs : Strings{}) {
@@ -174,17 +227,16 @@ void OutputDirectory::update_runtimes() {
         continue;
       }
       const Toolchain& toolchain = project_.toolchains.of(Vendor::cuda, Engine::driver).toolchain;
-      const std::string source =
-          path::join(path::parent(toolchain.roots.resolve(toolchain.runtime)), library);
-      const auto digest = project_.disk.digest(source);
-      if (digest && (ledger_.runtimes[name].content != digest ||
-                     project_.outputs.digest(project_.out + "/aot/" + name) != digest)) {
-        const std::string bytes = project_.disk.read(source);
-        write("aot/" + name, bytes, true);
-        ledger_.runtimes[name] = {{name, sha256(bytes), bytes.size()}, hash(bytes)};
-      }
+      copy_runtime(path::join(path::parent(toolchain.roots.resolve(toolchain.runtime)), library),
+                   name, true);
     }
   }
+}
+
+void OutputDirectory::update_runtimes() {
+  std::set<std::string> needed;
+  add_cuda_runtime(needed);
+  add_downloads(needed);
   std::erase_if(ledger_.runtimes, [&](const auto& runtime) {
     if (!needed.contains(runtime.first)) {
       remove("aot/" + runtime.first);

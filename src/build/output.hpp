@@ -29,7 +29,12 @@ class OutputDirectory {
   Row take_in(const Standing& standing);
   void add_side_files(const Standing& standing, Ledger::Record& record);
   void replace_record(const std::string& path, std::optional<Ledger::Record> record);
+  /// These three keep the files that artifacts need; the first two add their names to `needed`.
+  void add_cuda_runtime(std::set<std::string>& needed);
+  void add_downloads(std::set<std::string>& needed);
   void update_runtimes();
+  /// Copies a file into aot/, unless it is there.
+  void copy_runtime(const std::string& source, const std::string& name, bool executable);
   void remove(const std::string& name);
 
   Project& project_;

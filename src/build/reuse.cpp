@@ -59,7 +59,8 @@ void reuse_from(const std::string& root, Project& project, Provenance& provenanc
 
 }  // namespace
 
-void reuse_prebuilt(Project& project, std::vector<Standing>& standings, const Strings& directories) {
+void reuse_prebuilt(Project& project, std::vector<Standing>& standings,
+                    const Strings& directories) {
   Provenance provenance(project.environment, project.disk);
   for (const auto& directory : directories) {
     const std::string given = path::absolute(directory);

@@ -9,8 +9,9 @@ namespace {
 
 template <class Queue, class Place>
 void enqueue(Queue& queue, Place job) {
-  queue.insert(job->background ? queue.end()
-                               : std::ranges::find_if(queue, [](Place other) { return other->background; }),
+  queue.insert(job->background
+                   ? queue.end()
+                   : std::ranges::find_if(queue, [](Place other) { return other->background; }),
                job);
 }
 
@@ -83,7 +84,8 @@ void Server::look_up_jobs() {
     std::optional<Answer> answer;
     try {
       job->demand = std::make_unique<Demand>(job->question, settings_.environment);
-      answer = look_up(*job->demand, paths.try_emplace(job->aot, job->aot).first->second, settings_);
+      answer =
+          look_up(*job->demand, paths.try_emplace(job->aot, job->aot).first->second, settings_);
     } catch (const std::exception& error) {
       answer = answer_of(error);
     }
@@ -96,7 +98,8 @@ void Server::look_up_jobs() {
       enqueue(missed_, job);
       // Threads never end before the server, since the compilers that they start end with them.
       while (threads_.size() < std::min<std::size_t>(open_.size(), lanes_) + 1) {
-        threads_.emplace_back([this, takes_background = !threads_.empty()] { compile_jobs(takes_background); });
+        threads_.emplace_back(
+            [this, takes_background = !threads_.empty()] { compile_jobs(takes_background); });
       }
       changed_.notify_all();
     }
@@ -111,14 +114,17 @@ std::vector<Server::Place> Server::take_batch(bool takes_background) {
   const Job& first = *missed_[0];
   const Spec& spec = first.demand->pick->spec;
   // NVRTC's and hipRTC's variants share no pass, and libraries share none either.
-  const bool shares = first.background && spec.output == Output::device && spec.engine != Engine::rtc;
-  const std::size_t most = shares ? std::min((missed_.size() + lanes_ - 1) / lanes_, kLargestBatch) : 1;
+  const bool shares =
+      first.background && spec.output == Output::device && spec.engine != Engine::rtc;
+  const std::size_t most =
+      shares ? std::min((missed_.size() + lanes_ - 1) / lanes_, kLargestBatch) : 1;
   std::vector<Place> batch;
   std::erase_if(missed_, [&](Place job) {
     const Spec& other = job->demand->pick->spec;
     const bool joins = batch.size() < most && other.name == spec.name && other.text == spec.text;
     if (joins) {
-      job->activity = fmt::format("compiling {} ({})", job->demand->pick->name, job->question.gpu.arch.name);
+      job->activity =
+          fmt::format("compiling {} ({})", job->demand->pick->name, job->question.gpu.arch.name);
       batch.push_back(job);
     }
     return joins;

@@ -140,6 +140,7 @@ void SlurmBuild::adopt() {
       }
     }
   }
+  builder_.ask_remote_again();
   builder_.plan();
 }
 
@@ -206,6 +207,7 @@ void SlurmBuild::replan() {
     }
     return false;
   };
+  builder_.ask_remote_again();
   builder_.plan();
   const bool may_lag = options_.shares_cache && is_on_nfs(project_.store.places().writable);
   for (const Stopwatch waited; may_lag && lacks_an_entry() && waited.seconds() < kAttributeSeconds;

@@ -89,13 +89,15 @@ class NodeTask {
       say(std::move(news));
     };
     builder.run();
+    builder.finish_uploads();
     builder.added += project.store.added();
     add_counts(cache.writable, 0, 0, builder.added);
     remove_tree(out_);
     News last{News::Kind::ended};
     add_finished(last, builder, request.mode);
     say(std::move(last));
-    return std::ranges::none_of(builder.standings, [](const Standing& standing) { return standing.failure.has_value(); });
+    return std::ranges::none_of(
+        builder.standings, [](const Standing& standing) { return standing.failure.has_value(); });
   }
 
  private:

@@ -161,13 +161,14 @@ bool SlurmBuild::close(Array& array, std::size_t index) {
   for (const auto member : task.members) {
     Errand& errand = errands_[member];
     const bool did_its_part =
-        errand.is_reported || (task.has_ended && task.error.empty() &&
-                               !array.order.tasks[index][errand.path].is_whole());
+        errand.is_reported ||
+        (task.has_ended && task.error.empty() && !array.order.tasks[index][errand.path].is_whole());
     if (!did_its_part || errand.cause.empty()) {
       errand.log = output;
       errand.cause = !did_its_part ? cause
-                                   : who + " built it, but this machine finds no entry for its own "
-                                           "sources, headers and libraries";
+                                   : who +
+                                         " built it, but this machine finds no entry for its own "
+                                         "sources, headers and libraries";
     }
     undone += !did_its_part && is_open(member) ? 1 : 0;
     // Slurm may forget a job before anyone has seen why it ended.

@@ -6,6 +6,7 @@
 #include "base/channel.hpp"
 #include "base/glob.hpp"
 #include "base/path.hpp"
+#include "binary/images.hpp"
 
 namespace kjit {
 namespace {
@@ -18,6 +19,16 @@ std::int64_t start_time(const Order& order) {
     poll(nullptr, 0, 1);
   }
   return file_clock_ns() - order.clock_lag_ns;
+}
+
+/// A library may hold anybody's GPU code, and is no worse for one that kjit cannot read.
+std::vector<Kernel> kernels_or_warning(std::string_view library, std::string& log) {
+  try {
+    return library_kernels(library);
+  } catch (const Error& error) {
+    log += fmt::format("its kernels are not listed, nor held to any limits: {}\n", error.what());
+    return {};
+  }
 }
 
 }  // namespace
@@ -168,9 +179,11 @@ void Step::link() {
     entry.contents = contents_of(bytes, action_.link.output == Output::library);
     if (action_.link.output == Output::device) {
       entry.contents.kernels = read_kernels(parse_elf(bytes));
-    }
-    for (auto& kernel : entry.contents.kernels) {
-      kernel.arch = action_.link.archs[0].name;
+      for (auto& kernel : entry.contents.kernels) {
+        kernel.arch = action_.link.archs[0].name;
+      }
+    } else {
+      entry.contents.kernels = kernels_or_warning(bytes, workspace_.log);
     }
   } catch (const Error& error) {
     return fail(0, error);

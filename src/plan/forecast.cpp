@@ -101,7 +101,8 @@ Forecast forecast(const std::vector<Jobs>& artifacts, const Crew& crew) {
   }
   if (result.workers > 1) {
     const double seconds_each = seconds_on_one / static_cast<double>(result.workers);
-    parts = partition(artifacts, shares_for(result.workers, seconds_each, crew.most_tasks), crew.spreads);
+    parts = partition(artifacts, shares_for(result.workers, seconds_each, crew.most_tasks),
+                      crew.spreads);
   }
   for (const auto& part : parts) {
     if (!part.portions.empty()) {

@@ -46,7 +46,8 @@ const HeaderScan::Reach& HeaderScan::reach(const Digest& content,
                                            const std::function<std::string()>& read,
                                            const std::string& beside, const Strings& directories) {
   const auto first = mentions_in(content, read);
-  const auto [known, is_new] = known_.try_emplace(hash_value(std::tuple(*first, beside, directories)));
+  const auto [known, is_new] =
+      known_.try_emplace(hash_value(std::tuple(*first, beside, directories)));
   Reach& reach = known->second;
   std::set<std::tuple<std::string, std::size_t, Digest>> finds;
   std::unordered_set<std::string> searched;

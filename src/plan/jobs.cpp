@@ -57,7 +57,9 @@ class JobNames {
   std::string next(const std::string& name, bool is_rendered = false) {
     const int count = ++counts_[name];
     // The planner itself numbers the files that it renders.
-    return count == 1 ? name : is_rendered ? fmt::format("{}_{}", count, name) : fmt::format("{} #{}", name, count);
+    return count == 1    ? name
+           : is_rendered ? fmt::format("{}_{}", count, name)
+                         : fmt::format("{} #{}", name, count);
   }
 
  private:
@@ -69,7 +71,9 @@ std::map<std::string, Sources> named_units(const Variant& variant, const Mode& m
   JobNames names;
   for (auto& unit : units_of(variant, mode)) {
     const std::string more = unit.size() > 1 ? fmt::format(" and {} more", unit.size() - 1) : "";
-    const std::string name = is_one_job(variant) ? "" : names.next(name_of(*unit[0]) + more, unit[0]->rendering.has_value());
+    const std::string name =
+        is_one_job(variant) ? ""
+                            : names.next(name_of(*unit[0]) + more, unit[0]->rendering.has_value());
     named[name] = std::move(unit);
   }
   return named;
@@ -177,7 +181,7 @@ struct Fit {
 /// Calls `visit` with each action that the planner comes to, its job's name, and whether the cache
 /// has it.
 Resolution walk_actions(Project& project, const Variant& variant,
-                const std::function<void(const Action&, const std::string&, bool)>& visit) {
+                        const std::function<void(const Action&, const std::string&, bool)>& visit) {
   JobNames names;
   return project.planner.resolve(variant, project.request.mode, [&](Action& action) {
     auto stored =
@@ -185,7 +189,8 @@ Resolution walk_actions(Project& project, const Variant& variant,
     // A label is "VARIANT (ARCH): NAME".
     const std::string& label = action.goals[0].label;
     const auto colon = label.find(": ", variant.name.size());
-    visit(action, names.next(colon == std::string::npos ? "" : label.substr(colon + 2)), stored != nullptr);
+    visit(action, names.next(colon == std::string::npos ? "" : label.substr(colon + 2)),
+          stored != nullptr);
     return stored;
   });
 }
@@ -253,12 +258,13 @@ std::vector<Jobs> remaining_jobs(Project& project, const VariantList& variants,
     const Variant& variant = *variants[i];
     const Jobs foreseen = std::exchange(all[i], {});
     bool compiles = false;
-    const Resolution resolution = walk_actions(project, variant, [&](const Action& action, const std::string& name, bool is_hit) {
-      compiles = compiles || action.kind == Action::Kind::compile;
-      if (force || !is_hit) {
-        all[i].push_back(job_for(action, name, foreseen, history));
-      }
-    });
+    const Resolution resolution = walk_actions(
+        project, variant, [&](const Action& action, const std::string& name, bool is_hit) {
+          compiles = compiles || action.kind == Action::Kind::compile;
+          if (force || !is_hit) {
+            all[i].push_back(job_for(action, name, foreseen, history));
+          }
+        });
     // The planner sees no compile before its sources are made, and no link before its objects.
     for (const auto& job : resolution.product ? Jobs{} : foreseen) {
       if ((!compiles || job.name == "link") &&

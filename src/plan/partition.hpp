@@ -62,7 +62,7 @@ struct Part {
 /// ends the build clearly sooner. The result follows from the times, the order of the artifacts
 /// and which digests are equal, in integer arithmetic, so it is the same on every machine.
 /// With `spreads`, the units of an artifact that would fill much of a part may go to several.
-std::vector<Part> partition(const std::vector<Jobs>& artifacts,
-                            const std::vector<unsigned>& shares, bool spreads);
+std::vector<Part> partition(const std::vector<Jobs>& artifacts, const std::vector<unsigned>& shares,
+                            bool spreads);
 
 }  // namespace kjit

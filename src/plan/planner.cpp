@@ -264,6 +264,7 @@ void Planner::add_objects(const Module& module, const std::vector<std::size_t>& 
 Resolution Planner::resolve(const Variant& variant, const Mode& mode, const Finder& find) {
   Resolution resolution;
   Module module{variant, mode, toolchains_.of(variant.vendor, variant.engine)};
+  module.pinned_flags = pinned.include_flags(variant);
   make_files(module, find, resolution);
   if (!resolution.wanted.empty()) {
     return resolution;

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "plan/pinned.hpp"
 #include "plan/units.hpp"
 
 namespace kjit {
@@ -48,7 +49,8 @@ class Planner {
  public:
   Planner(std::string out, Toolchains& toolchains, Store& store, const Environment& environment,
           Disk& disk)
-      : out_(std::move(out)),
+      : pinned(out, store, environment),
+        out_(std::move(out)),
         toolchains_(toolchains),
         store_(store),
         maker_(environment, disk),
@@ -57,6 +59,8 @@ class Planner {
   Resolution resolve(const Variant& variant, const Mode& mode, const Finder& find);
   /// Gives the action's goal its id and lock.
   void identify(Action& action) { maker_.identify(action); }
+
+  PinnedDirectories pinned;
 
  private:
   /// Null, with the action among those wanted, where there is no entry.

@@ -4,6 +4,7 @@
 
 #include "base/log.hpp"
 #include "base/path.hpp"
+#include "plan/limits.hpp"
 
 namespace kjit {
 namespace {
@@ -85,6 +86,7 @@ Project::Project(Request wanted, std::string out_directory, Ledger past, const C
       store(cache, disk),
       toolchains(request.tools, environment, store, disk),
       planner(out, toolchains, store, environment, disk),
+      provenance(environment, disk),
       expander([this](Vendor vendor,
                       Engine engine) { return toolchains.of(vendor, engine).toolchain.version; },
                environment, disk),
@@ -137,19 +139,40 @@ void Project::leave_out(const std::function<bool(const Variant&)>& is_left_out) 
 }
 
 Artifact Project::describe(const Variant& variant) const {
-  return {variant.name,   variant.spec->name,
-          variant.params, variant.vendor,
-          variant.archs,  variant.skipped.empty() ? artifact_path(variant, request.mode) : ""};
+  Artifact artifact{
+      variant.name,   variant.spec->name,
+      variant.params, variant.vendor,
+      variant.archs,  variant.skipped.empty() ? artifact_path(variant, request.mode) : ""};
+  for (const auto& pin : variant.prebuilt) {
+    add_once(artifact.downloads, pinned_path(pin));
+  }
+  return artifact;
 }
 
 void Project::refresh() {
   disk.refresh();
   store.refresh();
   checker_.refresh();
+  provenance.refresh();
+  download_damages_.clear();
 }
 
 std::string Project::outdated_by(const Variant& variant, const Ledger::Record& record,
                                  const Mode& mode, std::vector<Digest>* wanted) {
+  const std::string reason =
+      record.has_file() && record.entries.size() == 1 && is_prebuilt(record.entries[0])
+          ? provenance.why_not_built_alike(variant, mode,
+                                           toolchains.of(variant.vendor, variant.engine).toolchain,
+                                           record.artifact)
+          : outdated_inputs(variant, record, mode, wanted);
+  if (reason.empty() && describe(variant).downloads != record.artifact.downloads) {
+    return "its prebuilt directories changed";
+  }
+  return reason.empty() ? broken_limits(record.artifact.contents.kernels, variant.limits) : reason;
+}
+
+std::string Project::outdated_inputs(const Variant& variant, const Ledger::Record& record,
+                                     const Mode& mode, std::vector<Digest>* wanted) {
   std::string reason;
   const auto find = [&](Action& action) -> std::shared_ptr<const Stored> {
     const Key& key = action.goals[0].key;
@@ -177,6 +200,9 @@ std::string Project::outdated_by(const Variant& variant, const Ledger::Record& r
   for (const auto& action : wanted == nullptr ? std::vector<Action>{} : resolution.wanted) {
     wanted->push_back(action.goals[0].key.digest());
   }
+  if (resolution.product && wanted != nullptr) {
+    wanted->push_back(hash_value(variant.limits));
+  }
   if (resolution.product && resolution.product->entry.payload == record.content) {
     return variant.archs == record.artifact.archs ? "" : "the architectures changed";
   }
@@ -197,7 +223,23 @@ std::string Project::damage(const Ledger::Record& record) {
       return runtime->first + " is missing or damaged";
     }
   }
+  for (const auto& directory : record.artifact.downloads) {
+    if (const std::string& found = download_damage(directory); !found.empty()) {
+      return found;
+    }
+  }
   return {};
+}
+
+const std::string& Project::download_damage(const std::string& directory) {
+  const auto [entry, is_new] = download_damages_.try_emplace(directory);
+  for (auto file = ledger.runtimes.lower_bound(directory);
+       is_new && file != ledger.runtimes.end() && file->first.starts_with(directory); ++file) {
+    if (outputs.digest(out + "/aot/" + file->first) != file->second.content) {
+      entry->second = file->first + " is missing or damaged";
+    }
+  }
+  return entry->second;
 }
 
 Row Project::judge(const Variant& variant) {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "plan/ledger.hpp"
+#include "plan/provenance.hpp"
 #include "spec/expand.hpp"
 
 namespace kjit {
@@ -14,7 +15,7 @@ enum class State : std::uint8_t { ready, stale, missing, failed, skipped };
 struct Row {
   Artifact artifact;
   State state = State::missing;
-  /// "compiled" or "cache", for a ready row.
+  /// "compiled", "cache", "remote" or "aot", for a ready row.
   std::string origin;
   std::string reason;
   std::string log;
@@ -54,6 +55,7 @@ class Project {
   Store store;
   Toolchains toolchains;
   Planner planner;
+  Provenance provenance;
   std::vector<Spec> specs;
   Expander expander;
   /// Those that the request selects.
@@ -63,10 +65,14 @@ class Project {
   /// Why the record's file is not the variant's; empty where it is.
   std::string outdated_by(const Variant& variant, const Ledger::Record& record, const Mode& mode,
                           std::vector<Digest>* wanted = nullptr);
+  std::string outdated_inputs(const Variant& variant, const Ledger::Record& record,
+                              const Mode& mode, std::vector<Digest>* wanted);
   std::string damage(const Ledger::Record& record);
+  const std::string& download_damage(const std::string& directory);
 
   Checker checker_;
   std::set<std::string> left_out_;
+  std::map<std::string, std::string> download_damages_;
   /// For `is_outdated`: all variants of a spec, by the targets and mode of older files.
   std::map<std::string, std::map<std::string, Variant>> others_;
 };

@@ -54,9 +54,9 @@ Provenance::Summary Provenance::summarise(const Variant& variant) {
   const auto add_reach = [&](const std::string& text, const std::string& file,
                              const Strings& directories) {
     const auto read = [&] { return text.empty() ? try_read_file(file).value_or("") : text; };
-    summary.reaches.push_back(&scan_.reach(
-        text.empty() ? disk_.digest(file).value_or(Digest{}) : hash(text), read, path::parent(file),
-        directories));
+    summary.reaches.push_back(
+        &scan_.reach(text.empty() ? disk_.digest(file).value_or(Digest{}) : hash(text), read,
+                     path::parent(file), directories));
     summary.headers.push_back(summary.reaches.back()->digest);
   };
   // Gives the include directories, in which forced includes and macros' header names are followed.
@@ -68,8 +68,9 @@ Provenance::Summary Provenance::summarise(const Variant& variant) {
     Roots roots;
     FlagReader reader(is_gpu && variant.vendor == Vendor::cuda ? Dialect::nvcc : Dialect::gnu, home,
                       none, empty, roots, disk_);
-    for (const Texts* part : {&variant.include_flags, is_gpu ? &variant.gpu_flags : &variant.host_flags,
-                              &variant.defines, &own}) {
+    for (const Texts* part :
+         {&variant.include_flags, is_gpu ? &variant.gpu_flags : &variant.host_flags,
+          &variant.defines, &own}) {
       reader.add(*part);
     }
     const Flags flags = reader.finish();
@@ -86,7 +87,8 @@ Provenance::Summary Provenance::summarise(const Variant& variant) {
     for (const auto& root : roots.items) {
       if (root.name.starts_with("inc")) {
         directories.push_back(is_toolkit_directory(root.path, disk_) ? "/dev/null" : root.path);
-        summary.absent_directory = disk_.is_directory(root.path) ? summary.absent_directory : root.path;
+        summary.absent_directory =
+            disk_.is_directory(root.path) ? summary.absent_directory : root.path;
       }
     }
     for (std::size_t i = 1; i < flags.args.size(); ++i) {
@@ -135,7 +137,8 @@ Provenance::Summary Provenance::summarise(const Variant& variant) {
     Strings command = variant.generator->command;
     for (const auto& [file, name] : variant.generator->inputs) {
       // An interpreter from PATH belongs to the machine, as a compiler does.
-      if (file != variant.generator->command[0] || !try_read_file(file, 4).value_or("").starts_with("\177ELF") ||
+      if (file != variant.generator->command[0] ||
+          !try_read_file(file, 4).value_or("").starts_with("\177ELF") ||
           path::is_under(file, home)) {
         add_file(name, file);
       }
@@ -145,7 +148,9 @@ Provenance::Summary Provenance::summarise(const Variant& variant) {
   }
   for (const auto& flag : variant.link_flags) {
     const bool has_path = contains(flag.value, "/");
-    settings.push_back(flag.value.starts_with("-L") ? "-L" : has_path ? path::name(flag.value) : flag.value);
+    settings.push_back(flag.value.starts_with("-L") ? "-L"
+                       : has_path                   ? path::name(flag.value)
+                                                    : flag.value);
   }
   for (const auto& [symbol, file] : variant.embedded) {
     add_file(symbol, file);
@@ -154,7 +159,8 @@ Provenance::Summary Provenance::summarise(const Variant& variant) {
     settings.push_back(download.sha256);
   }
   if (const auto& triton = variant.triton) {
-    settings.push_back(wire::encode(std::tuple(triton->request, triton->module, triton->variables)));
+    settings.push_back(
+        wire::encode(std::tuple(triton->request, triton->module, triton->variables)));
     for (const auto& [name, file] : triton->extern_libs) {
       add_file(name, file);
     }
@@ -164,8 +170,12 @@ Provenance::Summary Provenance::summarise(const Variant& variant) {
 
 std::string Provenance::environment_digest() const {
   Variables variables = keyed_variables(environment_);
-  Strings names{"NVCC_PREPEND_FLAGS",      "NVCC_APPEND_FLAGS", "HIPCC_COMPILE_FLAGS_APPEND",
-                "HIPCC_LINK_FLAGS_APPEND", "CPATH",             "C_INCLUDE_PATH",
+  Strings names{"NVCC_PREPEND_FLAGS",
+                "NVCC_APPEND_FLAGS",
+                "HIPCC_COMPILE_FLAGS_APPEND",
+                "HIPCC_LINK_FLAGS_APPEND",
+                "CPATH",
+                "C_INCLUDE_PATH",
                 "CPLUS_INCLUDE_PATH"};
   append(names, triton_variables());
   for (const auto& name : names) {
@@ -243,7 +253,8 @@ Provenance::Verdict Provenance::compare(const Variant& variant, const std::strin
     if (now.absent_directory.empty()) {
       return {"a header differs"};
     }
-    verdict.doubt = fmt::format("its headers differ, or were in {}, which is absent", now.absent_directory);
+    verdict.doubt =
+        fmt::format("its headers differ, or were in {}, which is absent", now.absent_directory);
   }
   const std::string home = disk_.real(path::parent(variant.spec->manifest));
   const SourcesJson others = then.value("others", SourcesJson::object());
@@ -264,24 +275,28 @@ std::string Provenance::why_not_built_alike(const Variant& variant, const Mode& 
     return "it is for other architectures";
   }
   if (artifact.toolkit_version != toolchain.version) {
-    return fmt::format("it is from toolkit {}, not {}", artifact.toolkit_version, toolchain.version);
+    return fmt::format("it is from toolkit {}, not {}", artifact.toolkit_version,
+                       toolchain.version);
   }
   const Verdict verdict = compare(variant, artifact.sources);
   if (!verdict.difference.empty() || !verdict.doubt.empty()) {
     return verdict.difference.empty() ? verdict.doubt : verdict.difference;
   }
-  const bool is_alike = recorded_mode(artifact.sources) == mode_words(mode) &&
-                        text_in(parse_sources(artifact.sources), "environment") == environment_digest();
+  const bool is_alike =
+      recorded_mode(artifact.sources) == mode_words(mode) &&
+      text_in(parse_sources(artifact.sources), "environment") == environment_digest();
   return is_alike ? "" : "it was built with other options or compiler variables";
 }
 
 std::string mode_words(const Mode& mode) {
-  return std::string(trim(fmt::format("{}{}{}", mode.debug ? " --debug" : "",
-                                      mode.line_info ? " --lineinfo" : "",
-                                      mode.plain ? " --plain" : "")));
+  return std::string(
+      trim(fmt::format("{}{}{}", mode.debug ? " --debug" : "", mode.line_info ? " --lineinfo" : "",
+                       mode.plain ? " --plain" : "")));
 }
 
-std::string recorded_mode(const std::string& record) { return text_in(parse_sources(record), "mode"); }
+std::string recorded_mode(const std::string& record) {
+  return text_in(parse_sources(record), "mode");
+}
 
 Key prebuilt_key(const Artifact& artifact) {
   Key key = new_key("prebuilt");

@@ -15,7 +15,7 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr int kVersion = 1;
+constexpr int kShardVersion = 1;
 constexpr std::size_t kMostShards = 100'000;
 
 bool is_valid(const Shard& shard) {
@@ -96,7 +96,7 @@ Shard narrow_to_shard(Project& project, Shard shard, const Timings& timings, boo
 }
 
 std::string format_shard_file(const Shard& shard) {
-  const Json root{{"version", kVersion}, {"shard", shard.number},        {"of", shard.count},
+  const Json root{{"version", kShardVersion}, {"shard", shard.number},        {"of", shard.count},
                   {"plan", shard.plan},  {"artifacts", shard.artifacts}, {"total", shard.total}};
   return root.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
@@ -104,8 +104,8 @@ std::string format_shard_file(const Shard& shard) {
 Shard parse_shard_file(std::string_view text, std::string_view path) {
   try {
     const Json root = Json::parse(text);
-    if (const int version = root.at("version"); version != kVersion) {
-      throw Error(Fault::failed, fmt::format("it has version {}, not {}", version, kVersion));
+    if (const int version = root.at("version"); version != kShardVersion) {
+      throw Error(Fault::failed, fmt::format("it has version {}, not {}", version, kShardVersion));
     }
     Shard shard{root.at("shard"), root.at("of"), root.at("plan"), root.at("artifacts"),
                 root.at("total")};

@@ -14,7 +14,7 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr int kVersion = 1;
+constexpr int kTimingsVersion = 1;
 
 void add(Timings& timings, const std::string& artifact, const std::string& job,
          const Usage& usage) {
@@ -48,8 +48,8 @@ Timings parse_timings(std::string_view text, std::string_view path) {
   Timings timings;
   try {
     const Json root = Json::parse(text);
-    if (const int version = root.at("version"); version != kVersion) {
-      throw Error(Fault::usage, fmt::format("it has version {}, not {}", version, kVersion));
+    if (const int version = root.at("version"); version != kTimingsVersion) {
+      throw Error(Fault::usage, fmt::format("it has version {}, not {}", version, kTimingsVersion));
     }
     for (const auto& row : root.at("jobs")) {
       add(timings, row.at("artifact"), row.at("job"),
@@ -99,7 +99,7 @@ std::string format_timings(const Timings& timings) {
                       quoted(artifact), quoted(job), usage.seconds, usage.peak_bytes));
     }
   }
-  return fmt::format("{{\"version\": {}, \"jobs\": [\n{}\n]}}\n", kVersion, join(rows, ",\n"));
+  return fmt::format("{{\"version\": {}, \"jobs\": [\n{}\n]}}\n", kTimingsVersion, join(rows, ",\n"));
 }
 
 }  // namespace kjit

@@ -103,6 +103,7 @@ Flags ActionMaker::read_flags(const Module& module, const std::vector<std::size_
     reader.add_generated(module.tree_directory);
   }
   reader.add(variant.include_flags);
+  reader.add(module.pinned_flags);
   reader.add(is_gpu ? variant.gpu_flags : variant.host_flags);
   reader.add(variant.defines);
   for (const auto member : members) {

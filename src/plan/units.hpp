@@ -37,6 +37,8 @@ struct Module {
   std::string tree_directory;
   std::vector<Input> inputs;
   bool relocatable = false;
+  /// For the headers of the spec's `prebuilt` directories.
+  Strings pinned_flags;
 };
 
 /// An action with one goal, whose key has its kind `what`, the host compiler and the environment.

@@ -193,6 +193,12 @@ std::vector<bool> RemoteCache::fetch(const std::vector<Wanted>& wanted) {
   return came;
 }
 
+void RemoteCache::forget_misses() {
+  shelves_.clear();
+  tried_.clear();
+  std::erase_if(lists_, [](const auto& list) { return !list.second; });
+}
+
 bool RemoteCache::brought(const std::string& entry_path) const {
   return brought_.contains(entry_path);
 }

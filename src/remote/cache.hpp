@@ -36,6 +36,8 @@ class RemoteCache {
   /// Puts the entries whose inputs hold into the store, and says for each wanted whether one came.
   /// No file is asked for twice.
   std::vector<bool> fetch(const std::vector<Wanted>& wanted);
+  /// Lets `fetch` ask again, for what other machines have uploaded since.
+  void forget_misses();
   /// Whether the entry at this Stored::path came by `fetch`.
   [[nodiscard]] bool brought(const std::string& entry_path) const;
   /// Uploads, in the background, an entry that Store::find gave, unless the remote has it.

@@ -53,16 +53,7 @@ bool still_holds(const std::string& directory, const Receipt& receipt, Disk& dis
 }
 
 Download download_of(const std::string& directory, Receipt receipt) {
-  Download download{std::move(receipt.url),
-                    path::name(directory),
-                    directory,
-                    {directory},
-                    std::move(receipt.files)};
-  if (std::ranges::any_of(download.files,
-                          [](const Runtime& file) { return file.path.starts_with("include/"); })) {
-    download.include_dirs.push_back(directory + "/include");
-  }
-  return download;
+  return {std::move(receipt.url), path::name(directory), directory, std::move(receipt.files)};
 }
 
 Size measure_tree(const std::string& path) {

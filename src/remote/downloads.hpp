@@ -15,7 +15,6 @@ struct Download {
   std::string url;
   std::string sha256;
   std::string directory;
-  Strings include_dirs;
   /// Relative to the directory and sorted, with checksums.txt among them.
   std::vector<Runtime> files;
 };

@@ -44,6 +44,14 @@ std::string format_json(const Status& status) {
                      {"hits", cache->hits},
                      {"misses", cache->misses}};
   }
+  for (const auto& download : status.downloads) {
+    head["downloads"].push_back({{"url", download.url},
+                                 {"sha256", download.sha256},
+                                 {"path", download.directory},
+                                 {"bytes", download.size.bytes},
+                                 {"files", download.size.files},
+                                 {"missing", download.missing}});
+  }
   Strings rows;
   for (const auto& row : status.rows) {
     auto json = artifact_row(row.artifact, to_string(row.state));
@@ -103,6 +111,11 @@ std::string format_table(const Status& status) {
     text += fmt::format("cache: {} in {} at {}; {}, {} {}\n", format_size(cache->size.bytes),
                         plural(cache->size.files, "file"), cache->path, plural(cache->hits, "hit"),
                         cache->misses, cache->misses == 1 ? "miss" : "misses");
+  }
+  for (const auto& download : status.downloads) {
+    text += fmt::format("download: {} ({:.12}), {} in {}{}\n", download.url, download.sha256,
+                        format_size(download.size.bytes), plural(download.size.files, "file"),
+                        download.missing > 0 ? fmt::format(", {} missing", download.missing) : "");
   }
   return text;
 }

@@ -21,6 +21,7 @@ struct Status {
   /// A build has the first, and `kjit status` the second.
   std::optional<Work> work;
   std::optional<CacheSummary> cache;
+  std::vector<DownloadState> downloads;
 
   [[nodiscard]] std::size_t count(State state) const;
   [[nodiscard]] std::size_t compiled() const;

@@ -115,10 +115,12 @@ void check_shards(const std::vector<MergePart>& parts) {
                             first_few(missing)));
   }
   if (model != nullptr && whole < model->total) {
-    throw Error(Fault::failed,
-                fmt::format("{} of {} artifacts are missing, since --spread gave their units to several shards",
-                            model->total - whole, model->total),
-                "link them with `kjit build` on the shards' cache, or build without --spread");
+    throw Error(
+        Fault::failed,
+        fmt::format(
+            "{} of {} artifacts are missing, since --spread gave their units to several shards",
+            model->total - whole, model->total),
+        "link them with `kjit build` on the shards' cache, or build without --spread");
   }
 }
 

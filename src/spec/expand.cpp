@@ -23,7 +23,8 @@ bool has_placeholder(const std::string& text) {
 
 Archs nearest_target(const Spec& spec, const Strings& patterns, const Arch& arch) {
   return has(spec.vendors, arch.vendor())
-             ? nearest_supported(patterns, spec.engine == Engine::triton ? triton_target(arch) : arch)
+             ? nearest_supported(patterns,
+                                 spec.engine == Engine::triton ? triton_target(arch) : arch)
              : Archs{};
 }
 
@@ -276,8 +277,7 @@ class Expander::Work {
   std::map<std::vector<const Node*>, Node> merged_;
 };
 
-Expander::Expander(Version toolkit_version,
-                   const Environment& environment, Disk& disk)
+Expander::Expander(Version toolkit_version, const Environment& environment, Disk& disk)
     : work_(std::make_unique<Work>(std::move(toolkit_version), environment, disk)) {}
 
 Expander::~Expander() = default;

@@ -16,8 +16,7 @@ class Expander {
   using Version = std::function<std::string(Vendor, Engine)>;
 
   /// `toolkit_version` is asked only of vendors that something is to be built for.
-  Expander(Version toolkit_version,
-           const Environment& environment, Disk& disk);
+  Expander(Version toolkit_version, const Environment& environment, Disk& disk);
   Expander(const Expander&) = delete;
   Expander& operator=(const Expander&) = delete;
   ~Expander();

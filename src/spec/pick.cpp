@@ -43,9 +43,9 @@ void check_known(const Spec& spec, const Value& given) {
   // A spec without a matrix may leave its parameters to whoever asks.
   const bool is_open = fields.find("matrix") == nullptr && fields.find("variants") == nullptr;
   for (const auto& [key, value] : given.items()) {
-    const bool is_free =
-        is_open && !is_one_of(key, {"name", "vendor", "arch", "toolkit_version"}) &&
-        (placeholder_names(fields, key) || placeholder_names(fields, ""));
+    const bool is_free = is_open &&
+                         !is_one_of(key, {"name", "vendor", "arch", "toolkit_version"}) &&
+                         (placeholder_names(fields, key) || placeholder_names(fields, ""));
     if (!has(known, key) && !is_free) {
       const std::string guess = suggest(key, known);
       throw Error(Fault::usage, fmt::format("{} has no parameter '{}'", spec.name, key),
@@ -76,7 +76,8 @@ std::optional<Point> own_point(const Spec& spec, const Value& given) {
 /// The matrix's axes in their order, then the parameters that all listed variants have.
 Point new_point(const Spec& spec, const Value& given) {
   const Node& fields = *spec.fields;
-  Value axes = fields.find("matrix") == nullptr ? Value::object() : fields.find("matrix")->to_value();
+  Value axes =
+      fields.find("matrix") == nullptr ? Value::object() : fields.find("matrix")->to_value();
   const auto& listed = fields.children_of("variants");
   for (const auto& variant : axes.empty() ? listed : std::vector<Node>{}) {
     for (const auto& member : variant.children) {

@@ -80,7 +80,8 @@ std::optional<std::vector<RecordedVariant>> parse_record(std::string_view text,
   }
   for (const auto& member : root.children) {
     if (&member != list && (member.key != "version" || member.value != kManifestVersion)) {
-      member.refuse(fmt::format("a record has only \"recorded\" and \"version\": {}", kManifestVersion));
+      member.refuse(
+          fmt::format("a record has only \"recorded\" and \"version\": {}", kManifestVersion));
     }
   }
   if (!list->value.is_array()) {
@@ -123,7 +124,8 @@ void add_recorded(const std::vector<RecordedVariant>& variants, std::vector<Spec
   for (const auto& variant : variants) {
     const Recorded& recorded = variant.recorded;
     // A manifest on the command line wins, since the record may come from another machine.
-    auto pick = recorded.definition.empty() ? pick_recorded(given, variant, expander) : std::nullopt;
+    auto pick =
+        recorded.definition.empty() ? pick_recorded(given, variant, expander) : std::nullopt;
     if (!pick) {
       pick = pick_recorded(referred[recorded.manifest + recorded.definition], variant, expander);
     }

@@ -91,7 +91,7 @@ std::string reduced(std::string_view text, Macros& macros) {
   return out;
 }
 
-bool mentions(const Strings& texts, std::initializer_list<std::string_view> words) {
+bool any_contains(const Strings& texts, std::initializer_list<std::string_view> words) {
   return std::ranges::any_of(texts, [&](const std::string& text) {
     return std::ranges::any_of(words, [&](auto word) { return contains(text, word); });
   });
@@ -101,7 +101,7 @@ bool mentions(const Strings& texts, std::initializer_list<std::string_view> word
 
 std::optional<Fingerprint> fingerprint(const Strings& passes, const Unit& unit, bool is_final) {
   const bool instruments =
-      mentions(unit.flags, {"-fsanitize", "-fprofile", "coverage", "-flto", "-dlto", "-frecord"});
+      any_contains(unit.flags, {"-fsanitize", "-fprofile", "coverage", "-flto", "-dlto", "-frecord"});
   if (passes.empty() || (!is_final && (unit.line_info || instruments))) {
     return std::nullopt;
   }
@@ -114,15 +114,15 @@ std::optional<Fingerprint> fingerprint(const Strings& passes, const Unit& unit, 
       defined.add(macro.second);
     }
   }
-  if (mentions(texts, {".incbin", ".include "}) ||
-      (!is_final && mentions(texts, {"__builtin_COLUMN", "__builtin_source_location"}))) {
+  if (any_contains(texts, {".incbin", ".include "}) ||
+      (!is_final && any_contains(texts, {"__builtin_COLUMN", "__builtin_source_location"}))) {
     return std::nullopt;
   }
   // clang names a lambda by its line.
   const bool records_lines =
       unit.line_info || instruments ||
-      mentions(texts, {"__builtin_LINE", "__builtin_FILE", "__builtin_source_location"}) ||
-      (!is_final && unit.language == Language::gpu && mentions(texts, {"__PRETTY_FUNCTION__"}));
+      any_contains(texts, {"__builtin_LINE", "__builtin_FILE", "__builtin_source_location"}) ||
+      (!is_final && unit.language == Language::gpu && any_contains(texts, {"__PRETTY_FUNCTION__"}));
   Fingerprint result{{}, {}, defined.digest()};
   Hasher hasher;
   for (const std::string_view text : records_lines ? passes : texts) {

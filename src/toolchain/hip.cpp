@@ -7,7 +7,7 @@
 namespace kjit {
 namespace {
 
-Strings target_flags(const Archs& archs) {
+Strings offload_flags(const Archs& archs) {
   Strings flags;
   for (const auto& arch : archs) {
     flags.push_back("--offload-arch=" + arch.name);
@@ -21,7 +21,7 @@ Strings Hip::debug_flags(bool debug) const { return {debug ? "-g" : "-gline-tabl
 
 Strings Hip::command(const Toolchain& toolchain, const Unit& unit) const {
   Strings argv = toolchain.driver;
-  append(argv, target_flags(unit.archs));
+  append(argv, offload_flags(unit.archs));
   append(argv, {"-fPIC", "-Wno-unused-command-line-argument"});
   if (unit.relocatable) {
     argv.emplace_back("-fgpu-rdc");
@@ -73,7 +73,7 @@ std::string Hip::link(const Toolchain& toolchain, const Link& link, const String
     if (!toolchain.include_dirs.empty()) {
       flags.emplace_back("--rocm-path=rocm");
     }
-    append(flags, target_flags(link.archs));
+    append(flags, offload_flags(link.archs));
   }
   return host_link(toolchain, link, objects, flags, workspace);
 }

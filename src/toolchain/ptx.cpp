@@ -35,7 +35,7 @@ std::string_view first_name(std::string_view text) {
   return first;
 }
 
-std::string without_comments(std::string_view text) {
+std::string ptx_without_comments(std::string_view text) {
   std::string code;
   code.reserve(text.size());
   for (std::size_t i = 0; i < text.size();) {
@@ -101,7 +101,7 @@ std::string with_shared_variables(std::string_view entry, std::string_view name,
 
 }  // namespace
 
-PtxModule::PtxModule(std::string text) : text_(std::move(text)), code_(without_comments(text_)) {
+PtxModule::PtxModule(std::string text) : text_(std::move(text)), code_(ptx_without_comments(text_)) {
   const std::string_view code = code_;
   std::size_t start = std::min(code.find('\n', code.find(".address_size")), code.size());
   header_ = trim(code.substr(0, start));
@@ -215,7 +215,7 @@ Strings PtxModule::dynamic_shared_arrays() const {
 
 Strings ptx_entries(std::string_view text) {
   Strings symbols;
-  const std::string code = without_comments(text);
+  const std::string code = ptx_without_comments(text);
   for (const auto line : lines(code)) {
     if (contains(line, ".entry ")) {
       add_once(symbols, std::string(first_name(line_after(line, ".entry "))));

@@ -50,9 +50,8 @@ Strings nvrtc_flags(const Strings& flags) {
       options.push_back("-I" + flag.substr(kQuoted.size()));
     } else if (flag == "-isystem" && has_value) {
       system.push_back("-I" + flags[++i]);
-    } else if (has_value &&
-               (is_one_of(flag, {"-include", "-Xptxas", "--ptxas-options"}) ||
-                (flag.starts_with('-') && !flags[i + 1].starts_with('-')))) {
+    } else if (has_value && (is_one_of(flag, {"-include", "-Xptxas", "--ptxas-options"}) ||
+                             (flag.starts_with('-') && !flags[i + 1].starts_with('-')))) {
       options.push_back(flag + "=" + flags[i + 1]);
       ++i;
     } else if (!means_nothing_to_nvrtc(flag)) {
@@ -132,8 +131,8 @@ std::string Rtc::objection(const Toolchain& toolchain, const Unit& unit,
     flag = *flag == "-include" ? bare.flags.erase(flag, flag + 2) : flag + 1;
   }
   try {
-    const RtcResult result =
-        prepare_rtc(toolchain, workspace)->run({"unit.cu", "\n", rtc_options(toolchain, bare)}, workspace);
+    const RtcResult result = prepare_rtc(toolchain, workspace)
+                                 ->run({"unit.cu", "\n", rtc_options(toolchain, bare)}, workspace);
     return result.compiled ? "" : first_error(result.log);
   } catch (const Error& error) {
     if (error.fault() != Fault::failed) {

@@ -86,8 +86,9 @@ class RtcCompilation : public Compilation {
       return job;
     }
     std::string text = workspace_.read(unit_.sources[0]);
-    const bool is_guarded = prefix_length(text, [](const auto& /*header*/) { return false; }) == 0 &&
-                            !kernels.empty() && contains(text, "#ifndef");
+    const bool is_guarded =
+        prefix_length(text, [](const auto& /*header*/) { return false; }) == 0 &&
+        !kernels.empty() && contains(text, "#ifndef");
     // A NUL would end the text early, and a byte-order mark is understood only in a file.
     if (!is_guarded && text.find('\0') == std::string::npos && !text.starts_with('\xef')) {
       job.name = unit_.sources[0];

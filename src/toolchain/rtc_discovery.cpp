@@ -12,8 +12,9 @@ namespace {
 std::string rtc_library_in(Vendor vendor, const std::string& home, Disk& disk) {
   const bool is_cuda = vendor == Vendor::cuda;
   const std::string wheels = "lib/python3*/site-packages/";
-  Strings places = is_cuda ? Strings{wheels + "nvidia/cu[0-9]*/lib", wheels + "nvidia/cuda_nvrtc/lib"}
-                           : Strings{wheels + "_rocm_sdk_core/lib"};
+  Strings places = is_cuda
+                       ? Strings{wheels + "nvidia/cu[0-9]*/lib", wheels + "nvidia/cuda_nvrtc/lib"}
+                       : Strings{wheels + "_rocm_sdk_core/lib"};
   append(places, {"lib64", "lib", is_cuda ? "targets/*/lib" : "llvm/lib", "lib/*-linux-gnu"});
   for (const auto& place : places) {
     const Strings found =
@@ -49,7 +50,8 @@ std::vector<std::pair<std::string, std::string>> likely_homes(Vendor vendor,
       homes.emplace_back(path::parent(directory), "the Python on PATH");
     }
   }
-  for (const auto& home : is_cuda ? Strings{"/usr/local/cuda", "/opt/cuda"} : Strings{"/opt/rocm"}) {
+  for (const auto& home :
+       is_cuda ? Strings{"/usr/local/cuda", "/opt/cuda"} : Strings{"/opt/rocm"}) {
     homes.emplace_back(home, "the usual place");
   }
   const char* variable = is_cuda ? "KJIT_FALLBACK_NVCC" : "KJIT_FALLBACK_ROCM";
@@ -77,7 +79,8 @@ void add_headers(Toolchain& toolchain, const Location& location, Disk& disk) {
   toolchain.roots.items.push_back({to_string(location.vendor), home});
   Strings reals;
   for (const auto& place : places) {
-    for (const char* mark : {"cuda_runtime.h", "cuda/std/version", "crt/host_config.h", "hip/*.h"}) {
+    for (const char* mark :
+         {"cuda_runtime.h", "cuda/std/version", "crt/host_config.h", "hip/*.h"}) {
       const Strings found = glob(home, place + "/" + mark, disk);
       const std::string directory =
           found.empty() ? "" : found[0].substr(0, found[0].rfind('/' + std::string(mark, 3)));
@@ -152,9 +155,10 @@ Toolchain Rtc::probe(const Location& location, const Environment& /*environment*
 
   const RtcWorker worker(vendor_, location.driver, workspace.settings());
   workspace.write("probe/present.h", "");
-  RtcJob job{"unit.cu",
-             "#include <present.h>\n#if __has_include(<absent.h>)\n#endif\n__global__ void k() {}\n",
-             {"-Iprobe"}};
+  RtcJob job{
+      "unit.cu",
+      "#include <present.h>\n#if __has_include(<absent.h>)\n#endif\n__global__ void k() {}\n",
+      {"-Iprobe"}};
   if (!is_cuda) {
     job.options.emplace_back("--offload-arch=gfx90a");
   }

@@ -62,7 +62,8 @@ void trim_headers(const std::string& directory, std::uint64_t budget) {
     const std::string file = path::join(directory, name);
     const std::string note = replace_all(name, ".pch", ".kept");
     if (!name.starts_with('.') && name != "lock") {
-      by_use.emplace(stamp_of_entry(path::join(directory, note)).value_or(Stamp{}).modified_ns, file);
+      by_use.emplace(stamp_of_entry(path::join(directory, note)).value_or(Stamp{}).modified_ns,
+                     file);
     }
   }
   std::uint64_t bytes = 0;
@@ -104,7 +105,8 @@ class HeaderCache {
     family_file_ = fmt::format("{}/{}.family", directory_, kin);
     Locks lock(directory_ + "/lock");
     for (bool is_locked = false;; is_locked = true) {
-      family_ = record::decode<Family>(try_read_file(family_file_), family_file_).value_or(Family{});
+      family_ =
+          record::decode<Family>(try_read_file(family_file_), family_file_).value_or(Family{});
       if (!family_.futile.empty() && hold(family_.futile)) {
         return std::nullopt;
       }
@@ -143,7 +145,8 @@ class HeaderCache {
     }
     Strings names;
     std::ranges::transform(macros_, std::back_inserter(names), macro_name);
-    return hash_value(std::tuple(toolchain.gpu_files, job_.options, job_.name, prefix, names, places));
+    return hash_value(
+        std::tuple(toolchain.gpu_files, job_.options, job_.name, prefix, names, places));
   }
 
   /// NVRTC's built-in header, which cannot be searched, looks only at reserved names.
@@ -203,7 +206,8 @@ class HeaderCache {
                             equals == macro.size() ? "1" : macro.substr(equals + 1));
       }
     }
-    const auto lines_before = std::ranges::count(std::string_view(job.source).substr(0, cut_), '\n');
+    const auto lines_before =
+        std::ranges::count(std::string_view(job.source).substr(0, cut_), '\n');
     job.source.insert(cut_, fmt::format("{}#line {}\n", late, lines_before + 1));
     // NVRTC warns of the #line, though it comes after the header's end.
     append(job.options, {fmt::format("{}={}", option, kRtcHeader), "-diag-suppress=20283"});
@@ -230,7 +234,8 @@ class HeaderCache {
       return std::nullopt;
     }
     for (const auto& fact : kept.facts) {
-      (fact.is == Fact::Is::content ? result.reads.files : result.reads.absent).push_back(fact.path);
+      (fact.is == Fact::Is::content ? result.reads.files : result.reads.absent)
+          .push_back(fact.path);
     }
     result.log = without_header_remarks(result.log);
     return result;
@@ -303,7 +308,8 @@ class HeaderCache {
     if (made && !varies && bytes >= kLeastHeaderBytes && made->size <= budget) {
       keep(std::move(kept), file, is_steady);
     } else if (result.compiled) {
-      std::erase_if(kept.facts, [](const Fact& fact) { return root_of(fact.path) == kGeneratedRoot; });
+      std::erase_if(kept.facts,
+                    [](const Fact& fact) { return root_of(fact.path) == kGeneratedRoot; });
       family_.futile = std::move(kept.facts);
     }
     result.log = without_header_remarks(result.log);

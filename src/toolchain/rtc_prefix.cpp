@@ -40,7 +40,8 @@ std::size_t prefix_length(std::string_view text,
   std::size_t length = 0;
   int depth = 0;
   bool has_include = false;
-  for (std::size_t at = 0, end = 0; (end = code.find('\n', at)) != std::string::npos; at = end + 1) {
+  for (std::size_t at = 0, end = 0; (end = code.find('\n', at)) != std::string::npos;
+       at = end + 1) {
     const auto line = trim(std::string_view(code).substr(at, end - at));
     if (line.empty()) {
       continue;

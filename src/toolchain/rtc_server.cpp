@@ -64,9 +64,9 @@ void report_ended(std::map<pid_t, Channel>& running) {
   rusage usage{};
   for (pid_t child = 0; (child = wait4(-1, &status, WNOHANG, &usage)) > 0;) {
     if (auto caller = running.extract(child)) {
-      caller.mapped().send(wire::encode(
-          std::pair(WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status),
-                    static_cast<std::uint64_t>(usage.ru_maxrss) * 1024)));
+      caller.mapped().send(
+          wire::encode(std::pair(WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status),
+                                 static_cast<std::uint64_t>(usage.ru_maxrss) * 1024)));
     }
   }
 }

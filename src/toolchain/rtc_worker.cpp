@@ -35,8 +35,7 @@ Command worker_command(Vendor vendor, const std::string& library, Variables envi
 
 }  // namespace
 
-RtcWorker::RtcWorker(Vendor vendor, const std::string& library,
-                     const Workspace::Settings& settings)
+RtcWorker::RtcWorker(Vendor vendor, const std::string& library, const Workspace::Settings& settings)
     : title_(title_of(vendor, Engine::rtc)),
       process_(worker_command(vendor, library, settings.environment)) {
   std::string greeting;
@@ -123,11 +122,10 @@ RtcResult RtcWorker::run(const RtcJob& job, Workspace& workspace) const {
   take_search_paths(output, ignored);
   workspace.log += output;
   workspace.out_of_memory = ran_out_of_memory(status, output);
-  throw Error(Fault::failed,
-              status > 128 ? fmt::format("{} died of signal {} ({})", title_, status - 128,
-                                         strsignal(status - 128))
-                           : fmt::format("{} ended with status {}: {}", title_, status,
-                                         first_error(output)));
+  throw Error(Fault::failed, status > 128 ? fmt::format("{} died of signal {} ({})", title_,
+                                                        status - 128, strsignal(status - 128))
+                                          : fmt::format("{} ended with status {}: {}", title_,
+                                                        status, first_error(output)));
 }
 
 }  // namespace kjit

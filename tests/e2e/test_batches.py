@@ -105,7 +105,9 @@ def test_a_kernel_from_a_batch_is_the_kernel_compiled_alone(project, trap):
     ours = Elf(project.aot / "cuda/k2/k2.sm_90a.cubin")
     assert ours.kernels() == {symbol(2)}
     theirs = compiled_by_nvcc_alone(project, 2)
-    (code, shared), (nvcc_code, nvcc_shared) = (elf.cuda_kernel(symbol(2)) for elf in (ours, theirs))
+    (code, shared), (nvcc_code, nvcc_shared) = (
+        elf.cuda_kernel(symbol(2)) for elf in (ours, theirs)
+    )
     if trap == "printf and assert":
         # A slice lays out its strings in the order of their use.
         code, nvcc_code = without_address_slots(code), without_address_slots(nvcc_code)

@@ -59,7 +59,9 @@ def rows_of(directory):
 
 
 def binaries_of(directory):
-    return {n: s for n, s in snapshot(directory).items() if n not in ("index.json", "checksums.txt")}
+    return {
+        n: s for n, s in snapshot(directory).items() if n not in ("index.json", "checksums.txt")
+    }
 
 
 def pack(project, source, *args, code=0):
@@ -133,7 +135,10 @@ def test_the_parts_together_equal_the_whole(built, project, form):
         for part in parts:
             project.run("verify", part)
             assert (part / "lib").exists() == (part / "cuda/m").exists()
-    assert "--max-size" in pack(project, built.aot, "--format", form, "--max-size", "9K", code=1).stderr
+    assert (
+        "--max-size"
+        in pack(project, built.aot, "--format", form, "--max-size", "9K", code=1).stderr
+    )
 
 
 def test_pip_installs_wheels_side_by_side_and_kjit_finds_them(built, project):
@@ -168,7 +173,12 @@ def test_pack_takes_any_names_and_refuses_damage_and_bad_usage(project):
         assert {k: v for p in parts for k, v in binaries_of(p).items()} == binaries_of(project.aot)
     [only] = unpack(project, pack(project, project.aot, "--only", "a.*"))
     assert [row["name"] for row in rows_of(only)] == ["a.b"]
-    for flag, value in {"--format": "7z", "--name": "../x", "--version": "v1", "--split": "x"}.items():
+    for flag, value in {
+        "--format": "7z",
+        "--name": "../x",
+        "--version": "v1",
+        "--split": "x",
+    }.items():
         assert flag in pack(project, project.aot, flag, value, code=2).stderr
     (project.aot / "cuda/a.b/ü ,x.so").write_bytes(b"damaged")
     assert "cuda/a.b/" in pack(project, project.aot, "--split", "name", code=1).stderr

@@ -130,7 +130,8 @@ void set_aside(const Portions& spread, Project& project, Builder& builder) {
     const std::string path = project.describe(*standing.variant).path;
     return spread.contains(path) && !standing.failure && aside.insert(path).second;
   });
-  project.leave_out([&](const Variant& variant) { return aside.contains(project.describe(variant).path); });
+  project.leave_out(
+      [&](const Variant& variant) { return aside.contains(project.describe(variant).path); });
   auto standing = builder.standings.begin();
   for (const auto& variant : project.variants) {
     if (variant.skipped.empty()) {
@@ -236,8 +237,10 @@ int build_command(const CommonOptions& common, const BuildFlags& flags,
                   *progress);
   }
 
+  bool is_uploaded = false;
   const auto run = [&] {
     slurm ? slurm->run() : builder.run();
+    is_uploaded = builder.finish_uploads();
     if (!flags.write_timings.empty()) {
       write_file(path::absolute(flags.write_timings),
                  format_timings(recorded_timings(project, timings, spread)));
@@ -264,8 +267,8 @@ int build_command(const CommonOptions& common, const BuildFlags& flags,
   const bool succeeded = !stop && status.is_complete() && has_purpose;
   Seal seal = seal_after(status, builder, common.out);
   const Strings entries = seal.entries;
-  // A seal would not cover the objects of what was set aside.
-  if (succeeded && spread.empty()) {
+  // A seal would not cover the objects of what was set aside, nor what is still to be uploaded.
+  if (succeeded && spread.empty() && is_uploaded) {
     seal.question = question;
     seal.notes = project.expander.notes();
     append(seal.notes, skip_notes(status));

@@ -11,7 +11,8 @@ namespace {
 Options cluster_options(BuildFlags& flags) {
   return {
       {"--shard", "I/N", "Build only part I of N, counted from 1", &flags.shard},
-{"--spread", "", "Let shards share out a long library, for a final build to link", &flags.spread},
+      {"--spread", "", "Let shards share out a long library, for a final build to link",
+       &flags.spread},
       {"--timings", "PATH", "Balance and estimate by this file, or directory of files",
        &flags.timings},
       {"--write-timings", "FILE", "Write what each job took, for --timings", &flags.write_timings},
@@ -136,6 +137,7 @@ BuildOptions options_from(const BuildFlags& flags, const Environment& environmen
   }
   options.keep_going = flags.keep_going;
   options.force = flags.force;
+  options.dry_run = flags.dry_run;
   options.aot = flags.aot;
   options.remote = flags.remote.empty() ? environment.get("KJIT_REMOTE") : flags.remote;
   options.remote_read_only =

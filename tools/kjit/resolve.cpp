@@ -25,9 +25,10 @@ std::string params_from(const Strings& assignments) {
     const auto equals = assignment.find('=');
     const std::string key = assignment.substr(0, equals);
     if (equals == std::string::npos || key.empty() || params.contains(key)) {
-      throw Error(Fault::usage, params.contains(key) && equals != std::string::npos
-                                    ? fmt::format("the parameter '{}' is given twice", key)
-                                    : fmt::format("'{}' is not of the form PARAM=VALUE", assignment));
+      throw Error(Fault::usage,
+                  params.contains(key) && equals != std::string::npos
+                      ? fmt::format("the parameter '{}' is given twice", key)
+                      : fmt::format("'{}' is not of the form PARAM=VALUE", assignment));
     }
     const std::string text = assignment.substr(equals + 1);
     const bool is_shallow =
@@ -48,7 +49,8 @@ int resolve_command(const CommonOptions& common, const ResolveFlags& flags,
   question.no_jit = flags.no_jit || is_switched_on(environment.get("KJIT_NO_JIT"));
   question.record = environment.get("KJIT_RECORD");
   const DemandSettings settings{choose_cache(common.cache_dir, common.cache_layers, environment),
-                                flags.selection.tools, on_demand_options(1, environment), environment};
+                                flags.selection.tools, on_demand_options(1, environment),
+                                environment};
   Demand demand(std::move(question), environment);
   AotPath directories(aot_directories(flags.aot, environment));
   const auto found = look_up(demand, directories, settings);

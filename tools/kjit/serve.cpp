@@ -43,7 +43,10 @@ void send_line(const std::string& id, const Message& members) {
 }
 
 void send_error(const std::string& id, const Error& error, const std::string& log) {
-  send_line(id, {{"ok", false}, {"status", static_cast<int>(error.fault())}, {"error", error.what()}, {"log", log}});
+  send_line(id, {{"ok", false},
+                 {"status", static_cast<int>(error.fault())},
+                 {"error", error.what()},
+                 {"log", log}});
 }
 
 void send_answer(const Server::Job& job, const Answer& answer) {
@@ -60,7 +63,8 @@ void send_answer(const Server::Job& job, const Answer& answer) {
 
 class RequestReader {
  public:
-  RequestReader(const CommonOptions& common, const ServeFlags& flags, const Environment& environment)
+  RequestReader(const CommonOptions& common, const ServeFlags& flags,
+                const Environment& environment)
       : common_(common), flags_(flags), environment_(environment) {}
 
   /// Throws Fault::usage, with the job's id set as far as it is known.
@@ -108,10 +112,13 @@ class RequestReader {
   }
 
  private:
-  static void read_member(const std::string& key, const Message& value, Server::Job& job, Strings& archs) {
+  static void read_member(const std::string& key, const Message& value, Server::Job& job,
+                          Strings& archs) {
     Question& question = job.question;
-    const auto strings = [&] { return value.is_string() ? Strings{value.get<std::string>()} : value.get<Strings>(); };
-    const auto object = [&] { return dump_json(value.get<Message::object_t>()); };
+    const auto strings = [&] {
+      return value.is_string() ? Strings{value.get<std::string>()} : value.get<Strings>();
+    };
+    const auto object = [&] { return dump_json(Message(value.get_ref<const Message::object_t&>())); };
     const std::map<std::string, std::function<void()>> members{
         {"id", [] {}},
         {"name", [&] { question.query.name = value.get<std::string>(); }},
@@ -134,7 +141,8 @@ class RequestReader {
     for (const auto& member : members) {
       known.push_back(member.first);
     }
-    throw Error(Fault::usage, fmt::format("a request has no member '{}'", key), suggest(key, known));
+    throw Error(Fault::usage, fmt::format("a request has no member '{}'", key),
+                suggest(key, known));
   }
 
   const CommonOptions& common_;
@@ -149,20 +157,23 @@ unsigned lanes_from(const ServeFlags& flags, const Environment& environment) {
   const std::string& jobs = flags.jobs.empty() ? environment.get(setting) : flags.jobs;
   const Resources machine = available_resources();
   // The process that asks needs memory too, and a compiler can take 2 GiB.
-  const std::uint64_t lanes = jobs.empty() ? std::clamp<std::uint64_t>(machine.memory / (4 * kGiB), 1, machine.cpus)
-                                           : parse_count(jobs, setting);
+  const std::uint64_t lanes =
+      jobs.empty() ? std::clamp<std::uint64_t>(machine.memory / (4 * kGiB), 1, machine.cpus)
+                   : parse_count(jobs, setting);
   if (lanes == 0) {
     throw Error(Fault::usage, fmt::format("{} must be at least 1", setting));
   }
   return static_cast<unsigned>(std::min(lanes, kMostLanes));
 }
 
-int serve_command(const CommonOptions& common, const ServeFlags& flags, const Environment& environment) {
+int serve_command(const CommonOptions& common, const ServeFlags& flags,
+                  const Environment& environment) {
   const auto report = [](const Server::Job& job) {
-    send_line(job.id, {{"progress", job.activity}, {"seconds", std::round(job.clock.seconds() * 10) / 10}});
+    send_line(job.id,
+              {{"progress", job.activity}, {"seconds", std::round(job.clock.seconds() * 10) / 10}});
   };
-  Server server({choose_cache(common.cache_dir, common.cache_layers, environment), flags.selection.tools,
-                 on_demand_options(1, environment), environment},
+  Server server({choose_cache(common.cache_dir, common.cache_layers, environment),
+                 flags.selection.tools, on_demand_options(1, environment), environment},
                 lanes_from(flags, environment), {send_answer, report});
   RequestReader reader(common, flags, environment);
   std::string input;
@@ -176,9 +187,14 @@ int serve_command(const CommonOptions& common, const ServeFlags& flags, const En
       return 0;
     }
     std::array<char, 1 << 16> buffer{};
-    const auto count = waits[0].revents == 0 ? -1 : read(STDIN_FILENO, buffer.data(), buffer.size());
-    is_open = is_open && (waits[0].revents == 0 || count > 0 || (count < 0 && (errno == EINTR || errno == EAGAIN)));
-    const std::string_view fresh = is_open ? std::string_view(buffer.data(), static_cast<std::size_t>(std::max<ssize_t>(count, 0))) : "\n";
+    const auto count =
+        waits[0].revents == 0 ? -1 : read(STDIN_FILENO, buffer.data(), buffer.size());
+    is_open = is_open && (waits[0].revents == 0 || count > 0 ||
+                          (count < 0 && (errno == EINTR || errno == EAGAIN)));
+    const std::string_view fresh =
+        is_open
+            ? std::string_view(buffer.data(), static_cast<std::size_t>(std::max<ssize_t>(count, 0)))
+            : "\n";
     input += fresh;
     const std::size_t whole = contains(fresh, "\n") ? input.rfind('\n') + 1 : 0;
     for (const auto line : lines(std::string_view(input).substr(0, whole))) {
@@ -200,18 +216,20 @@ int serve_command(const CommonOptions& common, const ServeFlags& flags, const En
 
 Subcommand describe_serve() {
   const auto flags = std::make_shared<ServeFlags>();
-  Options options{{"-j,--jobs", "N", "Compiles at once (MAX_JOBS, or by CPUs and memory)", &flags->jobs},
-                  {"--spec", "FILE", "A manifest for requests that name none", &flags->selection.manifests},
-                  {"--aot", "DIR", "An AOT directory for requests that name none", &flags->aot}};
+  Options options{
+      {"-j,--jobs", "N", "Compiles at once (MAX_JOBS, or by CPUs and memory)", &flags->jobs},
+      {"--spec", "FILE", "A manifest for requests that name none", &flags->selection.manifests},
+      {"--aot", "DIR", "An AOT directory for requests that name none", &flags->aot}};
   append(options, compile_options(flags->selection));
   std::erase_if(options, [](const Option& option) { return option.names == "--split-archs"; });
-  return {"serve",
-          "Answer lookups, one line of JSON each, until the input ends",
-          {R"(echo '{"id": 1, "name": "gemm", "params": {"n": 512}}' | kjit serve --spec gemm.json)"},
-          options,
-          [flags](const CommonOptions& common, Environment& environment) {
-            return serve_command(common, *flags, environment);
-          }};
+  return {
+      "serve",
+      "Answer lookups, one line of JSON each, until the input ends",
+      {R"(echo '{"id": 1, "name": "gemm", "params": {"n": 512}}' | kjit serve --spec gemm.json)"},
+      options,
+      [flags](const CommonOptions& common, Environment& environment) {
+        return serve_command(common, *flags, environment);
+      }};
 }
 
 const Registration serve_registration(80, describe_serve);

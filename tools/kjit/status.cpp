@@ -107,11 +107,12 @@ int status_command(const CommonOptions& common, const StatusFlags& flags,
   const std::string& directory = cache.writable.empty() ? cache.wanted : cache.writable;
   const Counts counts = read_counts(directory);
   status.cache = {directory, measure(directory), counts.hits, counts.misses};
+  status.downloads = list_downloads(cache);
   print_result(common.json ? format_json(status) : format_table(status));
   return flags.check && !status.is_complete() ? 1 : 0;
 }
 
-Subcommand describe() {
+Subcommand describe_status() {
   const auto flags = std::make_shared<StatusFlags>();
   Options options{{"SPEC", "", "Manifest files; without any, those of the last build",
                    &flags->selection.manifests},
@@ -126,7 +127,7 @@ Subcommand describe() {
           }};
 }
 
-const Registration registration(20, describe);
+const Registration status_registration(20, describe_status);
 
 }  // namespace
 }  // namespace kjit

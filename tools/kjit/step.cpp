@@ -5,7 +5,7 @@
 namespace kjit {
 namespace {
 
-Subcommand describe() {
+Subcommand describe_step() {
   const auto edge = std::make_shared<std::string>();
   return {"step",
           "",
@@ -16,7 +16,7 @@ Subcommand describe() {
           }};
 }
 
-const Registration registration(1000, describe);
+const Registration step_registration(1000, describe_step);
 
 }  // namespace
 }  // namespace kjit

@@ -1,0 +1,38 @@
+#include "plan/pinned.hpp"
+
+namespace kjit {
+
+std::string pinned_path(const PrebuiltPin& pin) { return "prebuilt/" + pin.sha256; }
+
+const Download& PinnedDirectories::need(const PrebuiltPin& pin) {
+  auto& download = found_[pin.sha256];
+  if (download) {
+    return *download;
+  }
+  const std::string source = pin.sha256 + pin.url;
+  if (const auto failure = failures_.find(source); failure != failures_.end()) {
+    throw Error(failure->second);
+  }
+  try {
+    return download.emplace(need_download(pin.url, pin.sha256, store_, environment_));
+  } catch (const Error& error) {
+    failures_.emplace(source, error);
+    throw;
+  }
+}
+
+Strings PinnedDirectories::include_flags(const Variant& variant) {
+  Strings flags;
+  for (const auto& pin : variant.prebuilt) {
+    const auto [entry, is_new] = found_.try_emplace(pin.sha256);
+    if (is_new) {
+      entry->second = find_download(pin.sha256, store_.places());
+    }
+    const std::string directory =
+        entry->second ? entry->second->directory : out_ + "/aot/" + pinned_path(pin);
+    append(flags, {"-I", directory, "-I", directory + "/include"});
+  }
+  return flags;
+}
+
+}  // namespace kjit

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "remote/downloads.hpp"
+#include "spec/variant.hpp"
+
+namespace kjit {
+
+/// "prebuilt/SHA256", relative to an AOT directory.
+std::string pinned_path(const PrebuiltPin& pin);
+
+/// The directories that specs name in `prebuilt`. Each is looked for once.
+class PinnedDirectories {
+ public:
+  PinnedDirectories(std::string out, const Store& store, const Environment& environment)
+      : out_(std::move(out)), store_(store), environment_(environment) {}
+
+  /// Fetches what the cache lacks. Throws the same error each time where that has failed.
+  const Download& need(const PrebuiltPin& pin);
+  /// Fetches nothing: where the cache has no copy, that of the output directory stands in.
+  Strings include_flags(const Variant& variant);
+
+ private:
+  std::string out_;
+  const Store& store_;
+  const Environment& environment_;
+  std::map<std::string, std::optional<Download>> found_;
+  std::map<std::string, Error> failures_;
+};
+
+}  // namespace kjit
