@@ -40,10 +40,10 @@ Made make(const Order& order, const Strings& directives, Workspace& workspace,
 
   // The unit will run these directives a second time, which must add and change nothing.
   workspace.write(kPrefixHeader, header + header);
-  const auto twice = fingerprint(compilation->preprocess({{}}), unit, false);
+  const auto twice = fingerprint(compilation->preprocess({{}}), unit, true);
   workspace.write(kPrefixHeader, header);
   const Strings passes = compilation->preprocess({{}});
-  const auto once = fingerprint(passes, unit, false);
+  const auto once = fingerprint(passes, unit, true);
   if (passes[0].size() < kSmallestWorthIt || !once || !twice || once->text != twice->text ||
       once->macros != twice->macros) {
     return {};

@@ -40,7 +40,7 @@ class HostCompilation : public Compilation {
   }
 
   bool precompile(const std::string& directory) override {
-    workspace_.run(with({"-x", "c++-header", unit_.sources[0], "-o",
+    workspace_.run(with({"-c", "-x", "c++-header", unit_.sources[0], "-o",
                          fmt::format("{}/{}.gch", directory, kPrefixHeader)}));
     return true;
   }
