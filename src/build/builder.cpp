@@ -146,7 +146,6 @@ bool Builder::fetch_from_remote(const std::vector<Action>& actions) {
   if (!remote_ || options_.force || actions.empty()) {
     return false;
   }
-  progress_.doing("asking the remote cache");
   std::vector<RemoteCache::Wanted> wanted;
   for (const auto& action : actions) {
     wanted.push_back({action.goals[0].key.digest(), {action.roots, action.tree.get()}});

@@ -117,6 +117,9 @@ std::optional<Action> Builder::follow_up(const Action& action, const Report& rep
       }
       // Any others are planned again in the next round.
       auto fresh = resolve(user);
+      if (fetch_from_remote(fresh)) {
+        fresh = resolve(user);
+      }
       if (!next && !fresh.empty() && (fresh[0].kind == Action::Kind::link || action.merged)) {
         next = std::move(fresh[0]);
       }

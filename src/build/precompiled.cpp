@@ -27,6 +27,12 @@ bool has_word(std::string_view text, std::string_view word) {
   return false;
 }
 
+/// Whether a header could look at the macro. Comments do not count, where they can be told.
+bool uses_macro(std::string_view text, std::string_view name) {
+  return has_word(text, name) && (contains(text, "R\"") || contains(text, "\\\"") ||
+                                  contains(text, "'\"'") || has_word(code_of(text), name));
+}
+
 Made make(const Order& order, const Strings& directives, Workspace& workspace,
           std::int64_t start_ns) {
   const Prefix& prefix = order.action.prefix;
@@ -51,7 +57,7 @@ Made make(const Order& order, const Strings& directives, Workspace& workspace,
   for (const auto& file : std::set(workspace.reads.files.begin(), workspace.reads.files.end())) {
     const std::string text = workspace.read(file);
     if (std::ranges::any_of(prefix.varying,
-                            [&](const auto& name) { return has_word(text, name); })) {
+                            [&](const auto& name) { return uses_macro(text, name); })) {
       return {};
     }
   }

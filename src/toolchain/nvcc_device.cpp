@@ -195,7 +195,7 @@ class DeviceCompilation : public Compilation {
       }
     }
     workspace_.write("slice.ptx", ptx);
-    workspace_.run(ptxas_);
+    run_listed(ptxas_, {}, workspace_);
     Code code{workspace_.read("slice.cubin"), {}};
     code.kernels = with_spills(read_figures(parse_elf(code.bytes)), workspace_.log, wants_report_);
     return code;

@@ -4,6 +4,29 @@
 #include "base/path.hpp"
 
 namespace kjit {
+namespace {
+
+bool writes_line_table(const Strings& command) {
+  return path::name(command[0]) == "ptxas" &&
+         (has(command, "--generate-line-info") || has(command, "-lineinfo"));
+}
+
+}  // namespace
+
+void run_listed(Strings command, const Variables& variables, Workspace& workspace) {
+  if (!writes_line_table(command)) {
+    workspace.run(command, variables);
+    return;
+  }
+  // ptxas records the time of each source that it finds. From another directory it finds none.
+  for (std::size_t i = 0; i < command.size(); ++i) {
+    if ((i > 0 && command[i - 1] == "-o") || stamp_of_entry(workspace.path(command[i]))) {
+      command[i] = path::join("..", command[i]);
+    }
+  }
+  workspace.write("lines/empty", "");
+  workspace.run(command, variables, "lines");
+}
 
 void NvccRun::read_list() {
   Strings argv = argv_;
@@ -66,8 +89,9 @@ void NvccRun::complete(unsigned threads) {
       const std::string program = path::name(command[0]);
       return program == "cudafe++" ? 0 : program == "cicc" ? 1 : program == "ptxas" ? 2 : 3;
     };
-    const bool is_usual =
-        threads > 1 && stage(commands_[0]) == 0 && std::ranges::count(commands_, 0, stage) == 1;
+    const bool is_usual = threads > 1 && stage(commands_[0]) == 0 &&
+                          std::ranges::count(commands_, 0, stage) == 1 &&
+                          std::ranges::none_of(commands_, writes_line_table);
     for (int side_by_side = 0; is_usual && side_by_side < 3; ++side_by_side) {
       std::vector<Strings> group;
       std::ranges::copy_if(commands_, std::back_inserter(group),
@@ -76,7 +100,7 @@ void NvccRun::complete(unsigned threads) {
     }
     for (const auto& command : commands_) {
       if (!is_usual || stage(command) == 3) {
-        workspace_.run(command, variables_);
+        run_listed(command, variables_, workspace_);
       }
     }
     return;

@@ -11,6 +11,7 @@ pytest.register_assert_rewrite("binaries", "faults", "harness", "processes")
 
 from faults import Spy  # noqa: E402
 from harness import Project, tool  # noqa: E402
+from servers import faulty, minio, nginx  # noqa: E402, F401
 
 
 def pytest_configure(config):

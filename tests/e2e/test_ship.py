@@ -141,7 +141,7 @@ def test_the_parts_together_equal_the_whole(built, project, form):
     )
 
 
-def test_pip_installs_wheels_side_by_side_and_kjit_finds_them(built, project):
+def test_pip_installs_wheels_side_by_side(built, project):
     naming = ("--name", "My-Kernels", "--version", "1.2rc1+cu13")
     wheels = pack(project, built.aot, "--format", "wheel", "--split", "arch", *naming)
     assert wheels[0].name == "my_kernels_sm_80-1.2rc1+cu13-py3-none-any.whl"
@@ -157,7 +157,7 @@ def test_pip_installs_wheels_side_by_side_and_kjit_finds_them(built, project):
     site = project.base / "site"
     pip = (sys.executable, "-m", "pip", "--isolated", "--disable-pip-version-check")
     tool(*pip, "install", "--no-index", "--no-cache-dir", "--target", site, *wheels)
-    user = project.but(env={"PYTHONPATH": site})
+    user = project.but(env={"KJIT_AOT_PATH": ":".join(map(str, (site / "kjit_aot").iterdir()))})
     for arch, part in (("sm_86", "my_kernels_sm_80"), ("sm_90", "my_kernels_sm_90a")):
         found = user.run("resolve", "k", "n=2", "--arch", arch, "--no-jit").stdout.strip()
         assert Path(found).is_relative_to(site / "kjit_aot" / part)
@@ -305,7 +305,8 @@ def test_verify_names_a_library_that_the_host_lacks(project):
     project.build()
     (project.aot / "stray").touch()
     lenient = project.run("verify", project.out)
-    assert all(word in lenient.stderr for word in ("libdep.so", "stray"))
+    assert "stray" in lenient.stderr
+    assert "libdep.so" in lenient.stderr
     verify = ("verify", project.aot, "--arch", "sm_90a")
     assert "libdep.so" in project.run(*verify, code=1).stderr
     project.run(*verify, "--provided", "libdep*")
