@@ -1,5 +1,6 @@
 #include "store/upkeep.hpp"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <ctime>
@@ -19,6 +20,8 @@ struct File {
   std::string path;
   std::uint64_t bytes = 0;
   std::int64_t used_ns = 0;
+  /// For a file that is no entry: the variant that it belongs to, if any.
+  std::optional<Strings> names;
 };
 
 struct Inventory {
@@ -26,6 +29,29 @@ struct Inventory {
   std::map<Digest, File> lists;
   Size size;
 };
+
+/// The binaries that lookups have handed out, each in a directory with its variant's name, the
+/// libraries that those need, and NVRTC's precompiled headers.
+void add_loose_files(const std::string& directory, Inventory& inventory) {
+  for (const auto& name : list_directory(directory)) {
+    const std::string file = path::join(directory, name);
+    struct stat status{};
+    if (name.starts_with('.') || name == "lock" || lstat(file.c_str(), &status) != 0) {
+      continue;
+    }
+    if (S_ISDIR(status.st_mode)) {
+      add_loose_files(file, inventory);
+      continue;
+    }
+    // The use of a precompiled header shows on its note.
+    const std::string note = name.ends_with(".pch") ? replace_all(name, ".pch", ".kept") : name;
+    const auto bytes = static_cast<std::uint64_t>(status.st_size);
+    inventory.size += {bytes, 1};
+    inventory.entries.push_back(
+        {file, bytes, stamp_of_entry(path::join(directory, note)).value_or(Stamp{}).modified_ns,
+         Strings{path::name(directory)}});
+  }
+}
 
 Inventory take_inventory(const std::string& root) {
   Inventory inventory;
@@ -52,6 +78,7 @@ Inventory take_inventory(const std::string& root) {
       inventory.lists[*digest] = note(path::join(root + "/inputs", name));
     }
   }
+  add_loose_files(root + "/files", inventory);
   for (const char* name : {"/counts", "/history", "/locks/keys"}) {
     note(root + name);
   }
@@ -82,8 +109,8 @@ class Sweeper {
     std::ranges::sort(inventory_.entries, {}, &File::used_ns);
     for (const auto& file : inventory_.entries) {
       // A damaged entry is kept as one without names or lists.
-      const Entry entry = read_entry(file.path).value_or(Entry{});
-      summaries_.push_back({entry.names, entry.inputs.shared});
+      const Entry entry = file.names ? Entry{} : read_entry(file.path).value_or(Entry{});
+      summaries_.push_back({file.names.value_or(entry.names), entry.inputs.shared});
       for (const auto& list : entry.inputs.shared) {
         ++users_[list];
       }
