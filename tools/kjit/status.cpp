@@ -2,6 +2,7 @@
 
 #include "base/log.hpp"
 #include "base/path.hpp"
+#include "build/coverage.hpp"
 #include "build/progress.hpp"
 #include "common.hpp"
 #include "store/upkeep.hpp"
@@ -13,6 +14,7 @@ namespace {
 struct StatusFlags {
   Selection selection;
   bool check = false;
+  Strings aot;
 };
 
 /// What the command line leaves open is as it was in the last build.
@@ -86,6 +88,9 @@ int status_command(const CommonOptions& common, const StatusFlags& flags,
       throw Error(Fault::usage, "there is no build in " + out, "name manifests, or pass --out");
     }
     status.rows = unchecked_rows(ledger, "the record of the last build is lost");
+  } else if (!flags.aot.empty() || lacks_specs(selection.manifests)) {
+    status.rows = coverage(request_for(common, selection, ledger.request, environment),
+                           flags.aot.empty() ? Strings{out} : flags.aot, environment);
   } else {
     const Progress progress;
     environment.fall_back_on(ledger.variables);
@@ -116,7 +121,8 @@ Subcommand describe_status() {
   const auto flags = std::make_shared<StatusFlags>();
   Options options{{"SPEC", "", "Manifest files; without any, those of the last build",
                    &flags->selection.manifests},
-                  {"--check", "", "Exit with 1 unless all are ready or skipped", &flags->check}};
+                  {"--check", "", "Exit with 1 unless all are ready or skipped", &flags->check},
+                  {"--aot", "DIR", "Show what lookups in these directories find", &flags->aot}};
   append(options, selection_options(flags->selection));
   return {"status",
           "Show the state of every artifact",
