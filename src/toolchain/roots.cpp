@@ -54,8 +54,9 @@ std::string Roots::reveal(std::string_view log) const {
     }
     std::size_t start = 0;
     for (const std::string_view lead : {" from ", " of ", "ld: "}) {
-      if (const auto at = line.rfind(lead);
-          at != std::string_view::npos && resolve(root_of(line)).empty()) {
+      if (const auto at = line.rfind(lead); at != std::string_view::npos &&
+                                            !line.starts_with("./") &&
+                                            resolve(root_of(line)).empty()) {
         start = std::max(start, at + lead.size());
       }
     }

@@ -12,7 +12,7 @@ constexpr std::string_view kStandInText =
 #include "rtc_headers.inc"
     ;
 
-/// A line "//== VENDORS NAME..." starts the text of those headers, in which HEADER is each's name.
+/// A line "//== VENDORS NAME..." starts the text of those headers, in which @NAME@ is each's name.
 std::map<std::string, std::string> read_stand_ins(Vendor vendor) {
   std::map<std::string, std::string> headers;
   std::vector<std::string_view> heading;
@@ -23,7 +23,7 @@ std::map<std::string, std::string> read_stand_ins(Vendor vendor) {
     }
     for (std::size_t i = 1; i < heading.size() && contains(heading[0], to_string(vendor)); ++i) {
       headers.try_emplace(std::string(heading[i]), "#pragma once\n").first->second +=
-          replace_all(line, "HEADER", heading[i]) + "\n";
+          replace_all(line, "@NAME@", heading[i]) + "\n";
     }
   }
   return headers;

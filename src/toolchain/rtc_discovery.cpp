@@ -9,7 +9,8 @@ namespace kjit {
 namespace {
 
 /// In a toolkit, a conda environment, or a Python environment's wheels, which come first.
-std::string rtc_library_in(Vendor vendor, const std::string& home, Disk& disk) {
+void add_rtc_libraries(std::vector<Location>& candidates, Vendor vendor, const std::string& home,
+                       const std::string& origin, Disk& disk) {
   const bool is_cuda = vendor == Vendor::cuda;
   const std::string wheels = "lib/python3*/site-packages/";
   Strings places = is_cuda
@@ -20,10 +21,9 @@ std::string rtc_library_in(Vendor vendor, const std::string& home, Disk& disk) {
     const Strings found =
         glob(home, place + (is_cuda ? "/libnvrtc.so.[0-9]*" : "/libhiprtc.so.[0-9]*"), disk);
     if (!found.empty()) {
-      return disk.real(found.back());
+      candidates.push_back({vendor, disk.real(found.back()), home, origin});
     }
   }
-  return {};
 }
 
 std::string home_of(const std::string& compiler, Disk& disk) {
@@ -92,6 +92,26 @@ void add_headers(Toolchain& toolchain, const Location& location, Disk& disk) {
   }
 }
 
+/// PyTorch brings NVRTC's wheel without the headers that CuTe, CUB and the stand-ins need.
+bool has_cccl(const Location& location, Disk& disk) {
+  Toolchain toolchain;
+  add_headers(toolchain, location, disk);
+  const auto holds = [&](const char* header) {
+    return std::ranges::any_of(toolchain.include_dirs, [&](const std::string& directory) {
+      return disk.is_file(path::join(toolchain.roots.resolve(directory), header));
+    });
+  };
+  return holds("cuda/std/version") && holds("crt/host_defines.h");
+}
+
+/// The first that has its headers, or else the first.
+Location best_library(const std::vector<Location>& candidates, Disk& disk) {
+  const auto whole = std::ranges::find_if(candidates, [&](const Location& location) {
+    return location.vendor != Vendor::cuda || has_cccl(location, disk);
+  });
+  return whole == candidates.end() ? candidates.front() : *whole;
+}
+
 std::string hip_version(const Toolchain& toolchain, const std::string& library, Disk& disk) {
   const std::string file = toolchain.roots.resolve("rocm/include/hip/hip_version.h");
   if (!disk.is_file(file)) {
@@ -111,6 +131,7 @@ Location Rtc::locate(const ToolChoices& choices, const Environment& environment,
   const std::string title = title_of(vendor_, Engine::rtc);
   const Strings settings = is_cuda ? Strings{"--nvcc", "CUDA_HOME", "CUDA_PATH"}
                                    : Strings{"--hipcc", "ROCM_PATH", "ROCM_HOME"};
+  std::vector<Location> candidates;
   for (const auto& setting : settings) {
     const bool is_flag = setting.starts_with('-');
     const std::string& value =
@@ -123,8 +144,9 @@ Location Rtc::locate(const ToolChoices& choices, const Environment& environment,
       throw Error(Fault::toolchain, fmt::format("{}: there is no program {}", setting, value));
     }
     const std::string home = is_flag ? home_of(compiler, disk) : path::absolute(value);
-    if (std::string library = rtc_library_in(vendor_, home, disk); !library.empty()) {
-      return {vendor_, std::move(library), home, setting};
+    add_rtc_libraries(candidates, vendor_, home, setting, disk);
+    if (!candidates.empty()) {
+      return best_library(candidates, disk);
     }
     // A compiler may be a wrapper, or lie apart from its libraries.
     if (!is_flag) {
@@ -133,11 +155,12 @@ Location Rtc::locate(const ToolChoices& choices, const Environment& environment,
     }
   }
   for (const auto& [home, origin] : likely_homes(vendor_, environment, disk)) {
-    if (std::string library =
-            home.empty() ? "" : rtc_library_in(vendor_, path::absolute(home), disk);
-        !library.empty()) {
-      return {vendor_, std::move(library), path::absolute(home), origin};
+    if (!home.empty()) {
+      add_rtc_libraries(candidates, vendor_, path::absolute(home), origin, disk);
     }
+  }
+  if (!candidates.empty()) {
+    return best_library(candidates, disk);
   }
   throw Error(Fault::toolchain,
               fmt::format("no {} was found in {}, the conda or Python environment, or {}", title,

@@ -11,18 +11,24 @@
 #include "base/path.hpp"
 #include "base/quantity.hpp"
 #include "base/record.hpp"
+#include "toolchain/directives.hpp"
 #include "toolchain/rtc.hpp"
 #include "toolchain/rtc_prefix.hpp"
 
 namespace kjit {
 namespace {
 
-/// Below this many bytes of headers, parsing is quicker than the bother.
-constexpr std::uint64_t kLeastHeaderBytes = 200'000;
+/// Below this many bytes of headers, of which the prelude reads half, parsing is quicker than the
+/// bother.
+constexpr std::uint64_t kLeastHeaderBytes = 600'000;
 
-/// What is known of a prefix under one set of flags and macro names. It decides only the speed.
+/// Starts the name of a macro that cannot be expanded without an error.
+constexpr std::string_view kTrap = "kjit_late_";
+
+/// What is known of a list of includes under one set of flags and macro names. It decides only the
+/// speed.
 struct Family {
-  /// The macros that the prefix names.
+  /// The macros that the prefix expands or redefines.
   Strings early;
   /// The latest headers that were wanted.
   std::vector<Digest> wanted;
@@ -43,6 +49,9 @@ struct KeptHeader {
 std::string macro_name(const std::string& macro) {
   return macro.substr(2, macro.find_first_of("=(") - 2);
 }
+
+/// The option without its value: "-DN" or "-DF(x)".
+std::string macro_head(const std::string& macro) { return macro.substr(0, macro.find('=')); }
 
 std::uint64_t header_budget(const Variables& environment) {
   const auto size_in = [&](const char* name, std::uint64_t otherwise) {
@@ -134,30 +143,41 @@ class HeaderCache {
   }
 
  private:
+  /// Also sets `text_`.
   Digest family_name(const Toolchain& toolchain) {
     const std::string prefix = job_.source.substr(0, cut_);
+    Strings includes;
+    Strings texts{prefix};
+    Disk disk;
+    for (const auto& mention : scan_directives(prefix).mentions) {
+      includes.push_back(mention.name);
+      // A source may lie anywhere, so the headers beside it count by their content.
+      const std::string beside = workspace_.path(path::join(path::parent(job_.name), mention.name));
+      texts.push_back(mention.quoted ? disk.digest(beside).value_or(Digest{}).hex() : "");
+    }
+    text_ = hash_value(texts);
     Strings places;
     for (const auto& root : list_directory(workspace_.path("."))) {
-      // Two projects' headers should not displace each other. A source alone may lie anywhere.
-      if (root.starts_with("inc") || (root.starts_with("src") && contains(prefix, "#include \""))) {
+      // Two projects' headers should not displace each other.
+      if (root.starts_with("inc")) {
         places.push_back(real_path(workspace_.path(root)));
       }
     }
-    Strings names;
-    std::ranges::transform(macros_, std::back_inserter(names), macro_name);
+    Strings heads;
+    std::ranges::transform(macros_, std::back_inserter(heads), macro_head);
     return hash_value(
-        std::tuple(toolchain.gpu_files, job_.options, job_.name, prefix, names, places));
+        std::tuple(toolchain.gpu_files, job_.options, job_.name, includes, heads, places));
   }
 
   /// NVRTC's built-in header, which cannot be searched, looks only at reserved names.
   [[nodiscard]] bool is_early(const std::string& macro) const {
     const std::string name = macro_name(macro);
     return has(family_.early, name) || name == "NDEBUG" || name.starts_with('_') ||
-           name.starts_with("CUDA");
+           name.starts_with("CUDA") || !macro.starts_with("-D");
   }
 
   void name_header(const std::string& kin) {
-    Strings early{kin};
+    Strings early{kin, text_.hex()};
     std::ranges::copy_if(macros_, std::back_inserter(early),
                          [&](const auto& macro) { return is_early(macro); });
     values_ = hash_value(early);
@@ -200,9 +220,13 @@ class HeaderCache {
       const auto equals = std::min(macro.find('='), macro.size());
       if (is_early(macro)) {
         job.options.push_back(macro);
-      } else if (macro.starts_with("-D")) {
+      } else {
+        // The prefix sees it as defined, and gets an error where it would need the value.
+        const std::string name = macro_name(macro);
+        append(job.options, {fmt::format("-D{}{}(a,b)=", kTrap, name),
+                             fmt::format("{}={}{}()", macro_head(macro), kTrap, name)});
         // The comment keeps a final backslash from joining the next line.
-        late += fmt::format("#define {} {} /**/\n", macro.substr(2, equals - 2),
+        late += fmt::format("#undef {}\n#define {} {} /**/\n", name, macro.substr(2, equals - 2),
                             equals == macro.size() ? "1" : macro.substr(equals + 1));
       }
     }
@@ -241,23 +265,22 @@ class HeaderCache {
     return result;
   }
 
-  /// Adds the late macros that the prefix names to the early ones. False where there are none.
-  bool learn_early(const Strings& files) {
+  /// Adds the late macros that the prefix redefines, or whose traps it sprang, to the early ones.
+  /// False where there are none.
+  bool learn_early(const Strings& files, const std::string& log) {
     Strings late;
     for (const auto& macro : macros_) {
       if (!is_early(macro)) {
         late.push_back(macro_name(macro));
       }
     }
-    // An early macro's value, too, may name a late one.
-    std::string own = job_.source.substr(0, cut_);
-    for (const auto& macro : macros_) {
-      own += is_early(macro) ? "\n" + macro.substr(std::min(macro.find('='), macro.size())) : "";
-    }
-    Strings found = names_used(own, late);
+    Strings found = names_redefined(job_.source.substr(0, cut_), late);
     for (const auto& file : late.empty() ? Strings{} : files) {
-      append(found, names_used(try_read_file(workspace_.path(file)).value_or(""), late));
+      append(found, names_redefined(try_read_file(workspace_.path(file)).value_or(""), late));
     }
+    std::ranges::copy_if(late, std::back_inserter(found), [&](const std::string& name) {
+      return contains(log, fmt::format("\"{}{}\"", kTrap, name));
+    });
     for (const auto& name : found) {
       add_once(family_.early, name);
     }
@@ -279,7 +302,7 @@ class HeaderCache {
       reads = result.made_header ? result.prefix_reads : result.reads;
       // NVRTC looks at the source's file, but is given its text.
       std::erase(reads.files, job_.name);
-    } while (learn_early(reads.files));
+    } while (learn_early(reads.files, result.log));
 
     Disk disk;
     KeptHeader kept;
@@ -340,6 +363,8 @@ class HeaderCache {
   std::string directory_;
   std::string family_file_;
   Family family_;
+  /// Of the prefix, and of that with the early macros.
+  Digest text_;
   Digest values_;
   std::string stem_;
   Descriptor header_;

@@ -32,6 +32,20 @@ std::string without_comments(std::string_view text) {
   return code;
 }
 
+bool redefines(std::string_view code, const std::string& name) {
+  for (auto at = code.find(name); at != std::string::npos; at = code.find(name, at + 1)) {
+    const auto end = at + name.size();
+    if (at == 0 || is_word(code[at - 1]) || (end < code.size() && is_word(code[end]))) {
+      continue;
+    }
+    const auto before = code.substr(0, code.find_last_not_of(" \t", at - 1) + 1);
+    if (before.ends_with("define") || before.ends_with("undef")) {
+      return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 std::size_t prefix_length(std::string_view text,
@@ -63,22 +77,19 @@ std::size_t prefix_length(std::string_view text,
   return length;
 }
 
-Strings names_used(std::string_view text, const Strings& names) {
-  Strings used;
+Strings names_redefined(std::string_view text, const Strings& names) {
+  Strings found;
   std::string code;
   for (const auto& name : names) {
     if (code.empty() && contains(text, name)) {
-      // A raw string may hold what looks like the start of a comment.
-      code = contains(text, "R\"") ? std::string(text) : without_comments(text);
+      code = without_comments(text);
     }
-    for (auto at = code.find(name); at != std::string::npos; at = code.find(name, at + 1)) {
-      if ((at == 0 || !is_word(code[at - 1])) && !is_word(code[at + name.size()])) {
-        used.push_back(name);
-        break;
-      }
+    // The text too, since a raw string may hold what looks like the start of a comment.
+    if (redefines(code, name) || redefines(text, name)) {
+      found.push_back(name);
     }
   }
-  return used;
+  return found;
 }
 
 }  // namespace kjit

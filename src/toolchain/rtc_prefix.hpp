@@ -12,7 +12,7 @@ namespace kjit {
 /// conditional left open. It stops before a header for which `varies` holds.
 std::size_t prefix_length(std::string_view text,
                           const std::function<bool(const std::string&)>& varies);
-/// Those of `names` that the text has as identifiers outside its comments.
-Strings names_used(std::string_view text, const Strings& names);
+/// Those of `names` that the text may #define or #undef.
+Strings names_redefined(std::string_view text, const Strings& names);
 
 }  // namespace kjit
