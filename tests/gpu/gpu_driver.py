@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Sequence
-from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
+from ctypes import byref, c_char_p, c_int, c_size_t, c_uint32, c_uint64, c_void_p
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ Array = NDArray[Any]
 _COMPUTE_CAPABILITY_MAJOR = 75
 _COMPUTE_CAPABILITY_MINOR = 76
 _MAX_THREADS_PER_BLOCK = 0
+_MAX_DYNAMIC_SHARED_BYTES = 8
 _GUARD = b"\xff" * 256
 
 
@@ -80,15 +81,36 @@ class Gpu:
         while self._allocations:
             self._call("cuMemFree_v2", self._allocations.pop())
 
-    def launch(self, cubin: Path, symbol: str, grid: tuple[int, int], args: Sequence[Any]) -> None:
+    def tensor_map(self, matrix: Buffer, box_rows: int, box_columns: int) -> Any:
+        """The CUtensorMap of a row-major bfloat16 matrix, for boxes swizzled by 128 bytes."""
+        bfloat16, not_interleaved, swizzle_128, promote_256, fill_zeros = 9, 0, 3, 3, 0
+        rows, columns = matrix.shape
+        space = ctypes.create_string_buffer(256)
+        aligned = (ctypes.c_char * 128).from_buffer(space, -ctypes.addressof(space) % 128)
+        self._call(
+            "cuTensorMapEncodeTiled",
+            *(aligned, bfloat16, 2, matrix),
+            (c_uint64 * 2)(columns, rows),
+            (c_uint64 * 1)(columns * matrix.dtype.itemsize),
+            (c_uint32 * 2)(box_columns, box_rows),
+            (c_uint32 * 2)(1, 1),
+            *(not_interleaved, swizzle_128, promote_256, fill_zeros),
+        )
+        return aligned
+
+    def launch(
+        self, cubin: Path, symbol: str, grid: tuple[int, int], args: Sequence[Any], shared: int = 0
+    ) -> None:
         """Runs a kernel to its end, in blocks of the size that its launch bounds give."""
         module = self._get(c_void_p(), "cuModuleLoadData", cubin.read_bytes())
         function = self._get(c_void_p(), "cuModuleGetFunction", module, symbol.encode())
         block = self._get(c_int(), "cuFuncGetAttribute", _MAX_THREADS_PER_BLOCK, function)
+        if shared:
+            self._call("cuFuncSetAttribute", function, _MAX_DYNAMIC_SHARED_BYTES, shared)
         values = [getattr(arg, "_as_parameter_", arg) for arg in args]
         pointers = (c_void_p * len(values))(*map(ctypes.addressof, values))
         self._call(
-            "cuLaunchKernel", function, *grid, 1, block, 1, 1, 0, self.stream, pointers, None
+            "cuLaunchKernel", function, *grid, 1, block, 1, 1, shared, self.stream, pointers, None
         )
         self._call("cuStreamSynchronize", self.stream)
         self._call("cuModuleUnload", module)
