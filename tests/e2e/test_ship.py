@@ -303,6 +303,7 @@ def test_verify_names_a_library_that_the_host_lacks(project):
     project.write("m.c", "int dep(void); int value(void) { return dep(); }")
     project.manifest(library(extra_ldflags=[f"-L{place}", "-ldep"]))
     project.build()
+    place = place.rename(project.base / "elsewhere")
     (project.aot / "stray").touch()
     lenient = project.run("verify", project.out)
     assert "stray" in lenient.stderr
