@@ -9,19 +9,25 @@ from pathlib import Path
 
 from bench import machine
 from bench.checkout import checkout
+from bench.cluster import cluster
+from bench.fetch import fetch
 from bench.matrices import cub, cute, cutlass, hip
 from bench.measure import BenchError
 from bench.noop import noop
 from bench.result import Result, SkipError
 from bench.scaling import scaling
 from bench.single import single
+from bench.triton_matrix import triton
 from bench.workspace import Workspace
 
 Benchmark = Callable[[Workspace], Iterator[Result]]
 
 BENCHMARKS: dict[str, Benchmark] = {
     benchmark.__name__: benchmark
-    for benchmark in (cub, cutlass, cute, hip, noop, checkout, single, scaling)
+    for benchmark in (
+        *(cub, cutlass, cute, hip, noop, checkout, single, scaling),
+        *(triton, fetch, cluster),
+    )
 }
 
 # These would let one side take results from elsewhere, or change its settings.

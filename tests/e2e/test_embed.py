@@ -14,6 +14,10 @@ from inspect_kernels import BARE_HIP, PRELUDE
 SOURCE = f"""{PRELUDE}
 struct Shape {{ int rows; double pitch; int columns; }};
 typedef float Real;
+// Otherwise the binaries for sm_90 and sm_90a would start alike.
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+__device__ int hopper_only;
+#endif
 extern "C" __global__ void scale(const float* __restrict__ x, unsigned long long count, float by,
                                  Real bias, bool stream) {{}}
 template <class T, int N> __global__ void fill(T* x, const Shape* from, Shape shape, T value) {{}}
