@@ -9,7 +9,7 @@ namespace {
 using Ending = Outcome::Ending;
 
 /// How often a goal may be made and still be missing, or have its inputs change under it.
-constexpr int kMostTries = 8;
+constexpr int kMostGoalTries = 8;
 
 void show_failure(const std::string& log) {
   constexpr std::size_t kMostLines = 60;
@@ -42,11 +42,11 @@ std::string Builder::settle(const Action& action, const Goal& goal, const Outcom
   trouble.busy_on.reset();
   const bool may_repeat = outcome.ending == Ending::made || outcome.ending == Ending::found ||
                           outcome.ending == Ending::changed;
-  if (may_repeat && ++trouble.tries > kMostTries) {
+  if (may_repeat && ++trouble.tries > kMostGoalTries) {
     const std::string cause = outcome.reason.empty()
                                   ? "its inputs keep changing, or its entry keeps leaving the cache"
                                   : outcome.reason;
-    const std::string reason = fmt::format("gave up after {} tries: {}", kMostTries, cause);
+    const std::string reason = fmt::format("gave up after {} tries: {}", kMostGoalTries, cause);
     fail(goal, {reason, reason + "\n"});
     return "failed";
   }

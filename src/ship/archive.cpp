@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <clocale>
+#include <ctime>
 
 #include "base/error.hpp"
 #include "remote/library.hpp"
@@ -118,7 +119,7 @@ void ArchiveWriter::add(const std::string& name, std::string_view bytes) {
   lib().archive_entry_set_mode(entry.get(), AE_IFREG | (is_library_name(name) ? 0755 : 0644));
   // A zip file holds local times; with none set, it is the start of 1980 in every zone.
   if (format_ == Format::tar_zst) {
-    constexpr std::time_t kStartOf1980 = 315'532'800;
+    constexpr time_t kStartOf1980 = 315'532'800;
     lib().archive_entry_set_mtime(entry.get(), kStartOf1980, 0);
   }
   check(lib().archive_write_header(archive_.get(), entry.get()));

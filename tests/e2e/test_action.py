@@ -6,7 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from harness import KJIT, tool
+from harness import tool
 from servers import server_tool
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -25,13 +25,16 @@ def test_the_workflows_and_the_action_pass_actionlint(tmp_path):
     names = re.findall(r"^  (\w+):$", head.split("outputs:")[0], re.M)
     inputs = "".join(f"      {name}: {{type: string}}\n" for name in names)
     job = "jobs:\n job:\n  runs-on: ubuntu-24.04\n  steps:\n"
-    (workflows / "steps.yml").write_text(f"on:\n  workflow_call:\n    inputs:\n{inputs}{job}{steps}")
+    (workflows / "steps.yml").write_text(
+        f"on:\n  workflow_call:\n    inputs:\n{inputs}{job}{steps}"
+    )
     assert tool(server_tool("actionlint"), *sorted(workflows.iterdir()), cwd=tmp_path) == ""
 
 
 def run_action(project, event="push", code=0, **inputs):
     """Runs the action's script as a new runner would, and gives its outputs and summary."""
-    inputs = {"specs": "*.json", "arch": "sm_90a", "kjit": KJIT, "out": "out", **inputs}
+    inputs = {"specs": "*.json", "arch": "sm_90a", "out": "out", **inputs}
+    inputs["kjit"] = os.path.abspath(os.environ["KJIT"])
     passed = re.findall(r"(INPUT_\w+): \$\{\{ inputs\.(\w+) ", (ACTION / "action.yml").read_text())
     temp = project.new_path("runner")
     temp.mkdir()
