@@ -27,7 +27,7 @@ endforeach()
 set_source_files_properties(spec/expression.cpp PROPERTIES COMPILE_OPTIONS -fwrapv)
 
 # Scripts and other texts travel inside the executable: FOLDER/NAME.EXT becomes NAME.inc.
-file(GLOB texts CONFIGURE_DEPENDS */*.py */*.txt.in)
+file(GLOB texts CONFIGURE_DEPENDS */*.py */*.txt.in */*.html */*.css */*.js */*.json)
 foreach(file IN LISTS texts)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
   file(READ ${file} text)

@@ -94,6 +94,7 @@ Check spec_check() {
       record({{"arch", text_or(list_of(text))}, {"toolkit", version_range}, {"expr", text}});
   Fields fields = settings();
   fields.insert({{"name", text},
+                 {"$schema", text},
                  {"output", one_of({"library", "device"})},
                  {"matrix", object_of(axis)},
                  {"exclude", list_of(text_or(object_of(anything)))},
