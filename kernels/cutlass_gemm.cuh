@@ -40,7 +40,7 @@ __global__ void __launch_bounds__(cutlass_detail::kThreads)
   using Storage = typename Kernel::SharedStorage;
   using cutlass::layout::RowMajor;
   static_assert(Kernel::kThreadCount == cutlass_detail::kThreads);
-  __shared__ alignas(128) char storage[sizeof(Storage)];
+  __shared__ __align__(128) char storage[sizeof(Storage)];
 
   const cutlass::gemm::GemmCoord tiles(gridDim.x, gridDim.y, 1);
   const typename Kernel::Params params({m, n, k}, tiles, {a, RowMajor(k)},

@@ -9,8 +9,9 @@
 #include "build/slurm_task.hpp"
 #include "plan/jobs.hpp"
 #include "plan/shard.hpp"
-#include "report/exports.hpp"
+#include "report/compile_commands.hpp"
 #include "report/status.hpp"
+#include "report/trace.hpp"
 #include "spec/write_groups.hpp"
 #include "store/upkeep.hpp"
 #include "target/choose.hpp"
@@ -255,11 +256,13 @@ int build_command(const CommonOptions& common, const BuildFlags& flags,
   progress->doing("writing " + out);
   const Status status{output->commit(builder.standings, flags.prune), builder.work};
   const std::string json = format_json(status);
-  output->write("compile_commands.json", format_compile_commands(project.ledger, out));
+  write_compile_commands(project, *output);
   mark_shard(shard, project, *output);
   output->save();
   replace_if_different(out, "status.json", json);
-  if (builder.spans.empty() && !stop) {
+  if (!builder.spans.empty()) {
+    replace_if_different(out, kTraceFile, format_trace(builder.spans));
+  } else if (!stop) {
     replace_if_different(out, "ninja/build.ninja", Ninja::idle_text());
   }
   // There may be more shards than there is work for.

@@ -4,9 +4,9 @@
 #include "base/path.hpp"
 #include "build/coverage.hpp"
 #include "build/progress.hpp"
-#include "common.hpp"
+#include "last_request.hpp"
+#include "report/overview.hpp"
 #include "store/upkeep.hpp"
-#include "target/choose.hpp"
 
 namespace kjit {
 namespace {
@@ -15,38 +15,9 @@ struct StatusFlags {
   Selection selection;
   bool check = false;
   Strings aot;
+  std::string html;
+  bool markdown = false;
 };
-
-/// What the command line leaves open is as it was in the last build.
-Request request_for(const CommonOptions& common, const Selection& selection, const Request& last,
-                    const Environment& environment) {
-  Request request = request_from(selection);
-  const bool repeats_last = request.manifests.empty();
-  if (repeats_last) {
-    request.manifests = last.manifests;
-  }
-  if (repeats_last && request.only.empty()) {
-    request.only = last.only;
-  }
-  if (repeats_last && wire::encode(request.mode) == wire::encode(Mode{})) {
-    request.mode = last.mode;
-  }
-  if (request.tools.nvcc.empty()) {
-    request.tools.nvcc = last.tools.nvcc;
-  }
-  if (request.tools.hipcc.empty()) {
-    request.tools.hipcc = last.tools.hipcc;
-  }
-  if (request.tools.python.empty()) {
-    request.tools.python = last.tools.python;
-  }
-  const bool has_archs =
-      !common.archs.empty() || (!repeats_last && !environment.get("KJIT_ARCH").empty());
-  request.archs = has_archs || last.archs.empty()
-                      ? choose_archs(common.archs, environment, present_gpus)
-                      : last.archs;
-  return request;
-}
 
 /// For a directory whose manifests or toolchain are out of reach.
 std::vector<Row> unchecked_rows(const Ledger& ledger, const std::string& why) {
@@ -78,34 +49,40 @@ void check_index(const Project& project, std::vector<Row>& rows) {
 
 int status_command(const CommonOptions& common, const StatusFlags& flags,
                    Environment& environment) {
+  if (flags.markdown && common.json) {
+    throw Error(Fault::usage, "--markdown and --json would both print to the standard output",
+                "pass one of them");
+  }
   const Selection& selection = flags.selection;
   const std::string out = path::absolute(common.out);
   const Ledger ledger = load_ledger(out);
   const CachePlaces cache = choose_cache(common.cache_dir, common.cache_layers, environment);
   Status status;
+  std::optional<Project> project;
   if (selection.manifests.empty() && ledger.request.manifests.empty()) {
     if (ledger.records.empty()) {
       throw Error(Fault::usage, "there is no build in " + out, "name manifests, or pass --out");
     }
     status.rows = unchecked_rows(ledger, "the record of the last build is lost");
   } else if (!flags.aot.empty() || lacks_specs(selection.manifests)) {
-    status.rows = coverage(request_for(common, selection, ledger.request, environment),
+    status.rows = coverage(request_or_last(common, selection, ledger.request, environment),
                            flags.aot.empty() ? Strings{out} : flags.aot, environment);
   } else {
     const Progress progress;
     environment.fall_back_on(ledger.variables);
-    Request request = request_for(common, selection, ledger.request, environment);
+    Request request = request_or_last(common, selection, ledger.request, environment);
     try {
-      Project project(std::move(request), out, ledger, cache, environment);
-      for (const auto& variant : project.variants) {
-        status.rows.push_back(project.judge(variant));
+      project.emplace(std::move(request), out, ledger, cache, environment);
+      for (const auto& variant : project->variants) {
+        status.rows.push_back(project->judge(variant));
       }
-      check_index(project, status.rows);
+      check_index(*project, status.rows);
     } catch (const Error& error) {
       if (!selection.manifests.empty() || !selection.only.empty() || !common.archs.empty() ||
           error.fault() == Fault::interrupted) {
         throw;
       }
+      project.reset();
       status.rows = unchecked_rows(ledger, error.what());
     }
   }
@@ -113,7 +90,16 @@ int status_command(const CommonOptions& common, const StatusFlags& flags,
   const Counts counts = read_counts(directory);
   status.cache = {directory, measure(directory), counts.hits, counts.misses};
   status.downloads = list_downloads(cache);
-  print_result(common.json ? format_json(status) : format_table(status));
+  const Overview overview = flags.markdown || !flags.html.empty()
+                                ? overview_of(status, common.out, project ? &*project : nullptr)
+                                : Overview{};
+  if (!flags.html.empty()) {
+    write_file(path::absolute(flags.html), format_html(overview));
+  }
+  print_result(common.json          ? format_json(status)
+               : flags.markdown     ? format_markdown(overview)
+               : flags.html.empty() ? format_table(status)
+                                    : fmt::format("{}; see {}\n", overview.summary, flags.html));
   return flags.check && !status.is_complete() ? 1 : 0;
 }
 
@@ -122,11 +108,14 @@ Subcommand describe_status() {
   Options options{{"SPEC", "", "Manifest files; without any, those of the last build",
                    &flags->selection.manifests},
                   {"--check", "", "Exit with 1 unless all are ready or skipped", &flags->check},
-                  {"--aot", "DIR", "Show what lookups in these directories find", &flags->aot}};
+                  {"--aot", "DIR", "Show what lookups in these directories find", &flags->aot},
+                  {"--html", "FILE", "Write a report as one self-contained page", &flags->html},
+                  {"--markdown", "", "Print a summary for a CI job's page", &flags->markdown}};
   append(options, selection_options(flags->selection));
   return {"status",
           "Show the state of every artifact",
-          {"kjit status", "kjit status specs/*.json --arch sm_90a --check"},
+          {"kjit status", "kjit status specs/*.json --arch sm_90a --check",
+           "kjit status --html report.html", "kjit status --markdown >> \"$GITHUB_STEP_SUMMARY\""},
           options,
           [flags](const CommonOptions& common, Environment& environment) {
             return status_command(common, *flags, environment);

@@ -1,23 +1,10 @@
-#include "report/exports.hpp"
+#include "report/trace.hpp"
 
 #include <nlohmann/json.hpp>
-#include <set>
+
+#include "aot/index.hpp"
 
 namespace kjit {
-
-std::string format_compile_commands(const Ledger& ledger, const std::string& out) {
-  std::set<Digest> seen;
-  Strings entries;
-  for (const auto& record : ledger.records) {
-    for (const auto& command : record.second.commands) {
-      if (seen.insert(hash_value(command)).second) {
-        entries.push_back(dump_json(
-            {{"directory", out}, {"file", command.file}, {"arguments", command.arguments}}));
-      }
-    }
-  }
-  return "[\n" + join(entries, ",\n") + "\n]\n";
-}
 
 std::string format_trace(const std::vector<Span>& spans) {
   const auto microseconds = [](double seconds) { return static_cast<std::int64_t>(seconds * 1e6); };
@@ -33,6 +20,24 @@ std::string format_trace(const std::vector<Span>& spans) {
                                 {"args", {{"peak_bytes", span.peak_bytes}}}}));
   }
   return "{\"traceEvents\": [\n" + join(events, ",\n") + "\n]}\n";
+}
+
+std::vector<Span> parse_trace(std::string_view text) {
+  std::vector<Span> spans;
+  try {
+    const auto trace = nlohmann::json::parse(text);
+    for (const auto& event : trace.at("traceEvents")) {
+      if (event.at("ph") == "X") {
+        spans.push_back({event.at("name").get<std::string>(), event.at("ts").get<double>() / 1e6,
+                         event.at("dur").get<double>() / 1e6,
+                         event.at("tid").get<std::size_t>() - 1,
+                         event.at("args").at("peak_bytes").get<std::uint64_t>()});
+      }
+    }
+  } catch (const nlohmann::json::exception&) {
+    spans.clear();
+  }
+  return spans;
 }
 
 }  // namespace kjit

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+#include "build/output.hpp"
+
+// Compilation databases for all that a project's ledger holds or has failed to build.
+
+namespace kjit {
+
+/// Writes compile_commands.json as clangd needs it, and the headers that clang would miss.
+void write_compile_commands(Project& project, OutputDirectory& output);
+/// With the real compilers and all their flags.
+std::string format_exact_commands(const Project& project);
+
+}  // namespace kjit

@@ -1,0 +1,105 @@
+// Puts the page together. All that it shows travels as JSON, which the script turns into text.
+#include <nlohmann/json.hpp>
+
+#include "report/overview.hpp"
+
+namespace kjit {
+namespace {
+
+using PageJson = nlohmann::ordered_json;
+
+constexpr std::string_view kPage =
+#include "page.inc"
+    ;
+constexpr std::string_view kPageStyle =
+#include "page_style.inc"
+    ;
+constexpr std::string_view kPageScript =
+#include "page_script.inc"
+    ;
+
+template <class T>
+PageJson or_null(const std::optional<T>& value) {
+  return value ? PageJson(*value) : PageJson();
+}
+
+PageJson item_json(const Overview::Item& item) {
+  const Artifact& artifact = item.row.artifact;
+  const bool has_file = !artifact.contents.sha256.empty();
+  PageJson kernels = PageJson::array();
+  for (const auto& kernel : artifact.contents.kernels) {
+    kernels.push_back({{"name", kernel.name},
+                       {"arch", kernel.arch},
+                       {"registers", kernel.registers},
+                       {"spills", kernel.spill_bytes},
+                       {"shared", kernel.shared_bytes}});
+  }
+  const PageJson params = PageJson::parse(artifact.params, nullptr, false);
+  return {{"name", artifact.name},
+          {"spec", artifact.spec},
+          {"params", params.is_object() ? params : PageJson::object()},
+          {"archs", join(names_of(artifact.archs), ",")},
+          {"state", to_string(item.row.state)},
+          {"origin", item.row.origin},
+          {"reason", item.row.state == State::ready ? "" : item.row.reason},
+          {"path", artifact.path},
+          {"bytes", has_file ? PageJson(artifact.contents.bytes) : PageJson()},
+          {"seconds", or_null(item.seconds)},
+          {"log", or_null(item.log)},
+          {"logFile", item.row.log},
+          {"kernels", std::move(kernels)}};
+}
+
+PageJson group_json(const Overview::Group& group) {
+  return {{"name", group.name},
+          {"artifacts", group.artifacts},
+          {"ready", group.ready},
+          {"failed", group.failed},
+          {"seconds", or_null(group.seconds)},
+          {"bytes", group.bytes},
+          {"spilling", group.spilling_kernels}};
+}
+
+PageJson span_json(const Span& span) {
+  return {{"label", span.label},
+          {"start", span.start},
+          {"seconds", span.seconds},
+          {"lane", span.lane},
+          {"peak", span.peak_bytes}};
+}
+
+template <class T>
+PageJson list_json(const std::vector<T>& items, PageJson (*convert)(const T&)) {
+  PageJson list = PageJson::array();
+  std::ranges::transform(items, std::back_inserter(list), convert);
+  return list;
+}
+
+}  // namespace
+
+std::string format_html(const Overview& overview) {
+  PageJson data{{"out", overview.out},
+                {"summary", overview.summary},
+                {"total", group_json(overview.total)},
+                {"spared", overview.spared},
+                {"saved", or_null(overview.saved_seconds)},
+                {"builtAt", overview.built_at},
+                {"logs", overview.logs}};
+  if (const auto& cache = overview.cache) {
+    data["cache"] = {{"path", cache->path},
+                     {"bytes", cache->size.bytes},
+                     {"hits", cache->hits},
+                     {"misses", cache->misses}};
+  }
+  data["specs"] = list_json(overview.specs, group_json);
+  data["archs"] = list_json(overview.archs, group_json);
+  data["spans"] = list_json(overview.spans, span_json);
+  data["rows"] = list_json(overview.items, item_json);
+  // Without a "<", no name or log can end the element that holds it. It goes in last, so that it
+  // is not searched for the other marks.
+  const std::string page =
+      replace_all(replace_all(kPage, "/*STYLE*/", kPageStyle), "/*SCRIPT*/", kPageScript);
+  return replace_all(page, "/*DATA*/", replace_all(dump_json(data), "<", "\\u003c"));
+}
+
+}  // namespace kjit

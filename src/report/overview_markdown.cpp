@@ -1,0 +1,152 @@
+// The summary in GitHub's Markdown. Names and logs stand in code spans and blocks, as plain text.
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+
+#include "base/quantity.hpp"
+#include "report/overview.hpp"
+
+namespace kjit {
+namespace {
+
+constexpr std::size_t kMostTableRows = 30;
+constexpr std::size_t kMostFailures = 10;
+
+/// A run of backticks that the text does not hold.
+std::string fence_for(std::string_view text, std::size_t least) {
+  std::size_t run = 0;
+  for (const char c : text) {
+    run = c == '`' ? run + 1 : 0;
+    least = std::max(least, run + 1);
+  }
+  std::string fence(least, '`');
+  return fence;
+}
+
+/// At most `most` bytes of it, as valid UTF-8.
+std::string excerpt(std::string_view text, std::size_t most) {
+  const std::string cut = std::string(text.substr(0, most)) + (text.size() > most ? " ..." : "");
+  return nlohmann::json::parse(dump_json(cut)).get<std::string>();
+}
+
+std::string code_span(std::string_view text) {
+  std::string line = excerpt(text, 300);
+  std::ranges::replace_if(line, [](unsigned char c) { return c < ' '; }, ' ');
+  const std::string fence = fence_for(line, 1);
+  return fmt::format("{0}{1}{2}{1}{0}", fence, fence.size() > 1 || line.empty() ? " " : "", line);
+}
+
+std::string code_cell(std::string_view text) { return replace_all(code_span(text), "|", "\\|"); }
+
+std::string time_cell(const std::optional<double>& seconds) {
+  return seconds ? format_duration(*seconds) : "-";
+}
+
+std::string markdown_table(std::string_view head, Strings rows) {
+  const std::size_t count = rows.size();
+  rows.resize(std::min(count, kMostTableRows));
+  return fmt::format(
+      "\n{}\n{}\n{}", head, join(rows, "\n"),
+      count > rows.size() ? fmt::format("\nAnd {} more.\n", count - rows.size()) : "");
+}
+
+std::string groups_table(std::string_view title, const std::vector<Overview::Group>& groups) {
+  Strings rows;
+  for (const auto& group : groups) {
+    rows.push_back(fmt::format(
+        "| {} | {} of {} | {} | {} | {} | {} |", code_cell(group.name), group.ready,
+        group.artifacts, time_cell(group.seconds), format_size(group.bytes),
+        group.registers > 0 ? std::to_string(group.registers) : "-", group.spilling_kernels));
+  }
+  return rows.empty() ? ""
+                      : markdown_table(fmt::format("| {} | Ready | Compile time | Size | Most "
+                                                   "registers | Kernels that spill |\n"
+                                                   "|---|--:|--:|--:|--:|--:|",
+                                                   title),
+                                       rows);
+}
+
+std::string failures_section(const Overview& overview) {
+  std::string text;
+  std::size_t count = 0;
+  for (const auto& item : overview.items) {
+    const Row& row = item.row;
+    if (row.state != State::failed || ++count > kMostFailures) {
+      continue;
+    }
+    const std::string log = excerpt(item.log ? trim(overview.logs[*item.log]) : "", 4000);
+    text += fmt::format(
+        "\n{0} for {1}: {2}\n\n<details><summary>Log</summary>\n\n{3}\n{4}\n{3}\n\n</details>\n",
+        "Building " + code_span(row.artifact.name),
+        code_span(join(names_of(row.artifact.archs), ",")), code_span(row.reason),
+        fence_for(log, 3), log);
+  }
+  if (count > kMostFailures) {
+    text += fmt::format("\nAnd {} more.\n", count - kMostFailures);
+  }
+  return text.empty() ? "" : "\n### Failures\n" + text;
+}
+
+std::string waiting_section(const Overview& overview) {
+  Strings rows;
+  for (const auto& item : overview.items) {
+    const Row& row = item.row;
+    if (row.state == State::stale || row.state == State::missing) {
+      rows.push_back(fmt::format("| {} | {} | {} | {} |", code_cell(row.artifact.name),
+                                 code_cell(join(names_of(row.artifact.archs), ",")),
+                                 to_string(row.state), code_cell(row.reason)));
+    }
+  }
+  return rows.empty()
+             ? ""
+             : "\n### Stale or missing\n" +
+                   markdown_table(
+                       "| Artifact | Architectures | State | Reason |\n|---|---|---|---|", rows);
+}
+
+std::string spills_section(const Overview& overview) {
+  std::multimap<std::uint64_t, std::string, std::greater<>> worst;
+  for (const auto& item : overview.items) {
+    for (const auto& kernel : item.row.artifact.contents.kernels) {
+      if (kernel.spill_bytes > 0) {
+        worst.emplace(kernel.spill_bytes,
+                      fmt::format("| {} | {} | {} | {} | {} |", code_cell(item.row.artifact.name),
+                                  code_cell(kernel.name), code_cell(kernel.arch), kernel.registers,
+                                  kernel.spill_bytes));
+      }
+    }
+  }
+  Strings rows;
+  for (const auto& entry : worst) {
+    rows.push_back(entry.second);
+  }
+  return rows.empty() ? ""
+                      : "\n### Spills\n" + markdown_table(
+                                               "| Artifact | Kernel | Architecture | "
+                                               "Registers | Spilled bytes |\n"
+                                               "|---|---|---|--:|--:|",
+                                               rows);
+}
+
+}  // namespace
+
+std::string format_markdown(const Overview& overview) {
+  std::string text =
+      fmt::format("## kjit: {}\n\n{} in {}.", overview.summary, format_size(overview.total.bytes),
+                  plural(overview.total.artifacts, "artifact"));
+  if (overview.total.seconds) {
+    text += fmt::format(" Compile time: {}.", format_duration(*overview.total.seconds));
+  }
+  if (overview.spared > 0) {
+    text += fmt::format(" The last build had no need to compile {}{}.", overview.spared,
+                        overview.saved_seconds
+                            ? ", which saved about " + format_duration(*overview.saved_seconds)
+                            : "");
+  }
+  const std::string totals =
+      groups_table("Spec", overview.specs) + groups_table("Architectures", overview.archs);
+  return text + "\n" + failures_section(overview) + waiting_section(overview) +
+         (totals.empty() ? "" : "\n### Time and size\n" + totals) + spills_section(overview);
+}
+
+}  // namespace kjit

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "build/round.hpp"
+
+// Timelines in the Trace Event format, which Perfetto opens.
+
+namespace kjit {
+
+/// Where a build that ran jobs leaves its timeline, relative to the output directory.
+constexpr const char* kTraceFile = ".kjit/trace.json";
+
+std::string format_trace(const std::vector<Span>& spans);
+/// Of a text that `format_trace` wrote; nothing where that is damaged.
+std::vector<Span> parse_trace(std::string_view text);
+
+}  // namespace kjit

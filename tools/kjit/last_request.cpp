@@ -1,0 +1,37 @@
+#include "last_request.hpp"
+
+#include "target/choose.hpp"
+
+namespace kjit {
+
+Request request_or_last(const CommonOptions& common, const Selection& selection,
+                        const Request& last, const Environment& environment) {
+  Request request = request_from(selection);
+  const bool repeats_last = request.manifests.empty();
+  if (repeats_last) {
+    request.manifests = last.manifests;
+  }
+  if (repeats_last && request.only.empty()) {
+    request.only = last.only;
+  }
+  if (repeats_last && wire::encode(request.mode) == wire::encode(Mode{})) {
+    request.mode = last.mode;
+  }
+  if (request.tools.nvcc.empty()) {
+    request.tools.nvcc = last.tools.nvcc;
+  }
+  if (request.tools.hipcc.empty()) {
+    request.tools.hipcc = last.tools.hipcc;
+  }
+  if (request.tools.python.empty()) {
+    request.tools.python = last.tools.python;
+  }
+  const bool has_archs =
+      !common.archs.empty() || (!repeats_last && !environment.get("KJIT_ARCH").empty());
+  request.archs = has_archs || last.archs.empty()
+                      ? choose_archs(common.archs, environment, present_gpus)
+                      : last.archs;
+  return request;
+}
+
+}  // namespace kjit
