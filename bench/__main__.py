@@ -11,6 +11,7 @@ from bench import machine
 from bench.checkout import checkout
 from bench.cluster import cluster
 from bench.fetch import fetch
+from bench.jit import rtc_cute, rtc_deep
 from bench.matrices import cub, cute, cutlass, hip
 from bench.measure import BenchError
 from bench.noop import noop
@@ -26,7 +27,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     benchmark.__name__: benchmark
     for benchmark in (
         *(cub, cutlass, cute, hip, noop, checkout, single, scaling),
-        *(triton, fetch, cluster),
+        *(triton, fetch, cluster, rtc_cute, rtc_deep),
     )
 }
 
