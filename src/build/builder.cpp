@@ -191,7 +191,10 @@ std::vector<Action> Builder::plan() {
     return is_stopping() && action.kind != Action::Kind::link &&
            !troubles_[action.goals[0].id].promised;
   });
-  flag_check_.check(actions, project_);
+  // For a lookup, asking first would only delay the compile, whose error names a wrong flag too.
+  if (!options_.in_process) {
+    flag_check_.check(actions, project_);
+  }
   for (auto& action : actions) {
     for (const auto user : troubles_[action.goals[0].id].users) {
       add_once(action.goals[0].names, standings[user].variant->name);

@@ -43,7 +43,9 @@ struct KeptHeader {
   /// While these two stay the same the header is not hashed again.
   Stamp stamp;
   std::string host;
-  KJIT_FIELDS(facts, digest, stamp, host)
+  /// On that host, these spare hashing the files of `facts`.
+  std::vector<Observation> seen;
+  KJIT_FIELDS(facts, digest, stamp, host, seen)
 };
 
 std::string macro_name(const std::string& macro) {
@@ -184,8 +186,12 @@ class HeaderCache {
     stem_ = path::join(directory_, hash(values_.hex() + worker_.layout()).hex());
   }
 
-  bool hold(const std::vector<Fact>& facts) {
+  bool hold(const std::vector<Fact>& facts, std::vector<Observation> seen = {}) {
     Disk disk;
+    for (auto& observation : seen) {
+      observation.fact.path = workspace_.path(observation.fact.path);
+    }
+    disk.trust(seen);
     return std::ranges::all_of(
         facts, [&](const Fact& fact) { return disk.holds(fact, workspace_.path(fact.path)); });
   }
@@ -197,7 +203,7 @@ class HeaderCache {
     const auto stamp = stamp_of_entry(stem_ + ".pch");
     struct stat opened{};
     if (!kept || !stamp || fstat(header_.get(), &opened) != 0 || opened.st_ino != stamp->inode ||
-        !hold(kept->facts)) {
+        !hold(kept->facts, kept->host == host_id() ? kept->seen : std::vector<Observation>{})) {
       return std::nullopt;
     }
     if (kept->stamp != stamp || kept->host != host_id()) {
@@ -205,6 +211,7 @@ class HeaderCache {
         return std::nullopt;
       }
       kept->stamp = *stamp;
+      kept->seen.clear();
       kept->host = host_id();
       replace_file(stem_ + ".kept", record::encode(*kept), directory_);
     }
@@ -315,6 +322,13 @@ class HeaderCache {
       bytes += disk.stamp(real).size;
       varies = varies || root_of(name) == kGeneratedRoot;
       is_steady = is_steady && (root_of(name) == kStandIns || is_older(real, start_ns));
+    }
+    kept.seen = disk.observations();
+    for (auto& observation : kept.seen) {
+      if (const std::string own = workspace_.path("") + "/";
+          observation.fact.path.starts_with(own)) {
+        observation.fact.path.erase(0, own.size());
+      }
     }
     for (const auto& name : reads.absent) {
       const auto kind = disk.kind(workspace_.path(name));

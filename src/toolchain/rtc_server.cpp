@@ -33,7 +33,12 @@ bool fix_addresses(const Strings& arguments) {
   return false;
 }
 
-[[noreturn]] void compile_and_exit(const RtcLibrary& library, const std::string& directory) {
+void send_ending(Channel& caller, int status, const rusage& usage) {
+  caller.send(wire::encode(std::pair(status, static_cast<std::uint64_t>(usage.ru_maxrss) * 1024)));
+}
+
+[[noreturn]] void compile_and_exit(const RtcLibrary& library, const std::string& directory,
+                                   Channel& caller) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   sigset_t none;
   sigemptyset(&none);
@@ -52,6 +57,10 @@ bool fix_addresses(const Strings& arguments) {
     dup2(output.get(), STDERR_FILENO);
     const auto job = wire::decode<RtcJob>(read_file(std::string(kRtcJobFile)));
     write_file(std::string(kRtcResultFile), wire::encode(library.compile(job.value_or(RtcJob{}))));
+    // The caller need not wait while the kernel unmaps a precompiled header.
+    rusage usage{};
+    getrusage(RUSAGE_SELF, &usage);
+    send_ending(caller, 0, usage);
     _exit(0);
   } catch (const std::exception& error) {
     fmt::print(stderr, "error: {}\n", error.what());
@@ -64,9 +73,8 @@ void report_ended(std::map<pid_t, Channel>& running) {
   rusage usage{};
   for (pid_t child = 0; (child = wait4(-1, &status, WNOHANG, &usage)) > 0;) {
     if (auto caller = running.extract(child)) {
-      caller.mapped().send(
-          wire::encode(std::pair(WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status),
-                                 static_cast<std::uint64_t>(usage.ru_maxrss) * 1024)));
+      send_ending(caller.mapped(),
+                  WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status), usage);
     }
   }
 }
@@ -110,8 +118,7 @@ int serve_rtc(Vendor vendor, const std::string& library, const Environment& envi
       if (child == 0) {
         listener.reset();
         running.clear();
-        caller.reset();
-        compile_and_exit(loaded, *directory);
+        compile_and_exit(loaded, *directory, *caller);
       }
       if (child > 0) {
         running.emplace(child, std::move(*caller));

@@ -123,10 +123,29 @@ def test_a_bad_variant_fails_alone(either):
 def test_bad_flags_and_targets_are_named(either):
     flags = {"extra_cuda_cflags": ["--no-such-flag"], "extra_hip_cflags": ["--no-such-flag"]}
     write_scale(either, [1], **flags)
-    assert "--no-such-flag" in either.build(code=(1, 2)).stderr
+    assert "--no-such-flag" in either.build(code=2).stderr
+    assert "--no-such-flag" in resolve(either, "scale_1", code=1).stderr.splitlines()[-1]
     write_scale(either, [1])
     unknown = "sm_99" if either.arch.startswith("sm") else "gfx999"
     assert unknown in resolve(either.but(arch=unknown), "scale_1", code=(2, 3)).stderr
+
+
+def test_the_flags_of_nvcc_and_the_modes_reach_nvrtc(project):
+    project.write("k.cu", 'extern "C" __global__ void k(float* x) { *x = sinf(*x) * FORCED; }\n')
+    project.write("forced.h", "#define FORCED 3\n")
+    flags = ["-O2", "--expt-relaxed-constexpr", "-Xcompiler", "-Wall", "-include", "forced.h"]
+    flags += ["-Xptxas", "-warn-spills", "-maxrregcount", "32"]
+    project.manifest(rtc(extra_cuda_cflags=flags))
+    precise = Elf(resolve(project, "k").report["path"])
+    assert ".debug_line" not in precise.sections
+    assert ".debug_line" in Elf(resolve(project, "k", "--lineinfo").report["path"]).sections
+    assert ".debug_info" in Elf(resolve(project, "k", "--debug").report["path"]).sections
+
+    project.manifest(rtc(extra_cuda_cflags=[*flags, "--use_fast_math"]))
+    fast = Elf(resolve(project, "k").report["path"])
+    assert len(fast.cuda_kernel("k")[0]) < len(precise.cuda_kernel("k")[0])
+    project.write("forced.h", "#define FORCED 4\n")
+    assert resolve(project, "k").report["origin"] == "compiled"
 
 
 def test_standard_headers_have_stand_ins(either):
