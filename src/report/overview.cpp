@@ -80,7 +80,7 @@ std::map<std::string, std::string> last_origins(const std::string& out) {
 
 /// The first errors stand at the start of a log, and the verdict at its end.
 std::string shortened_log(const std::string& file, std::size_t most) {
-  const std::string text = try_read_file(file).value_or("(the log cannot be read)");
+  std::string text = try_read_file(file).value_or("(the log cannot be read)");
   if (text.size() <= most) {
     return text;
   }

@@ -44,7 +44,7 @@ def built(tmp_path_factory):
             kernels=["hold<{{ values }}, {{ threads }}>"],
         )
         project.manifest(hold, library("m"), library(ODD_NAME, "bad.c"))
-        result = project.build("--keep-going", code=1)
+        result = project.build("--keep-going", "-j2", code=1)
         project.kernels = {row["name"]: row["kernels"][0] for row in result.ready[:4]}
         yield project
 
