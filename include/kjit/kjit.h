@@ -29,6 +29,9 @@ typedef enum kjit_status {
 /* Of this thread's last failure, with the compiler's log if there is one. Valid until its next. */
 KJIT_API const char* kjit_last_error(void);
 KJIT_API const char* kjit_version(void);
+/* The calling thread's GPU, such as "sm_90" or "gfx942:sramecc+:xnack-"; NULL where there is none.
+ * This starts the driver, as does a request that names no architecture. */
+KJIT_API const char* kjit_current_arch(void);
 
 /* Loaders: where to look, the modules kept in memory, and the child process that compiles.
  * Wherever a loader is taken, NULL is a default one that is set up from the environment. */

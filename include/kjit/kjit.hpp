@@ -1,6 +1,7 @@
 // Owning C++17 types over kjit.h. Failures are thrown as kjit::Exception.
 #pragma once
 
+#include <charconv>
 #include <initializer_list>
 #include <memory>
 #include <stdexcept>
@@ -29,7 +30,7 @@ inline void check(kjit_status status) {
   }
 }
 
-/// A parameter of a spec: a whole number, a boolean or a string.
+/// A parameter of a spec: a number, a boolean or a string.
 class Param {
  public:
   template <class T>
@@ -40,6 +41,9 @@ class Param {
       json_ += value ? "true" : "false";
     } else if constexpr (std::is_integral_v<T>) {
       json_ += std::to_string(value);
+    } else if constexpr (std::is_floating_point_v<T>) {
+      char digits[64];
+      json_.append(digits, std::to_chars(digits, digits + sizeof digits, value).ptr);
     } else {
       quote(value);
     }

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from kjit._errors import UsageError
 
@@ -12,21 +12,30 @@ def _torch_stream(device: int | None) -> int:
 
 
 def _cupy_stream(device: int | None) -> int:
-    return int(sys.modules["cupy"].cuda.get_current_stream(-1 if device is None else device).ptr)
+    current = sys.modules["cupy"].cuda.get_current_stream
+    return int((current() if device is None else current(device)).ptr)
 
 
-def adapter(kind: type) -> tuple[Callable[[Any], object], Callable[[int], int]]:
-    """For tensors without DLPack's C interface: how to get a capsule, and a device's stream."""
+class Adapter(NamedTuple):
+    """How to read tensors that lack DLPack's C interface, and a device's stream."""
+
+    to_capsule: Callable[[Any], object]
+    current_stream: Callable[[int], int]
+    is_cupy: bool = False
+
+
+def adapter(kind: type) -> Adapter:
     packages = {base.__module__.partition(".")[0] for base in kind.__mro__}
     if "torch" in packages:
         # Tensor.__dlpack__ takes microseconds, and refuses a tensor that needs a gradient.
         native = sys.modules["torch"]._C
-        return native._to_dlpack, getattr(native, "_cuda_getCurrentRawStream", _torch_stream)
+        stream = getattr(native, "_cuda_getCurrentRawStream", _torch_stream)
+        return Adapter(native._to_dlpack, stream)
     if "cupy" in packages:
         # -1 waives synchronisation, which a launch on the producer's own stream does not need.
-        return lambda tensor: tensor.__dlpack__(stream=-1), _cupy_stream
+        return Adapter(lambda tensor: tensor.__dlpack__(stream=-1), _cupy_stream, is_cupy=True)
     # Any other producer makes the default stream wait for its work.
-    return lambda tensor: tensor.__dlpack__(), lambda device: 0
+    return Adapter(lambda tensor: tensor.__dlpack__(), lambda device: 0)
 
 
 def ambient_stream(device: int | None) -> int:

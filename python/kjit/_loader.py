@@ -1,3 +1,5 @@
+import importlib
+import importlib.util
 import json
 import operator
 import os
@@ -6,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from kjit import _native
-from kjit._errors import UsageError
+from kjit._errors import Error, UsageError
 from kjit._module import Module
 
 Path = str | os.PathLike[str]
@@ -30,6 +32,14 @@ def _json(values: Mapping[str, Any]) -> str:
 
 def _path(path: Path | None) -> str | None:
     return None if path is None else os.fspath(path)
+
+
+def _import_now(package: str) -> bool:
+    """False where it had been imported before, or is not installed."""
+    if package in sys.modules or importlib.util.find_spec(package) is None:
+        return False
+    importlib.import_module(package)
+    return True
 
 
 class Loader:
@@ -85,7 +95,13 @@ class Loader:
         it is that name alone, and then only AOT directories are searched.
         """
         module = self._request(what, name, params)
-        module.wait()
+        try:
+            module.wait()
+        except Error as error:
+            # A prebuilt that links to tvm-ffi can be loaded only once that is in the process.
+            if "libtvm_ffi" not in str(error) or not _import_now("tvm_ffi"):
+                raise
+            return self.load(what, name, **params)
         return module
 
     def load_source(
@@ -115,6 +131,12 @@ class Loader:
     def close(self) -> None:
         """Stops its compiles. Modules that are ready stay usable."""
         self._loader.close()
+
+    def __enter__(self) -> "Loader":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
 
 _defaults: dict[None, Loader] = {}

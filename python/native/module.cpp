@@ -70,7 +70,12 @@ void read_shape(nb::handle value, const char* name, std::uint32_t* sizes) {
 }
 
 void* stream_from(const char* function, nb::handle argument) {
-  const nb::object handle = nb::module_::import_("kjit._frameworks").attr(function)(argument);
+  // Not a guarded static: an import lets go of the GIL, and another thread would wait holding it.
+  static constinit PyObject* frameworks = nullptr;
+  if (frameworks == nullptr) {
+    frameworks = nb::module_::import_("kjit._frameworks").release().ptr();
+  }
+  const nb::object handle = nb::handle(frameworks).attr(function)(argument);
   return reinterpret_cast<void*>(nb::cast<std::uintptr_t>(handle));
 }
 
@@ -287,6 +292,17 @@ void bind_module(nb::module_& scope) {
       .def_prop_ro("symbol", [](const Kernel& self) { return self.info().symbol; })
       .def_prop_ro("registers", [](const Kernel& self) { return self.info().registers; })
       .def_prop_ro("shared_bytes", [](const Kernel& self) { return self.info().shared_bytes; })
+      .def_prop_ro("param_sizes",
+                   [](const Kernel& self) {
+                     const std::size_t* sizes = self.info().param_sizes;
+                     return std::vector(sizes, sizes + self.info().param_count);
+                   })
+      .def_prop_ro("handle",
+                   [](const Kernel& self) {
+                     void* function = nullptr;
+                     check(without_gil([&] { return kjit_get_function(self.handle, &function); }));
+                     return reinterpret_cast<std::uintptr_t>(function);
+                   })
       .def_prop_ro("_launch", [](const Kernel& self) { return self.info().launch; });
 }
 

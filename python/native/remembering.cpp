@@ -55,6 +55,8 @@ nb::object key_of(PyObject* const* args, Py_ssize_t count, PyObject* names) {
   key.reserve(256);
   const Py_ssize_t named = names == nullptr ? 0 : PyTuple_GET_SIZE(names);
   bool is_plain = count > 0 && add_subject(key, args[0]) && add_tagged(key, 'n', count);
+  const char* arch = kjit_current_arch();
+  key.append(arch == nullptr ? "" : arch).append(1, '\0');
   for (Py_ssize_t i = 1; is_plain && i < count + named; ++i) {
     is_plain = add_to_key(key, args[i]) &&
                (i < count || add_to_key(key, PyTuple_GET_ITEM(names, i - count)));
@@ -70,11 +72,15 @@ nb::object key_of(PyObject* const* args, Py_ssize_t count, PyObject* names) {
 PyObject* call_remembering(PyObject* self, PyObject* const* args, Py_ssize_t count,
                            PyObject* names) noexcept {
   PyObject* memory = PyTuple_GET_ITEM(self, 1);
-  const nb::object key = key_of(args, count, names);
+  // A key needs the driver, which the first load starts without holding the GIL.
+  nb::object key = PyDict_GET_SIZE(memory) == 0 ? nb::object() : key_of(args, count, names);
   if (PyObject* known = key.is_valid() ? PyDict_GetItem(memory, key.ptr()) : nullptr) {
     return Py_NewRef(known);
   }
   nb::object result = nb::steal(PyObject_Vectorcall(PyTuple_GET_ITEM(self, 0), args, count, names));
+  if (result.is_valid() && !key.is_valid()) {
+    key = key_of(args, count, names);
+  }
   if (result.is_valid() && key.is_valid()) {
     // What is still in use comes back from libkjit's own cache.
     if (PyDict_Size(memory) >= PyLong_AsSsize_t(PyTuple_GET_ITEM(self, 2))) {

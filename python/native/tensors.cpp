@@ -1,3 +1,4 @@
+#include <array>
 #include <unordered_map>
 
 #include "native.hpp"
@@ -39,7 +40,56 @@ struct Framework {
   /// Otherwise Python functions from a tensor to its capsule, and from a device to its stream.
   nb::object to_capsule;
   nb::object current_stream;
+  /// CuPy's export asks the driver about the memory, and costs a third of a launch. So only the
+  /// first array of each dtype is exported, and what DLPack said of it is kept here.
+  bool is_cupy = false;
+  std::vector<std::pair<nb::object, Tensor>> examples;
 };
+
+namespace {
+
+Tensor exported(const Framework& framework, nb::handle object) {
+  nb::dlpack::dltensor view;
+  if (framework.exchange != nullptr) {
+    if (framework.exchange->view(object.ptr(), &view) != 0) {
+      throw nb::python_error();
+    }
+  } else {
+    // The capsule is only looked into, so it frees its own content.
+    const nb::object capsule = framework.to_capsule(object);
+    const void* managed = PyCapsule_GetPointer(capsule.ptr(), "dltensor");
+    if (managed == nullptr) {
+      throw nb::python_error();
+    }
+    view = *static_cast<const nb::dlpack::dltensor*>(managed);
+  }
+  return {static_cast<char*>(view.data) + view.byte_offset, view.device, view.dtype, &framework};
+}
+
+Tensor cupy_array(Framework& framework, nb::handle object) {
+  constexpr std::size_t kMostExamples = 32;
+  static const auto names = std::array<nb::handle, 4>{
+      PyUnicode_InternFromString("dtype"), PyUnicode_InternFromString("data"),
+      PyUnicode_InternFromString("ptr"), PyUnicode_InternFromString("device_id")};
+  const auto& [dtype_name, data, ptr, device_id] = names;
+  const nb::object dtype = nb::getattr(object, dtype_name);
+  for (const auto& [known, example] : framework.examples) {
+    if (known.is(dtype)) {
+      Tensor tensor = example;
+      const nb::object memory = nb::getattr(object, data);
+      tensor.data = reinterpret_cast<void*>(nb::cast<std::uintptr_t>(nb::getattr(memory, ptr)));
+      tensor.device.device_id = nb::cast<std::int32_t>(nb::getattr(memory, device_id));
+      return tensor;
+    }
+  }
+  const Tensor tensor = exported(framework, object);
+  if (framework.examples.size() < kMostExamples) {
+    framework.examples.emplace_back(dtype, tensor);
+  }
+  return tensor;
+}
+
+}  // namespace
 
 bool Tensor::is_on_gpu() const {
   using namespace nb::device;
@@ -69,29 +119,15 @@ std::optional<Tensor> as_tensor(nb::handle object) {
     }
     Framework framework{nb::borrow(type), exchange_of(type)};
     if (framework.exchange == nullptr) {
-      const nb::object pair = nb::module_::import_("kjit._frameworks").attr("adapter")(type);
-      framework.to_capsule = pair[0];
-      framework.current_stream = pair[1];
+      const nb::object adapter = nb::module_::import_("kjit._frameworks").attr("adapter")(type);
+      framework.to_capsule = adapter.attr("to_capsule");
+      framework.current_stream = adapter.attr("current_stream");
+      framework.is_cupy = nb::cast<bool>(adapter.attr("is_cupy"));
     }
     found = frameworks.emplace(type.ptr(), std::move(framework)).first;
   }
-  const Framework& framework = found->second;
-  nb::dlpack::dltensor view;
-  if (framework.exchange != nullptr) {
-    if (framework.exchange->view(object.ptr(), &view) != 0) {
-      throw nb::python_error();
-    }
-  } else {
-    // The capsule is only looked into, so it frees its own content.
-    const nb::object capsule = framework.to_capsule(object);
-    const void* managed = PyCapsule_GetPointer(capsule.ptr(), "dltensor");
-    if (managed == nullptr) {
-      throw nb::python_error();
-    }
-    view = *static_cast<const nb::dlpack::dltensor*>(managed);
-  }
-  return Tensor{static_cast<char*>(view.data) + view.byte_offset, view.device, view.dtype,
-                &framework};
+  Framework& framework = found->second;
+  return framework.is_cupy ? cupy_array(framework, object) : exported(framework, object);
 }
 
 }  // namespace kjit::python

@@ -1,5 +1,5 @@
 # libkjit lives in other people's processes, so it needs only the C library and libgcc_s there. It
-# takes single objects from kjit_core's archive without the libraries behind that target, and
+# takes the functions that it calls from kjit_core's archive without the libraries behind it, and
 # -z defs makes it an error to reach one of them.
 find_library(CRYPTO_ARCHIVE NAMES libcrypto.a crypto REQUIRED)
 
@@ -18,6 +18,7 @@ target_include_directories(kjit_runtime PUBLIC ${PROJECT_SOURCE_DIR}/include PRI
 target_compile_definitions(kjit_runtime PRIVATE KJIT_VERSION="${PROJECT_VERSION}")
 target_include_directories(kjit_runtime SYSTEM PRIVATE
   $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)
+target_compile_options(kjit_runtime PRIVATE -ffunction-sections -fno-semantic-interposition)
 target_link_libraries(kjit_runtime PRIVATE
   $<TARGET_FILE:kjit_core> nlohmann_json::nlohmann_json ${CRYPTO_ARCHIVE} ${XXHASH_LIBRARY}
   Threads::Threads ${CMAKE_DL_LIBS})
@@ -25,13 +26,12 @@ target_link_libraries(kjit_runtime PRIVATE
 target_link_options(kjit_runtime PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
   LINKER:--gc-sections,--as-needed,-z,nodelete)
-# A sanitizer's symbols come from the executable.
-if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+# A sanitizer's symbols come from the executable, and its tables keep unused functions alive.
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  target_link_libraries(kjit_runtime PRIVATE ${ELF_LIBRARY} ${LZ4_LIBRARY} ${ZSTD_LIBRARY})
+else()
   target_link_options(kjit_runtime PRIVATE -static-libstdc++ LINKER:-z,defs)
 endif()
-
-install(TARGETS kjit_runtime LIBRARY DESTINATION lib)
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/kjit DESTINATION include)
 
 if(KJIT_TESTS)
   add_subdirectory(${PROJECT_SOURCE_DIR}/tests/runtime ${PROJECT_BINARY_DIR}/tests/runtime)

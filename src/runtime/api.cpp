@@ -7,6 +7,7 @@
 #include "runtime/hooks.hpp"
 #include "runtime/kernel.hpp"
 #include "runtime/loader.hpp"
+#include "runtime/places.hpp"
 
 using namespace kjit;
 using namespace kjit::runtime;
@@ -83,6 +84,12 @@ kjit_status load(kjit_loader* loader, const kjit_request* request, kjit_module**
 
 const char* kjit_last_error(void) { return last_error.c_str(); }
 const char* kjit_version(void) { return KJIT_VERSION; }
+
+const char* kjit_current_arch(void) {
+  const Gpu* gpu = nullptr;
+  guarded([&] { gpu = current_gpu(); });
+  return gpu == nullptr ? nullptr : gpu->arch.name.c_str();
+}
 
 kjit_status kjit_loader_create(const kjit_options* options, kjit_loader** loader) {
   return guarded([&] {

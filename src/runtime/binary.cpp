@@ -145,4 +145,18 @@ void* Binary::code_in(Driver& driver, const Context& context) {
       .code;
 }
 
+std::unique_ptr<Binary> read_binary(const std::string& path, const Artifact& artifact,
+                                    const Gpu& gpu, const std::string& origin) {
+  const auto arch = best_for(artifact.archs, gpu, artifact.toolkit_version);
+  if (!arch) {
+    throw Error(Fault::failed, fmt::format("{} cannot load: {}", artifact.name,
+                                           why_not(artifact, this_host(gpu))));
+  }
+  Prebuilt file{path, artifact, *arch, read_file(path)};
+  if (sha256(file.bytes) != artifact.contents.sha256) {
+    throw Error(Fault::failed, path + " has changed since it was looked up", "try again");
+  }
+  return std::make_unique<Binary>(std::move(file), origin);
+}
+
 }  // namespace kjit::runtime

@@ -49,4 +49,8 @@ class Binary {
   std::atomic<bool> is_pinned_ = false;
 };
 
+/// Reads the file that a lookup has named, and checks that it is still the same.
+std::unique_ptr<Binary> read_binary(const std::string& path, const Artifact& artifact,
+                                    const Gpu& gpu, const std::string& origin);
+
 }  // namespace kjit::runtime

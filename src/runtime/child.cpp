@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <cstdlib>
 #include <cstring>
 #include <nlohmann/json.hpp>
 #include <thread>
@@ -41,9 +42,12 @@ pid_t spawn(const Strings& argv, const Variables& environment, int socket) {
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, socket, STDIN_FILENO);
   posix_spawn_file_actions_adddup2(&actions, socket, STDOUT_FILENO);
-#if __GLIBC_PREREQ(2, 34)
-  posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
-#endif
+  // A pipe or socket of the program must not stay open for as long as the child lives.
+  for (const auto& name : list_directory("/proc/self/fd")) {
+    if (const int descriptor = std::atoi(name.c_str()); descriptor > STDERR_FILENO) {
+      posix_spawn_file_actions_addclose(&actions, descriptor);
+    }
+  }
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   sigset_t signals;
@@ -118,20 +122,9 @@ std::unique_ptr<Binary> binary_in(const Json& answer, const Gpu& gpu) {
                               : Fault::failed,
                 contains(message, trim(log)) ? message : message + "\n" + log);
   }
-  Prebuilt file{answer.at("path"),
-                parse_index(answer.at("index").dump(), "kjit's answer").artifacts.at(0)};
-  const Artifact& artifact = file.artifact;
-  const auto arch = best_for(artifact.archs, gpu, artifact.toolkit_version);
-  if (!arch) {
-    throw Error(Fault::failed, fmt::format("{} cannot load: {}", artifact.name,
-                                           why_not(artifact, this_host(gpu))));
-  }
-  file.arch = *arch;
-  file.bytes = read_file(file.path);
-  if (sha256(file.bytes) != artifact.contents.sha256) {
-    throw Error(Fault::failed, file.path + " has changed since it was looked up", "try again");
-  }
-  return std::make_unique<Binary>(std::move(file), answer.at("origin"));
+  return read_binary(answer.at("path"),
+                     parse_index(answer.at("index").dump(), "kjit's answer").artifacts.at(0), gpu,
+                     answer.at("origin"));
 }
 
 }  // namespace

@@ -2,8 +2,11 @@
 
 #include <chrono>
 
+#include "aot/workload.hpp"
 #include "base/log.hpp"
 #include "base/path.hpp"
+#include "build/demand.hpp"
+#include "runtime/held_log.hpp"
 #include "runtime/places.hpp"
 #include "runtime/sync.hpp"
 
@@ -58,6 +61,13 @@ Resolver::Resolver(const kjit_options& options)
 std::unique_ptr<Binary> Resolver::find_prebuilt(const Request& request) {
   const std::string wanted = describe(request.query);
   const std::scoped_lock lock(sync().slow);
+  try {
+    if (!record_.empty()) {
+      record_variant(record_, {request.query.name, request.query.params});
+    }
+  } catch (const Error& error) {
+    log::warning("KJIT_RECORD: {}", error.what());
+  }
   Host host = this_host(request.gpu);
   host.is_loader = true;
   Lookup lookup = aot_.find(request.query, host);
@@ -72,7 +82,38 @@ std::unique_ptr<Binary> Resolver::find_prebuilt(const Request& request) {
   return std::make_unique<Binary>(std::move(*lookup.found), "aot");
 }
 
-std::shared_ptr<Child> Resolver::child() {
+std::unique_ptr<Binary> Resolver::find_current(const Request& request, std::string& miss) {
+  // Text has to be written to files before it can be compared, which is left to the child.
+  if (directories_.empty() || !request.source.empty()) {
+    return nullptr;
+  }
+  Question question;
+  question.query = request.query;
+  question.gpu = request.gpu;
+  if (!request.manifest.empty()) {
+    question.manifests = {path::join(request.directory, request.manifest)};
+  }
+  question.definition = request.spec;
+  question.directory = request.directory;
+  question.no_jit = request.no_jit;
+  question.record = record_;
+
+  std::unique_lock lock(sync().slow);
+  HeldLog warnings;
+  Demand demand(std::move(question), environment_);
+  const auto answer = demand.find_prebuilt(aot_);
+  lock.unlock();
+  if (!answer) {
+    // The child finds the same, and says so.
+    warnings.discard();
+    miss = demand.miss();
+    return nullptr;
+  }
+  return read_binary(path::join(answer->directory, answer->artifact.path), answer->artifact,
+                     request.gpu, answer->origin);
+}
+
+std::shared_ptr<Child> Resolver::child(const std::string& miss) {
   const std::scoped_lock lock(sync().slow);
   if (is_closed_) {
     throw Error(Fault::failed, "the loader was closed during the request");
@@ -80,8 +121,10 @@ std::shared_ptr<Child> Resolver::child() {
   if (!child_ || !child_->is_usable()) {
     command_[0] = command_[0].empty() ? find_executable(environment_) : command_[0];
     if (command_[0].empty()) {
-      throw Error(Fault::toolchain, "the kjit executable, which reads manifests, was not found",
-                  "set KJIT_EXECUTABLE, or ask for a prebuilt by its name alone");
+      throw Error(Fault::toolchain,
+                  (miss.empty() ? miss : miss + "\n  ") +
+                      "the kjit executable, which reads the cache and compiles, was not found",
+                  "set KJIT_EXECUTABLE");
     }
     child_ = Child::start(command_, environment_.all());
   }
@@ -94,9 +137,14 @@ void Resolver::start(kjit_module& module, bool background) {
       module.succeed(find_prebuilt(module.request));
       return;
     }
+    std::string miss;
+    if (auto found = find_current(module.request, miss)) {
+      module.succeed(std::move(found));
+      return;
+    }
     // A child that died while it was idle is not this request's failure.
     for (int tries = 0; tries < 2; ++tries) {
-      if (child()->ask(module, directories_, record_, background)) {
+      if (child(miss)->ask(module, directories_, record_, background)) {
         return;
       }
     }

@@ -8,7 +8,7 @@
 
 namespace kjit::runtime {
 
-/// Answers requests: by itself from AOT directories, or where there are sources, through a child.
+/// Answers requests: by itself from AOT directories, and otherwise through a child.
 class Resolver {
  public:
   explicit Resolver(const kjit_options& options);
@@ -23,7 +23,9 @@ class Resolver {
 
  private:
   std::unique_ptr<Binary> find_prebuilt(const Request& request);
-  std::shared_ptr<Child> child();
+  /// Null where no prebuilt is of the request's spec and sources; `miss` then says so.
+  std::unique_ptr<Binary> find_current(const Request& request, std::string& miss);
+  std::shared_ptr<Child> child(const std::string& miss);
 
   Environment environment_;
   Strings directories_;

@@ -5,9 +5,11 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <utility>
 
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "runtime/held_log.hpp"
 #include "runtime/sync.hpp"
 
 // The rest of fmt's compiled part, which its headers declare extern.
@@ -17,6 +19,22 @@ template auto fmt::detail::dragonbox::to_decimal(float) noexcept -> decimal_fp<f
 template auto fmt::detail::dragonbox::to_decimal(double) noexcept -> decimal_fp<double>;
 
 namespace kjit::log {
+namespace {
+
+thread_local std::string* held = nullptr;
+
+void print(std::string_view text) {
+  if (held != nullptr) {
+    *held += text;
+  } else {
+    std::fwrite(text.data(), 1, text.size(), stderr);
+  }
+}
+
+}  // namespace
+
+bool on_terminal() { return false; }
+void pin(std::string /*line*/) {}
 
 bool shows(Level level) {
   const char* variable = std::getenv("KJIT_LOG");
@@ -32,7 +50,13 @@ void write(Level level, std::string_view message) {
     const char* label = level == Level::error     ? "error: "
                         : level == Level::warning ? "warning: "
                                                   : "";
-    std::fputs(fmt::format("kjit: {}{}\n", label, message).c_str(), stderr);
+    print(fmt::format("kjit: {}{}\n", label, message));
+  }
+}
+
+void relay(Level level, std::string_view text) {
+  if (shows(level)) {
+    print(text);
   }
 }
 
@@ -67,5 +91,12 @@ Sync* const state = (pthread_atfork(before_fork, after_fork, after_fork_in_child
 }  // namespace
 
 Sync& sync() { return *state; }
+
+HeldLog::HeldLog() { log::held = &text_; }
+
+HeldLog::~HeldLog() {
+  log::held = nullptr;
+  log::print(text_);
+}
 
 }  // namespace kjit::runtime

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+import pytest
 from harness import REPOSITORY, RUNTIME, device, library, nvcc, rocm_root, tool
 
 BUILD = Path(os.path.abspath(os.environ.get("KJIT", "kjit"))).parents[1]
@@ -26,6 +27,12 @@ GATE = """
 while [ ! -e "$1.go" ]; do sleep 0.02; done
 echo "int value(void) { return 42; } /* $(basename "$1") */" > value.c
 """
+
+
+def python_site():
+    """The directory that holds the Python package."""
+    site = Path(os.environ.get("KJIT_PYTHON_SITE", BUILD / "python"))
+    return site if (site / "kjit").is_dir() else pytest.skip(f"{site} has no kjit package")
 
 
 def stand_in(vendor, directory):

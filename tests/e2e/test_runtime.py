@@ -1,12 +1,17 @@
-"""libkjit from C and C++. The cases are in tests/runtime/runtime_test.cpp."""
+"""libkjit from C, C++ and Python, against stand-in drivers. The cases are in tests/runtime."""
 
+import os
 import re
+import sys
+from pathlib import Path
 
 import pytest
-from harness import REPOSITORY, Project, rocm_root, tool
-from runtime_project import BUILD, environment, prepare, scale_spec, stand_in
+from harness import REPOSITORY, Project, library, rocm_root, tool
+from runtime_project import BUILD, environment, prepare, python_site, scale_spec, stand_in
+from triton_projects import with_triton, write_scale
 
 LIBRARY = BUILD / "lib/libkjit.so"
+CASES = REPOSITORY / "tests/runtime"
 
 
 @pytest.fixture(scope="module")
@@ -34,6 +39,35 @@ def test_prebuilt_kernels_launch_with_no_toolkit_process_or_cache(ready):
 @pytest.mark.quick
 def test_the_child_compiles_on_demand(ready):
     run_cases(ready, "[child]")
+
+
+def run_python(project, file, python=sys.executable, **changes):
+    env = environment(project, PYTHONPATH=python_site(), **changes)
+    command = [python, "-B", "-m", "pytest", "-q", "--tb=short", CASES / file]
+    assert re.search(r"^\d+ passed in", tool(*command, cwd=project.root, env=env), re.M)
+
+
+def test_the_python_package(ready):
+    run_python(ready, "package_cases.py")
+
+
+def test_python_with_pytorch_and_tvm_ffi(ready):
+    python = os.environ.get("KJIT_FLASHINFER_PYTHON") or pytest.skip("no Python with tvm-ffi")
+    find = "import importlib.util as u; print(u.find_spec('tvm_ffi').origin, end='')"
+    package = Path(tool(python, "-c", find)).parent
+    flags = {"extra_include_dirs": [f"{package}/include"]}
+    flags["extra_ldflags"] = [f"-L{package}/lib", "-ltvm_ffi"]
+    ffi = ready.new_out().but(specs=("ffi.json",))
+    ffi.manifest(library("ffi", str(CASES / "ffi.c"), **flags), file="ffi.json")
+    ffi.build()
+    run_python(ready, "framework_cases.py", python, FFI_AOT=ffi.aot)
+
+
+def test_triton_kernels_launch_from_their_records(ready, project):
+    triton = with_triton(project)
+    write_scale(triton)
+    triton.but(specs=("spec.json", REPOSITORY / "tests/gpu/triton/tiles.json")).build()
+    run_python(ready, "triton_cases.py", KJIT_AOT_PATH=triton.aot)
 
 
 def test_hip_launches(ready):

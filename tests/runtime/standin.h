@@ -21,6 +21,9 @@ struct Module {
   struct Function functions[16];
 };
 
+/* Code that libkjit leaves loaded on purpose is no leak. */
+static struct Module* ever_loaded[4096];
+static _Atomic unsigned loads;
 static _Atomic int modules;
 static _Atomic int buffers;
 static _Atomic int launches;
@@ -37,6 +40,7 @@ void standin_expect(const char* text) { snprintf(sizes, sizeof sizes, "%s", text
 static struct Module* new_module(int context) {
   struct Module* module = calloc(1, sizeof *module);
   module->context = context;
+  ever_loaded[loads++ % 4096] = module;
   ++modules;
   return module;
 }

@@ -51,9 +51,11 @@ CUresult cuMemAllocAsync(CUdeviceptr* memory, size_t bytes, CUstream stream)
     IN_CONTEXT((void)stream, *memory = bytes << 32 | 1, ++buffers)
 CUresult cuMemFreeAsync(CUdeviceptr memory, CUstream stream)
     IN_CONTEXT((void)stream, buffers -= memory & 1)
-    /* clang-format on */
+CUresult cuStreamCreate(CUstream* stream, unsigned flags) IN_CONTEXT(*stream = (CUstream)(16L + flags))
+CUresult cuStreamSynchronize(CUstream stream) { return stream != NULL ? 0 : CUDA_ERROR_INVALID_VALUE; }
+/* clang-format on */
 
-    CUresult cuCtxGetId(CUcontext context, unsigned long long* id) {
+CUresult cuCtxGetId(CUcontext context, unsigned long long* id) {
   context = context == NULL ? stack[top] : context;
   return context == NULL ? CUDA_ERROR_INVALID_CONTEXT : (*id = context->id, CUDA_SUCCESS);
 }

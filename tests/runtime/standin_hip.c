@@ -25,15 +25,15 @@ hipError_t hipModuleGetFunction(hipFunction_t* function, hipModule_t module, con
     DONE(*function = (hipFunction_t)new_function((struct Module*)module, name))
 hipError_t hipStreamIsCapturing(hipStream_t stream, hipStreamCaptureStatus* status)
     DONE(*status = (uintptr_t)stream == kCapturingStream ? hipStreamCaptureStatusActive : 0)
-hipError_t hipThreadExchangeStreamCaptureMode(hipStreamCaptureMode* mode)
-    { return *mode == hipStreamCaptureModeRelaxed ? 0 : (abort(), 1); }
 hipError_t hipMallocAsync(void** memory, size_t bytes, hipStream_t stream)
     DONE((void)stream, *memory = (void*)(bytes << 32 | 1), ++buffers)
 hipError_t hipFreeAsync(void* memory, hipStream_t stream)
     DONE((void)stream, buffers -= (uintptr_t)memory & 1)
-    /* clang-format on */
+    hipError_t hipThreadExchangeStreamCaptureMode(hipStreamCaptureMode* mode)
+    { return *mode == hipStreamCaptureModeRelaxed ? 0 : (abort(), 1); }
+/* clang-format on */
 
-    hipError_t hipGetDeviceProperties(hipDeviceProp_t* properties, int device) {
+hipError_t hipGetDeviceProperties(hipDeviceProp_t* properties, int device) {
   memset(properties, 0x55, sizeof *properties);
   strcpy(properties->gcnArchName, "gfx942:sramecc+:xnack-");
   properties->sharedMemPerBlock = 65536;
