@@ -12,6 +12,7 @@ from bench.checkout import checkout
 from bench.cluster import cluster
 from bench.fetch import fetch
 from bench.jit import rtc_cute, rtc_deep
+from bench.launch import launch
 from bench.matrices import cub, cute, cutlass, hip
 from bench.measure import BenchError
 from bench.noop import noop
@@ -27,7 +28,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     benchmark.__name__: benchmark
     for benchmark in (
         *(cub, cutlass, cute, hip, noop, checkout, single, scaling),
-        *(triton, fetch, cluster, rtc_cute, rtc_deep),
+        *(triton, fetch, cluster, rtc_cute, rtc_deep, launch),
     )
 }
 

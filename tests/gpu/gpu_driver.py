@@ -44,34 +44,34 @@ class Gpu:
             self._driver = ctypes.CDLL("libcuda.so.1")
         except OSError as error:
             raise DriverError(str(error)) from error
-        self._call("cuInit", 0)
-        device = self._get(c_int(), "cuDeviceGet", 0)
-        self._call("cuCtxSetCurrent", self._get(c_void_p(), "cuDevicePrimaryCtxRetain", device))
+        self.call("cuInit", 0)
+        device = self.get(c_int(), "cuDeviceGet", 0)
+        self.call("cuCtxSetCurrent", self.get(c_void_p(), "cuDevicePrimaryCtxRetain", device))
         major, minor = (
-            self._get(c_int(), "cuDeviceGetAttribute", attribute, device).value
+            self.get(c_int(), "cuDeviceGetAttribute", attribute, device).value
             for attribute in (_COMPUTE_CAPABILITY_MAJOR, _COMPUTE_CAPABILITY_MINOR)
         )
         self.major: int = major
         self.arch = f"sm_{major}{minor}{'a' if major >= 9 else ''}"
-        self.stream: c_void_p = self._get(c_void_p(), "cuStreamCreate", 0)
+        self.stream: c_void_p = self.get(c_void_p(), "cuStreamCreate", 0)
         self._allocations: list[c_void_p] = []
 
     def upload(self, array: Array, *, aligned: bool = True) -> Buffer:
         """Copies the array between guard bytes, which are NaN to a kernel that reads them."""
         padding = b"" if aligned else _GUARD[: array.itemsize]
         data = padding + _GUARD + array.tobytes() + _GUARD
-        base = self._get(c_void_p(), "cuMemAlloc_v2", c_size_t(len(data)))
+        base = self.get(c_void_p(), "cuMemAlloc_v2", c_size_t(len(data)))
         self._allocations.append(base)
-        self._call("cuMemcpyHtoD_v2", base, data, c_size_t(len(data)))
+        self.call("cuMemcpyHtoD_v2", base, data, c_size_t(len(data)))
         return Buffer(base.value + len(padding) + len(_GUARD), array.shape, array.dtype)
 
     def download(self, buffer: Buffer) -> Array:
         """Waits for the stream, and fails if a kernel wrote next to the buffer."""
-        self._call("cuStreamSynchronize", self.stream)
+        self.call("cuStreamSynchronize", self.stream)
         guard = len(_GUARD)
         size = int(np.prod(buffer.shape)) * buffer.dtype.itemsize + 2 * guard
         host = ctypes.create_string_buffer(size)
-        self._call("cuMemcpyDtoH_v2", host, c_void_p(buffer.address - guard), c_size_t(size))
+        self.call("cuMemcpyDtoH_v2", host, c_void_p(buffer.address - guard), c_size_t(size))
         data = host.raw
         assert data[:guard] == _GUARD, "a kernel wrote before its buffer"
         assert data[-guard:] == _GUARD, "a kernel wrote past its buffer"
@@ -79,7 +79,7 @@ class Gpu:
 
     def free_buffers(self) -> None:
         while self._allocations:
-            self._call("cuMemFree_v2", self._allocations.pop())
+            self.call("cuMemFree_v2", self._allocations.pop())
 
     def tensor_map(self, matrix: Buffer, box_rows: int, box_columns: int) -> Any:
         """The CUtensorMap of a row-major bfloat16 matrix, for boxes swizzled by 128 bytes."""
@@ -87,7 +87,7 @@ class Gpu:
         rows, columns = matrix.shape
         space = ctypes.create_string_buffer(256)
         aligned = (ctypes.c_char * 128).from_buffer(space, -ctypes.addressof(space) % 128)
-        self._call(
+        self.call(
             "cuTensorMapEncodeTiled",
             *(aligned, bfloat16, 2, matrix),
             (c_uint64 * 2)(columns, rows),
@@ -102,26 +102,26 @@ class Gpu:
         self, cubin: Path, symbol: str, grid: tuple[int, int], args: Sequence[Any], shared: int = 0
     ) -> None:
         """Runs a kernel to its end, in blocks of the size that its launch bounds give."""
-        module = self._get(c_void_p(), "cuModuleLoadData", cubin.read_bytes())
-        function = self._get(c_void_p(), "cuModuleGetFunction", module, symbol.encode())
-        block = self._get(c_int(), "cuFuncGetAttribute", _MAX_THREADS_PER_BLOCK, function)
+        module = self.get(c_void_p(), "cuModuleLoadData", cubin.read_bytes())
+        function = self.get(c_void_p(), "cuModuleGetFunction", module, symbol.encode())
+        block = self.get(c_int(), "cuFuncGetAttribute", _MAX_THREADS_PER_BLOCK, function)
         if shared:
-            self._call("cuFuncSetAttribute", function, _MAX_DYNAMIC_SHARED_BYTES, shared)
+            self.call("cuFuncSetAttribute", function, _MAX_DYNAMIC_SHARED_BYTES, shared)
         values = [getattr(arg, "_as_parameter_", arg) for arg in args]
         pointers = (c_void_p * len(values))(*map(ctypes.addressof, values))
-        self._call(
+        self.call(
             "cuLaunchKernel", function, *grid, 1, block, 1, 1, shared, self.stream, pointers, None
         )
-        self._call("cuStreamSynchronize", self.stream)
-        self._call("cuModuleUnload", module)
+        self.call("cuStreamSynchronize", self.stream)
+        self.call("cuModuleUnload", module)
 
-    def _call(self, function: str, *args: Any) -> None:
+    def call(self, function: str, *args: Any) -> None:
         status = getattr(self._driver, function)(*args)
         if status != 0:
             name = c_char_p()
             self._driver.cuGetErrorName(status, byref(name))
             raise DriverError(f"{function} gave {name.value.decode() if name.value else status}")
 
-    def _get(self, result: Any, function: str, *args: Any) -> Any:
-        self._call(function, byref(result), *args)
+    def get(self, result: Any, function: str, *args: Any) -> Any:
+        self.call(function, byref(result), *args)
         return result
