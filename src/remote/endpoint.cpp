@@ -1,6 +1,7 @@
 #include "remote/endpoint.hpp"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <charconv>
 
@@ -175,6 +176,13 @@ Network network_from(const Environment& environment) {
   for (const char* name : {"KJIT_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE", "AWS_CA_BUNDLE"}) {
     if (network.ca_bundle.empty()) {
       network.ca_bundle = environment.get(name);
+    }
+  }
+  // The libcurl that travels with kjit does not know where this system keeps its certificates.
+  for (const char* file : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
+                           "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}) {
+    if (network.ca_bundle.empty() && access(file, R_OK) == 0) {
+      network.ca_bundle = file;
     }
   }
   return network;

@@ -11,7 +11,7 @@ dependencies:
   - fmt=12
   - gxx=14
   - inja=3.5
-  - libarchive=3.8
+  - libarchive=3.8.*=lgpl*
   - libcurl=8
   - libopenssl-static=3
   - lz4-c=1.10

@@ -3,7 +3,8 @@
 # prints only to stderr. Each need_* function is quick when there is nothing to do.
 
 root=$(cd -- "$(dirname -- "${BASH_SOURCE[0]}")/../.." && pwd -P)
-deps=$root/.deps
+# It may be a link to another checkout's.
+deps=$(realpath -m -- "$root/.deps")
 
 say() { printf 'setup: %s\n' "$*" >&2; }
 
@@ -48,7 +49,7 @@ conda_create() {
 # once NAME RECIPE COMMAND...: runs the command unless .deps/NAME was made here from this recipe.
 # Environments hold their own path, so a moved checkout makes them anew.
 once() {
-  local name=$1 stamp="$root $2"
+  local name=$1 stamp="${deps%/*} $2"
   shift 2
   mkdir -p "$deps"
   (

@@ -6,4 +6,3 @@ target_compile_definitions(kjit PRIVATE KJIT_VERSION="${PROJECT_VERSION}")
 # kjit looks for ninja beside itself first.
 file(MAKE_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 file(CREATE_LINK ${NINJA_PROGRAM} ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/ninja SYMBOLIC)
-install(TARGETS kjit)
