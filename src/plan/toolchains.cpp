@@ -69,7 +69,10 @@ const Identified& Toolchains::of(Vendor vendor, Engine engine) {
   found.variables = as_text(keyed_variables(environment_));
   log::info("{} {}: {} (from {})", title_of(vendor, engine), toolchain.version,
             engine == Engine::triton ? toolchain.driver[0] : location.driver, location.origin);
-  if (!toolchain.host.empty()) {
+  if (vendor == Vendor::cuda && engine == Engine::driver &&
+      toolchain.host[0] != location.companion) {
+    log::info("host compiler: {}, since nvcc refuses {}", toolchain.host[0], location.companion);
+  } else if (!toolchain.host.empty()) {
     log::debug("host compiler: {}", toolchain.host[0]);
   }
   return found_[{vendor, engine}] = std::move(found);

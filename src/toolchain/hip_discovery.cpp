@@ -4,6 +4,7 @@
 #include "base/path.hpp"
 #include "toolchain/hip.hpp"
 #include "toolchain/identity.hpp"
+#include "toolchain/installed.hpp"
 
 namespace kjit {
 namespace {
@@ -86,6 +87,35 @@ Location Hip::locate(const ToolChoices& choices, const Environment& environment,
   }
   throw Error(Fault::toolchain, "no HIP compiler was found in ROCM_PATH, PATH or /opt/rocm",
               "install ROCm, set ROCM_PATH or pass --hipcc");
+}
+
+std::vector<Location> installed_hip_compilers(const Environment& environment, Disk& disk) {
+  std::vector<Location> found;
+  // One compiler stands for each ROCm.
+  const auto add = [&](const std::string& compiler, const std::string& rocm, const char* origin) {
+    if (!compiler.empty() && std::ranges::none_of(found, [&](const Location& other) {
+          return !rocm.empty() && disk.real(other.companion) == disk.real(rocm);
+        })) {
+      found.push_back({Vendor::rocm, compiler, rocm, origin});
+    }
+  };
+  const auto add_rocm = [&](const std::string& rocm, const char* origin) {
+    add(rocm.empty() ? "" : compiler_in(path::absolute(rocm), disk), path::absolute(rocm), origin);
+  };
+  for (const char* variable : {"ROCM_PATH", "ROCM_HOME"}) {
+    add_rocm(environment.get(variable), variable);
+  }
+  for (const auto& directory : environment.paths("PATH")) {
+    for (const char* name : {"hipcc", "amdclang++"}) {
+      const std::string compiler = find_program(name, Strings{directory}, disk);
+      add(compiler, compiler.empty() ? "" : rocm_around(disk.real(compiler), disk), "PATH");
+    }
+  }
+  for (const auto& name : disk.list("/opt")) {
+    add_rocm(name.starts_with("rocm") ? "/opt/" + name : "", "the usual place");
+  }
+  add_rocm(environment.get("KJIT_FALLBACK_ROCM"), "KJIT_FALLBACK_ROCM");
+  return found;
 }
 
 Toolchain Hip::probe(const Location& location, const Environment& environment, Workspace& workspace,

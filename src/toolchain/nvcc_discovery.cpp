@@ -2,7 +2,9 @@
 
 #include "base/glob.hpp"
 #include "base/path.hpp"
+#include "toolchain/host_choice.hpp"
 #include "toolchain/identity.hpp"
+#include "toolchain/installed.hpp"
 #include "toolchain/nvcc.hpp"
 
 namespace kjit {
@@ -70,48 +72,6 @@ std::pair<std::string, std::string> find_nvcc(const std::string& chosen,
       "install the CUDA toolkit, set CUDA_HOME or pass --nvcc");
 }
 
-/// conda's activation names its compiler this way.
-std::string ccbin_in(const std::string& flags) {
-  const Strings words = split_words(
-      replace_all(replace_all(flags, "--compiler-bindir", "-ccbin"), "-ccbin=", "-ccbin "));
-  const auto option = std::ranges::find(words, "-ccbin");
-  return option == words.end() || option + 1 == words.end() ? "" : option[1];
-}
-
-std::string find_host_compiler(const std::string& nvcc, const Environment& environment,
-                               Disk& disk) {
-  const std::vector<std::pair<const char*, std::string>> settings{
-      {"CXX", environment.get("CXX")},
-      {"NVCC_APPEND_FLAGS", ccbin_in(environment.get("NVCC_APPEND_FLAGS"))},
-      {"NVCC_PREPEND_FLAGS", ccbin_in(environment.get("NVCC_PREPEND_FLAGS"))},
-      {"NVCC_CCBIN", environment.get("NVCC_CCBIN")}};
-  for (auto [variable, value] : settings) {
-    if (value.empty()) {
-      continue;
-    }
-    if (value.starts_with("ccache ") || value.starts_with("sccache ")) {
-      value = line_after(value, " ");
-    }
-    std::string found =
-        find_program(disk.is_directory(value) && contains(value, "/") ? value + "/g++" : value,
-                     environment, disk);
-    if (found.empty()) {
-      throw Error(
-          Fault::toolchain,
-          fmt::format("{} names the host compiler '{}', which does not exist", variable, value));
-    }
-    return found;
-  }
-  // A conda toolkit comes with a compiler that it supports.
-  const Strings own = glob(path::parent(nvcc), "*-conda-linux-gnu-c++", disk);
-  for (const auto& name : own.empty() ? Strings{"g++", "c++", "clang++"} : own) {
-    if (std::string found = find_program(name, environment, disk); !found.empty()) {
-      return found;
-    }
-  }
-  throw Error(Fault::toolchain, "no host compiler was found on PATH", "install g++, or set CXX");
-}
-
 /// A variable of nvcc.profile, as --dryrun prints it.
 std::string setting(std::string_view plan, const std::string& name) {
   return std::string(line_after(plan, "#$ " + name + "="));
@@ -165,20 +125,8 @@ void add_directories(Toolchain& toolchain, std::string_view plan, const std::str
   }
 }
 
-}  // namespace
-
-Location Nvcc::locate(const ToolChoices& choices, const Environment& environment,
-                      Disk& disk) const {
-  auto [nvcc, origin] = find_nvcc(choices.nvcc, environment, disk);
-  // nvcc finds its toolkit from its own path, without following links.
-  if (path::name(disk.real(nvcc)) == "nvcc") {
-    nvcc = disk.real(nvcc);
-  }
-  return {Vendor::cuda, nvcc, find_host_compiler(nvcc, environment, disk), origin};
-}
-
-Toolchain Nvcc::probe(const Location& location, const Environment& environment,
-                      Workspace& workspace, Disk& disk) const {
+Toolchain probe_nvcc(const Location& location, const Environment& environment, Workspace& workspace,
+                     Disk& disk) {
   Toolchain toolchain;
   toolchain.vendor = Vendor::cuda;
   const std::string help = answer({location.driver, "--help"}, workspace);
@@ -250,6 +198,62 @@ Toolchain Nvcc::probe(const Location& location, const Environment& environment,
     toolchain.runtime = found.starts_with('/') ? found : "";
   }
   return toolchain;
+}
+
+}  // namespace
+
+Location Nvcc::locate(const ToolChoices& choices, const Environment& environment,
+                      Disk& disk) const {
+  auto [nvcc, origin] = find_nvcc(choices.nvcc, environment, disk);
+  // nvcc finds its toolkit from its own path, without following links.
+  if (path::name(disk.real(nvcc)) == "nvcc") {
+    nvcc = disk.real(nvcc);
+  }
+  return {Vendor::cuda, nvcc, find_host_compiler(nvcc, environment, disk), origin};
+}
+
+Toolchain Nvcc::probe(const Location& location, const Environment& environment,
+                      Workspace& workspace, Disk& disk) const {
+  Toolchain toolchain = probe_nvcc(location, environment, workspace, disk);
+  if (!named_host_compiler(environment).first.empty() ||
+      host_refusal(toolchain, location.companion, workspace, disk).empty()) {
+    return toolchain;
+  }
+  // Without another, the first stays: a spec may have only host sources, or allow any compiler.
+  Location other = location;
+  other.companion = accepted_host_compiler(toolchain, environment, workspace, disk);
+  remove_tree(workspace.path("host1"));
+  return other.companion.empty() ? toolchain : probe_nvcc(other, environment, workspace, disk);
+}
+
+std::vector<Location> installed_nvccs(const Environment& environment, Disk& disk) {
+  std::vector<Location> found;
+  const auto add = [&](const std::string& nvcc, const char* origin) {
+    if (!nvcc.empty()) {
+      found.push_back({Vendor::cuda, nvcc, "", origin});
+    }
+  };
+  for (const char* variable : {"CUDA_HOME", "CUDA_PATH", "VIRTUAL_ENV", "CONDA_PREFIX"}) {
+    if (const std::string& prefix = environment.get(variable); !prefix.empty()) {
+      add(nvcc_of_environment(path::absolute(prefix), disk), variable);
+      add(nvcc_in(path::absolute(prefix), disk), variable);
+    }
+  }
+  for (const auto& directory : environment.paths("PATH")) {
+    add(find_program("nvcc", Strings{directory}, disk), "PATH");
+    if (disk.is_file(directory + "/python3") || disk.is_file(directory + "/python")) {
+      add(nvcc_of_environment(path::parent(directory), disk), "the Python on PATH");
+    }
+  }
+  for (const char* pattern : {"/usr/local/cuda*/bin/nvcc", "/opt/cuda*/bin/nvcc"}) {
+    for (const auto& nvcc : glob("/", pattern, disk)) {
+      add(nvcc, "the usual place");
+    }
+  }
+  if (const std::string& fallback = environment.get("KJIT_FALLBACK_NVCC"); disk.is_file(fallback)) {
+    add(path::absolute(fallback), "KJIT_FALLBACK_NVCC");
+  }
+  return found;
 }
 
 }  // namespace kjit

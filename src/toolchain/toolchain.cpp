@@ -38,7 +38,9 @@ Variables locating_variables(const Environment& environment) {
                    {"PATH", "LD_LIBRARY_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX", "GCC_ROOT",
                     "CICC_PATH", "NVVMIR_LIBRARY_DIR", "ROCM_PATH", "HIP_PATH", "HIP_CLANG_PATH",
                     "HIP_DEVICE_LIB_PATH", "DEVICE_LIB_PATH", "HIP_ROCCLR_HOME", "HIP_LIB_PATH",
-                    "CCC_OVERRIDE_OPTIONS", "CLANG_NO_DEFAULT_CONFIG"});
+                    "CCC_OVERRIDE_OPTIONS", "CLANG_NO_DEFAULT_CONFIG",
+                    // A host compiler that one of these names is never replaced by another.
+                    "CXX", "NVCC_CCBIN", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"});
 }
 
 Variables compiler_environment(const Environment& environment) {
