@@ -1,13 +1,12 @@
 #include "target/choose.hpp"
 
-#include <dlfcn.h>
 #include <fmt/format.h>
 
 #include <map>
 
 #include "base/error.hpp"
-#include "base/file.hpp"
 #include "base/log.hpp"
+#include "target/devices.hpp"
 
 namespace kjit {
 namespace {
@@ -61,45 +60,6 @@ Archs parse_list(const std::string& list, const std::string& origin,
   return archs;
 }
 
-void add_nvidia_gpus(Archs& archs) {
-  // The driver is never unloaded: it starts threads.
-  void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL);
-  if (driver == nullptr) {
-    return;
-  }
-  const auto init = reinterpret_cast<int (*)(unsigned)>(dlsym(driver, "cuInit"));
-  const auto get = reinterpret_cast<int (*)(int*, int)>(dlsym(driver, "cuDeviceGet"));
-  const auto attribute =
-      reinterpret_cast<int (*)(int*, int, int)>(dlsym(driver, "cuDeviceGetAttribute"));
-  if (init == nullptr || get == nullptr || attribute == nullptr || init(0) != 0) {
-    return;
-  }
-  constexpr int kCapabilityMajor = 75;
-  constexpr int kCapabilityMinor = 76;
-  for (int ordinal = 0, device = 0; get(&device, ordinal) == 0; ++ordinal) {
-    int major = 0;
-    int minor = 0;
-    if (attribute(&major, kCapabilityMajor, device) == 0 &&
-        attribute(&minor, kCapabilityMinor, device) == 0) {
-      archs.push_back({fmt::format("sm_{}{}", major, minor)});
-    }
-  }
-}
-
-void add_amd_gpus(Archs& archs) {
-  const std::string nodes = "/sys/class/kfd/kfd/topology/nodes";
-  for (const auto& node : list_directory(nodes)) {
-    const auto properties =
-        try_read_file(fmt::format("{}/{}/properties", nodes, node)).value_or("");
-    // Two decimal digits each for the minor version and the stepping; 0 for a CPU.
-    if (const auto version =
-            parse_number(line_after(properties, "gfx_target_version")).value_or(0)) {
-      archs.push_back(
-          {fmt::format("gfx{}{:x}{:x}", version / 10000, version / 100 % 100, version % 100)});
-    }
-  }
-}
-
 }  // namespace
 
 Archs choose_archs(const Strings& lists, const Environment& environment,
@@ -140,8 +100,9 @@ Archs choose_archs(const Strings& lists, const Environment& environment,
 
 Archs present_gpus() {
   Archs archs;
-  add_nvidia_gpus(archs);
-  add_amd_gpus(archs);
+  for (const auto& device : find_devices().found) {
+    archs.push_back(device.arch);
+  }
   return in_order(archs);
 }
 

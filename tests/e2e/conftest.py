@@ -10,7 +10,7 @@ import pytest
 pytest.register_assert_rewrite("binaries", "faults", "harness", "processes")
 
 from faults import Spy  # noqa: E402
-from harness import Project, tool  # noqa: E402
+from harness import REPOSITORY, Project, tool  # noqa: E402
 from servers import faulty, minio, nginx  # noqa: E402, F401
 
 
@@ -45,6 +45,14 @@ def spy(project):
     made = Spy(project, shutil.which("g++"))
     project.env["CXX"] = str(made.path)
     return made
+
+
+@pytest.fixture
+def conda():
+    home = REPOSITORY / ".deps/cuda"
+    if not (home / "bin/nvcc").exists():
+        pytest.skip("no conda toolkit in .deps/cuda")
+    return home
 
 
 @pytest.fixture(scope="session")

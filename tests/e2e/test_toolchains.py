@@ -3,14 +3,11 @@
 import os
 import re
 import shutil
-import sys
-from pathlib import Path
 
 import pytest
 from binaries import Elf, assert_rows_match_binaries
 from harness import (
     NO_WORK,
-    REPOSITORY,
     RUNTIME,
     device,
     library,
@@ -19,9 +16,7 @@ from harness import (
     rocm_root,
     tool,
 )
-
-NO_CUDA_HOME = dict.fromkeys(("CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"))
-NO_ROCM = dict.fromkeys(("ROCM_PATH", "ROCM_HOME", "KJIT_FALLBACK_ROCM"))
+from toolkits import NO_CUDA_HOME, NO_ROCM, pip_toolkit, release
 
 # Returns the compiler's version if the runtime that got loaded has the same.
 VERSIONS = """
@@ -39,22 +34,9 @@ extern "C" __global__ void NAME(__CUDACC_VER_MAJOR__, __CUDACC_VER_MINOR__)() {}
 """
 
 
-def release(compiler):
-    found = re.search(r"release (\d+)\.(\d+)", tool(compiler, "--version"))
-    return int(found[1]), int(found[2])
-
-
 def runtime_version(compiler):
     major, minor = release(compiler)
     return major * 1000 + minor * 10
-
-
-@pytest.fixture
-def conda():
-    home = REPOSITORY / ".deps/cuda"
-    if not (home / "bin/nvcc").exists():
-        pytest.skip("no conda toolkit in .deps/cuda")
-    return home
 
 
 @pytest.fixture
@@ -62,32 +44,6 @@ def second_toolkit(conda):
     if release(conda / "bin/nvcc") == release(nvcc()):
         pytest.skip("needs two toolkits of different versions")
     return conda
-
-
-def pip_toolkit(project):
-    """A virtual environment with the real toolkit laid out as by pip, and one more header."""
-    real = Path(nvcc()).resolve().parents[1]
-    if release(nvcc())[0] != 13 or not (real / "include/cuda_runtime.h").exists():
-        pytest.skip("needs a classic CUDA 13 toolkit to lay out as pip does")
-    venv = project.base / "venv"
-    tool(sys.executable, "-m", "venv", "--without-pip", venv)
-    home = next(venv.glob("lib/python3*/site-packages")) / "nvidia/cu13"
-    libraries = [*real.glob("lib64/libcudart.so.13"), *real.glob("lib64/libcu[dl][ai]*.a")]
-    parts = {
-        "bin": (real / "bin").iterdir(),
-        "include": (real / "include").iterdir(),
-        "lib": libraries,
-        "nvvm/bin": (real / "nvvm/bin").iterdir(),
-        "nvvm/libdevice": (real / "nvvm/libdevice").iterdir(),
-    }
-    for directory, files in parts.items():
-        (home / directory).mkdir(parents=True)
-        for file in files:
-            # nvcc finds the rest from its own real path.
-            place = shutil.copy if file.name in ("nvcc", "nvcc.profile") else os.symlink
-            place(file, home / directory / file.name)
-    (home / "include/only_in_pip.h").write_text("")
-    return venv, home
 
 
 @pytest.mark.parametrize("found_by", ["VIRTUAL_ENV", "PATH"])
