@@ -7,6 +7,7 @@
 #include "base/machine.hpp"
 #include "base/path.hpp"
 #include "base/record.hpp"
+#include "plan/past.hpp"
 
 namespace kjit {
 
@@ -246,6 +247,11 @@ void OutputDirectory::update_runtimes() {
 }
 
 std::vector<Row> OutputDirectory::commit(const std::vector<Standing>& standings, bool prune) {
+  PastWriter past(project_);
+  for (const auto& one : standings) {
+    past.note(*one.variant, one.resolution, one.compiled ? one.reason : "");
+  }
+  past.save();
   std::vector<Row> rows;
   std::set<std::string> selected;
   auto standing = standings.begin();
