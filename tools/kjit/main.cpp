@@ -59,7 +59,40 @@ void start_log(const CommonOptions& options, const Environment& environment) {
   }
 }
 
+void print_examples(const Subcommand* command) {
+  const Strings first_steps{"kjit doctor", "kjit init", "kjit build kjit.json --arch sm_90a",
+                            "kjit build --help"};
+  const Strings& examples = command == nullptr ? first_steps : command->examples;
+  if (!examples.empty()) {
+    std::cout << "\nEXAMPLES:\n  " << join(examples, "\n  ") << "\n";
+  }
+}
+
+/// For the first long option that the command does not have.
+std::string suggest_option(const Subcommand& command, Options options, const Strings& arguments) {
+  append(options, command.options);
+  Strings names;
+  for (const auto& option : options) {
+    for (const auto name : split(option.names, ",")) {
+      names.emplace_back(name);
+    }
+  }
+  for (const auto& argument : arguments) {
+    if (const std::string name = argument.substr(0, argument.find('='));
+        name.starts_with("--") && !has(names, name)) {
+      return suggest(name, names);
+    }
+  }
+  return {};
+}
+
 int run(int argc, char** argv) {
+  // `kjit help build` is `kjit build --help`.
+  std::string help_flag = "--help";
+  if (argc > 1 && argv[1] == std::string_view("help")) {
+    argv[1] = help_flag.data();
+    std::rotate(argv + 1, argv + 2, argv + argc);
+  }
   catch_interrupts();
   Environment environment = Environment::of_process();
   CLI::App app("Builds, caches and ships GPU kernels.", "kjit");
@@ -94,12 +127,18 @@ int run(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0) {
       app.exit(error);
-      if (chosen() != nullptr && !chosen()->examples.empty()) {
-        std::cout << "\nEXAMPLES:\n  " << join(chosen()->examples, "\n  ") << "\n";
+      if (error.get_name() != "CallForVersion") {
+        print_examples(chosen());
       }
       return 0;
     }
-    const std::string guess = chosen() == nullptr && argc > 1 ? suggest(argv[1], names) : "";
+    if (chosen() == nullptr && argc > 1 && argv[1][0] != '-') {
+      const std::string guess = suggest(argv[1], names);
+      throw Error(Fault::usage, fmt::format("there is no command '{}'", argv[1]),
+                  guess.empty() ? "choose from " + join(names, ", ") : guess);
+    }
+    const std::string guess =
+        chosen() == nullptr ? "" : suggest_option(*chosen(), shared, {argv + 1, argv + argc});
     throw Error(Fault::usage, error.what(), guess.empty() ? "see --help" : guess);
   }
   start_log(common, environment);
