@@ -66,7 +66,10 @@ void FlagCheck::check(const std::vector<Action>& actions, Project& project) {
                                          is_host ? "host compiler" : "toolkit " + toolchain.version,
                                          action.goals[0].label, objection);
     const Place* place = place_of(action, objection);
-    throw place == nullptr ? Error(Fault::usage, what) : place->error(what);
+    const bool is_joined =
+        std::ranges::any_of(unit.flags, [](const auto& flag) { return contains(flag, " -"); });
+    const char* remedy = is_joined ? "give each argument as an element of its own" : "";
+    throw place == nullptr ? Error(Fault::usage, what, remedy) : place->error(what, remedy);
   }
 }
 

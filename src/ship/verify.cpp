@@ -61,7 +61,9 @@ std::string find_shippable(const std::string& directory) {
     throw Error(Fault::failed, fmt::format("{} has no checksums.txt", directory),
                 "name an AOT directory, or finish the build or fetch that makes it");
   }
-  throw Error(Fault::usage, fmt::format("{} is not a directory", directory));
+  throw Error(Fault::usage, fmt::format("{} is not a directory", directory),
+              Disk().is_file(directory) ? "unpack it, and name the directory"
+                                        : "run `kjit build` first, or name an AOT directory");
 }
 
 Findings check_files(const std::string& directory, const Checksums& sums) {

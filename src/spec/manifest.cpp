@@ -106,10 +106,19 @@ std::vector<Spec> parse_manifest(std::string_view text, const std::string& path)
 }
 
 std::string read_manifest(const std::string& path, Disk& disk) {
+  if (is_one_of(path::extension(path), {".cu", ".cuh", ".hip", ".cpp"})) {
+    throw Error(Fault::usage, path + " is a source, not a manifest",
+                "`kjit init` writes a manifest for it");
+  }
   try {
     return disk.read(path::absolute(path), kLargestManifest + 1);
   } catch (const Error& error) {
-    throw Error(Fault::usage, error.what());
+    const bool is_word = !contains(path, "/") && !contains(path, ".");
+    throw Error(Fault::usage, error.what(),
+                error.code() == EISDIR ? "name the manifests in it"
+                : is_word ? "it was taken for a manifest: --only selects by name, and --arch takes "
+                            "a list with commas"
+                          : "");
   }
 }
 

@@ -78,7 +78,11 @@ class Builder : public nlohmann::json_sax<Value> {
                    const Value::exception& error) override {
     const auto cause = line_after(error.what(), contains(error.what(), " - ") ? " - " : "] ");
     throw Place{file_, position_.token_line, ""}.error(
-        fmt::format("not valid JSON: {:.300}", cause));
+        fmt::format("not valid JSON: {:.300}", cause),
+        cause.starts_with("unexpected '}'; expected string") ||
+                cause.starts_with("unexpected ']'; expected '['")
+            ? "no comma may follow the last item"
+            : "");
   }
 
  private:

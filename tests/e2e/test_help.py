@@ -9,7 +9,7 @@ import shutil
 import subprocess
 
 import pytest
-from harness import REPOSITORY, tool
+from harness import REPOSITORY, device, tool
 from processes import PATIENCE
 
 OPTION = re.compile(r"(?<![\w=-])--?[a-z][a-z0-9-]*")
@@ -101,7 +101,29 @@ def test_every_command_has_examples_that_use_its_own_options_and_is_in_the_manua
 def test_a_misspelt_command_or_option_gets_a_suggestion(project):
     assert "did you mean 'doctor'" in project.run("docter", code=2).stderr
     assert "did you mean '--keep-going'" in project.run("build", "a", "--keepgoing", code=2).stderr
+    assert "did you mean '--arch'" in project.run("build", "a", "-arch=sm_90", code=2).stderr
     assert "bash, zsh, fish" in project.run("completions", "csh", code=2).stderr
+
+
+def test_a_beginners_mistakes_are_answered_with_what_to_do(project):
+    project.write("k.cu", "template <int N> __global__ void k() {}\n")
+    project.write("comma.json", '{"name": "k", "sources": ["k.cu"],}')
+    project.write("list.json", '{"name": "k", "sources": ["k.cu",]}')
+    project.manifest(device(extra_cuda_cflags=["-O2 --use_fast_math"]))
+    for line, remedy in [
+        ("build", "kjit init"),
+        ("build k.cu", "kjit init"),
+        ("build .", "name the manifests"),
+        ("build spec.json sm_80", "a list with commas"),
+        ("build comma.json", "no comma"),
+        ("build list.json", "no comma"),
+        ("build spec.json", "an element of its own"),
+        ("verify k.cu", "unpack it"),
+        ("pack absent", "kjit build"),
+    ]:
+        assert remedy in project.run(*line.split(), "--arch=sm_90", code=2).stderr, line
+    project.manifest(device(), file="kjit.json")
+    assert "k holds no kernel" in project.run("build", "--arch=sm_90").stderr
 
 
 @pytest.mark.parametrize("name", ["bash", "zsh", "fish"])

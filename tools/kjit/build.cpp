@@ -67,6 +67,21 @@ void show_cached_warnings(const std::vector<Standing>& standings) {
   }
 }
 
+/// A template that nothing instantiates compiles without a word.
+void warn_of_empty_code(const std::vector<Standing>& standings) {
+  std::set<const Spec*> warned;
+  for (const auto& standing : standings) {
+    const Variant& variant = *standing.variant;
+    const auto& product = standing.resolution.product;
+    if (standing.compiled && product && product->entry.contents.kernels.empty() &&
+        variant.spec->output == Output::device && !variant.archs[0].is_ptx() &&
+        warned.insert(variant.spec).second) {
+      log::warning("{} holds no kernel; list the instances of templates in 'kernels'",
+                   variant.name);
+    }
+  }
+}
+
 void show_failures(const Status& status) {
   constexpr std::size_t kMostShown = 10;
   const std::size_t failed = status.count(State::failed);
@@ -304,6 +319,7 @@ int build_command(const CommonOptions& common, const BuildFlags& flags,
   for (const auto& note : skip_notes(status)) {
     log::info("{}", note);
   }
+  warn_of_empty_code(builder.standings);
   print_result(common.json ? json : summary_line(status, common.out));
   show_failures(status);
   if (stop) {

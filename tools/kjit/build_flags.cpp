@@ -37,9 +37,17 @@ Strings own_command() {
   return words;
 }
 
+std::string default_manifest() {
+  if (!stamp_of_entry("kjit.json")) {
+    throw Error(Fault::usage, "no manifest was named, and there is no kjit.json here",
+                "name one, or write one with `kjit init`");
+  }
+  return "kjit.json";
+}
+
 Subcommand describe_build() {
   const auto flags = std::make_shared<BuildFlags>();
-  Options options{{"SPEC", "", "Manifest files", &flags->selection.manifests, true}};
+  Options options{{"SPEC", "", "Manifest files (kjit.json)", &flags->selection.manifests}};
   append(options, selection_options(flags->selection));
   append(
       options,
@@ -67,6 +75,9 @@ Subcommand describe_build() {
            "kjit build specs/*.json --arch sm_90a --slurm --partition cpu --workers 64"},
           options,
           [flags](const CommonOptions& common, Environment& environment) {
+            if (flags->selection.manifests.empty()) {
+              flags->selection.manifests = {default_manifest()};
+            }
             return build_command(common, *flags, environment);
           }};
 }

@@ -74,8 +74,10 @@ std::string next_command(const std::string& manifest, const Draft& draft,
   Archs archs =
       common.archs.empty() ? draft.archs : choose_archs(common.archs, environment, present_gpus);
   if (archs.empty() && environment.get("KJIT_ARCH").empty() && present_gpus().empty()) {
-    archs = {
-        {!draft.specs.empty() && draft.specs[0].vendors[0] == Vendor::rocm ? "gfx942" : "sm_90"}};
+    for (const auto& spec : draft.specs) {
+      add_once(archs, Arch{spec.vendors[0] == Vendor::rocm ? "gfx942" : "sm_90"});
+    }
+    archs = archs.empty() ? Archs{{"sm_90"}} : archs;
   }
   if (!archs.empty()) {
     append(words, {"--arch", join(names_of(archs), ",")});

@@ -60,7 +60,7 @@ void start_log(const CommonOptions& options, const Environment& environment) {
 }
 
 void print_examples(const Subcommand* command) {
-  const Strings first_steps{"kjit doctor", "kjit init", "kjit build kjit.json --arch sm_90a",
+  const Strings first_steps{"kjit doctor", "kjit init", "kjit build --arch sm_90a",
                             "kjit build --help"};
   const Strings& examples = command == nullptr ? first_steps : command->examples;
   if (!examples.empty()) {
@@ -68,7 +68,7 @@ void print_examples(const Subcommand* command) {
   }
 }
 
-/// For the first long option that the command does not have.
+/// For the first long option that the command does not have, or that lacks a dash.
 std::string suggest_option(const Subcommand& command, Options options, const Strings& arguments) {
   append(options, command.options);
   Strings names;
@@ -79,7 +79,7 @@ std::string suggest_option(const Subcommand& command, Options options, const Str
   }
   for (const auto& argument : arguments) {
     if (const std::string name = argument.substr(0, argument.find('='));
-        name.starts_with("--") && !has(names, name)) {
+        name.starts_with("--") ? !has(names, name) : has(names, "-" + name)) {
       return suggest(name, names);
     }
   }
