@@ -189,7 +189,7 @@ class StepComparer {
 };
 
 std::string step_title(const Key& key) {
-  const std::string& sources = field_of(key, "sources");
+  const std::string_view sources = field_of(key, "sources");
   return fmt::format("the {} step{}{}", field_of(key, "kind"), sources.empty() ? "" : " of ",
                      sources);
 }
