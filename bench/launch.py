@@ -41,7 +41,7 @@ def idle(y, x, a, n):
     if n == 4096:
         tl.store(y, a * tl.load(x))
 """
-TITLES = {
+TITLES: dict[str, list[tuple[str, str, str, float]]] = {
     "C": [
         ("lookup", "kjit_launch", "C lookup / launch", 0.1),
         ("kjit_launch", "cuLaunchKernel", "C launch / cuLaunchKernel", 1.1),

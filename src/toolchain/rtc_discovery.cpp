@@ -159,6 +159,11 @@ Location Rtc::locate(const ToolChoices& choices, const Environment& environment,
       add_rtc_libraries(candidates, vendor_, path::absolute(home), origin, disk);
     }
   }
+  // The Python package passes its interpreter, whose environment need not be activated.
+  if (candidates.empty() && choices.python.starts_with('/')) {
+    add_rtc_libraries(candidates, vendor_, path::parent(path::parent(choices.python)), "--python",
+                      disk);
+  }
   if (!candidates.empty()) {
     return best_library(candidates, disk);
   }

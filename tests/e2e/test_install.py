@@ -128,7 +128,7 @@ def test_binaries_need_only_each_other_and_the_c_library(dist, tmp_path):
 def test_binaries_run_on_glibc_2_28(dist, tmp_path):
     if "/.deps/build/bin/g++" not in (BUILD / "CMakeCache.txt").read_text():
         pytest.skip(f"{BUILD} is not made with the release preset")
-    assert "manylinux_2_28" in dist[1].name
+    assert "-cp312-cp312-manylinux_2_28_" in dist[1].name
     for path in binaries_of(dist, tmp_path):
         needs = tool("readelf", "--version-info", path).partition("Version needs")[2]
         for family, version in re.findall(r"Name: (GLIBC|GCC)_(\S+)", needs):

@@ -70,6 +70,27 @@ def test_triton_kernels_launch_from_their_records(ready, project):
     run_python(ready, "triton_cases.py", KJIT_AOT_PATH=triton.aot)
 
 
+def test_the_manuals_c_and_cpp_launch_the_example(ready, project):
+    project.but(specs=(REPOSITORY / "examples/polynomial.json",)).build()
+    manual = (REPOSITORY / "docs/runtime.md").read_text()
+    driver = Path(ready.env["LD_LIBRARY_PATH"]) / "libcuda.so.1"
+    for language, compiler, standard in (("c", "gcc", "c99"), ("cpp", "g++", "c++17")):
+        (block,) = re.findall(rf"```{language}\n(?:#.*?\n)?(.*?)```", manual, re.S)
+        header, linkage = ("kjit.h", "") if language == "c" else ("kjit.hpp", 'extern "C"')
+        source = project.write(
+            f"manual.{language}",
+            f"#include <stdio.h>\n#include <kjit/{header}>\n"
+            f"{linkage} const char* standin_last(void);\n"
+            "float *x, *y; void* stream; int n; unsigned blocks = 4;\n"
+            f"int main(void) {{ {block} puts(standin_last()); }}\n",
+        )
+        flags = [f"-std={standard}", "-Wall", "-Werror", f"-I{REPOSITORY}/include"]
+        libraries = [LIBRARY, driver, f"-Wl,-rpath,{LIBRARY.parent}"]
+        tool(compiler, *flags, source, *libraries, "-o", project.base / language)
+        seen = tool(project.base / language, env=environment(ready, KJIT_AOT_PATH=project.aot))
+        assert seen.startswith("gpu 0 grid 4,1,1 block 256,1,1 ")
+
+
 def test_hip_launches(ready):
     hip = ready.for_hip("gfx942:xnack-").new_out().but(specs=("hip.json",))
     hip.manifest(scale_spec([1]), file="hip.json")

@@ -4,7 +4,7 @@
 # make_wheel BUILD: a wheel around that build, in BUILD/wheel. Only the extension is compiled, and
 # only when it has changed.
 make_wheel() {
-  local build=$1 platform=linux
+  local build=$1 tags=()
   need_env bindings
   local wheels=("$build"/wheel/*.whl)
   [[ -f ${wheels[0]} && -z $(find "$root"/{python/{kjit,native,CMakeLists.txt},cmake,include} \
@@ -12,9 +12,12 @@ make_wheel() {
     -type f -newer "${wheels[0]}" -print) ]] && return
   say "packaging kjit for Python"
   rm -f "${wheels[@]}"
-  grep -qF /.deps/build/bin/g++ "$build/CMakeCache.txt" && platform=manylinux_2_28
-  PATH=$deps/build/bin:$PATH _PYTHON_HOST_PLATFORM=${platform}_$(uname -m) \
-    "$deps/bindings/bin/python" -m pip --quiet --disable-pip-version-check wheel "$root" \
+  # The versions are those of bindings.yml and build.yml.
+  if grep -qF /.deps/build/bin/g++ "$build/CMakeCache.txt"; then
+    tags=(-C "wheel.tags=cp312-cp312-manylinux_2_28_$(uname -m)")
+  fi
+  PATH=$deps/build/bin:$PATH "$deps/bindings/bin/python" -m pip --quiet \
+    --disable-pip-version-check wheel "$root" "${tags[@]}" \
     --no-build-isolation --no-deps --no-index --wheel-dir "$build/wheel" \
     -C build-dir="$build/wheel/cmake" -C cmake.define.KJIT_BUILD_DIR="$build" >&2 ||
     die "cannot build the Python package"
