@@ -1,5 +1,7 @@
 #include "plan/toolchains.hpp"
 
+#include <mutex>
+
 #include "base/log.hpp"
 #include "base/machine.hpp"
 #include "plan/action.hpp"
@@ -13,6 +15,16 @@ struct Probe {
   std::vector<Observation> observations;
   KJIT_FIELDS(toolchain, observations)
 };
+
+/// A server finds its toolchains anew for each lookup.
+void say_once(const std::string& choice) {
+  static std::mutex mutex;
+  static Strings said;
+  const std::scoped_lock lock(mutex);
+  if (!has(said, choice)) {
+    log::info("{}", said.emplace_back(choice));
+  }
+}
 
 std::string as_text(const Variables& variables) {
   Strings assignments;
@@ -67,11 +79,13 @@ const Identified& Toolchains::of(Vendor vendor, Engine engine) {
   found.gpu_identity = fmt::format("{} {} {}", title_of(vendor, engine), toolchain.version,
                                    hash_value(toolchain.gpu_files).hex());
   found.variables = as_text(keyed_variables(environment_));
-  log::info("{} {}: {} (from {})", title_of(vendor, engine), toolchain.version,
-            engine == Engine::triton ? toolchain.driver[0] : location.driver, location.origin);
+  say_once(fmt::format("{} {}: {} (from {})", title_of(vendor, engine), toolchain.version,
+                       engine == Engine::triton ? toolchain.driver[0] : location.driver,
+                       location.origin));
   if (vendor == Vendor::cuda && engine == Engine::driver &&
       toolchain.host[0] != location.companion) {
-    log::info("host compiler: {}, since nvcc refuses {}", toolchain.host[0], location.companion);
+    say_once(fmt::format("host compiler: {}, since nvcc refuses {}", toolchain.host[0],
+                         location.companion));
   } else if (!toolchain.host.empty()) {
     log::debug("host compiler: {}", toolchain.host[0]);
   }

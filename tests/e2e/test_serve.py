@@ -74,6 +74,7 @@ def test_many_variants_are_compiled_in_the_background_and_each_once(project, rtc
         for index, n in enumerate(values):
             server.send(id=index, name="scale", params={"n": n}, background=True)
         answers = {answer["id"]: answer for answer in (server.answer() for _ in values)}
+    assert server.stderr.count("(from ") == 1
     assert not answers.pop(3)["ok"]
     for index, answer in answers.items():
         assert answer["ok"], answer
