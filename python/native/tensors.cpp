@@ -4,7 +4,6 @@
 #include "native.hpp"
 
 namespace kjit::python {
-namespace {
 
 /// DLPackExchangeAPI of DLPack 1.x, through which a tensor is read without running Python.
 struct Exchange {
@@ -17,6 +16,8 @@ struct Exchange {
   int (*view)(void* object, nb::dlpack::dltensor* out);
   int (*current_stream)(std::int32_t device_type, std::int32_t device, void** stream);
 };
+
+namespace {
 
 const Exchange* exchange_of(nb::handle type) {
   constexpr const char* kName = "dlpack_exchange_api";

@@ -16,6 +16,8 @@ from pathlib import Path
 import pytest
 from harness import REPOSITORY, Project, device, files_under, nvcc, tool
 from runtime_project import BUILD, environment, stand_in
+from servers import write_directory
+from test_fetch import fetch
 
 DEPS = REPOSITORY / ".deps"
 PACKAGING = os.environ | {"KJIT_BUILD_DIR": str(BUILD)}
@@ -93,6 +95,16 @@ def test_the_tarball_builds_and_packs_wherever_it_lies(project, dist):
     assert list(project.root.glob("dist/*.tar.zst"))
     loaded = "".join(path.read_text() for path in log.parent.glob("loader.*"))
     assert re.search(rf"calling init: {dist[0]}/\S*/libarchive\.so", loaded)
+
+
+def test_the_carried_curl_checks_a_server_against_the_systems_certificates(
+    project, dist, nginx, monkeypatch
+):
+    monkeypatch.setenv("KJIT", str(dist[0] / "bin/kjit"))
+    pin = write_directory(nginx.root / "carried", {"a": b"a"})
+    url = f"{nginx.tls_url}/carried"
+    assert "KJIT_CA_BUNDLE" in fetch(project, url, pin, code=1).stderr
+    fetch(project, url, pin, "--ca-bundle", nginx.ca)
 
 
 def test_the_wheel(project, dist):
