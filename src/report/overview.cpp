@@ -124,8 +124,8 @@ void add_to_group(Overview::Group& group, const Overview::Item& item) {
   }
 }
 
-std::vector<Overview::Group> grouped(const std::vector<Overview::Item>& items,
-                                     const std::function<std::string(const Artifact&)>& name_of) {
+std::vector<Overview::Group> totals_by(const std::vector<Overview::Item>& items,
+                                       const std::function<std::string(const Artifact&)>& name_of) {
   std::map<std::string, Overview::Group> by_name;
   for (const auto& item : items) {
     if (item.row.state != State::skipped) {
@@ -163,8 +163,9 @@ Overview overview_of(const Status& status, const std::string& out, Project* proj
     }
   }
   add_logs(overview, overview.total.failed);
-  overview.specs = grouped(overview.items, [](const Artifact& artifact) { return artifact.spec; });
-  overview.archs = grouped(
+  overview.specs =
+      totals_by(overview.items, [](const Artifact& artifact) { return artifact.spec; });
+  overview.archs = totals_by(
       overview.items, [](const Artifact& artifact) { return join(names_of(artifact.archs), ","); });
   const std::string trace = path::join(out, kTraceFile);
   overview.spans = parse_trace(try_read_file(trace).value_or(""));

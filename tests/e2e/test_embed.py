@@ -109,7 +109,8 @@ def test_launchers_are_typed_and_take_the_best_binary_once(built, drivers, tmp_p
     launchers = embed(built, tmp_path, "--json").report["launchers"]
     assert [row["prototype"].replace("const gpu_config* config, ", "") for row in launchers] == [
         "int gpu_k_fill_short_4(short* arg0, const void* arg1, const void* arg2, short arg3)",
-        "int gpu_k_scale(const float* x, unsigned long long count, float by, gpu_value4 bias, bool stream_)",
+        "int gpu_k_scale(const float* x, unsigned long long count, float by, "
+        "gpu_value4 bias, bool stream_)",
     ]
     run = program(tmp_path, drivers, SCALE * 2)
     assert len({loading(built, arch) for arch in ARCHS.split(",")}) == 8
@@ -146,7 +147,8 @@ def test_each_device_gets_its_own_binary_and_the_config_reaches_the_driver(
       {fill}
       CALL(gpu_k_fill_short_4(&config, NULL, NULL, NULL, 0));
     """
-    launch = "launch _Z4fillIsLi4EEvPT_PK5ShapeS2_S0_ 1,2,3 {} 0x50 1000000000000000 0000000000000000 010203 feff"
+    launch = "launch _Z4fillIsLi4EEvPT_PK5ShapeS2_S0_ 1,2,3 {} 0x50 "
+    launch += "1000000000000000 0000000000000000 010203 feff"
     assert program(tmp_path, drivers, body)("sm_86 sm_90", "8 8 3 2") == [
         loading(built, "sm_80"),
         launch.format("64,1,1 0"),
