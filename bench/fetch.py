@@ -75,10 +75,9 @@ def compare(workspace: Workspace, served: Path, port: int) -> Iterator[Result]:
 
     sums, pin = write_set(served / "large", LARGE_COUNT, LARGE_BYTES)
     os.sync()
-    curl: Command = [
-        *(machine.program("curl"), "--silent", "--fail", "--parallel", "--parallel-immediate"),
-        *("--remote-name-all", "--output-dir", into, *(f"{url}/large/{name}" for name in sums)),
-    ]
+    curl: list[str | Path] = [machine.program("curl"), "--silent", "--fail", "--output-dir", into]
+    curl += ["--parallel", "--parallel-immediate", "--remote-name-all"]
+    curl += [f"{url}/large/{name}" for name in sums]
     ours, peer = median_walls([lambda: kjit("large", pin), lambda: download(curl)], 3)
     rates = [f"{LARGE_COUNT * LARGE_BYTES / wall / 1e6:.0f} MB/s" for wall in (ours, peer)]
     yield at_least("large files, kjit / curl", peer / ours, 0.8, "kjit {}, curl {}".format(*rates))

@@ -96,8 +96,9 @@ Shard narrow_to_shard(Project& project, Shard shard, const Timings& timings, boo
 }
 
 std::string format_shard_file(const Shard& shard) {
-  const Json root{{"version", kShardVersion}, {"shard", shard.number},        {"of", shard.count},
-                  {"plan", shard.plan},  {"artifacts", shard.artifacts}, {"total", shard.total}};
+  const Json root{
+      {"version", kShardVersion}, {"shard", shard.number},        {"of", shard.count},
+      {"plan", shard.plan},       {"artifacts", shard.artifacts}, {"total", shard.total}};
   return root.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 

@@ -99,7 +99,8 @@ std::string format_timings(const Timings& timings) {
                       quoted(artifact), quoted(job), usage.seconds, usage.peak_bytes));
     }
   }
-  return fmt::format("{{\"version\": {}, \"jobs\": [\n{}\n]}}\n", kTimingsVersion, join(rows, ",\n"));
+  return fmt::format("{{\"version\": {}, \"jobs\": [\n{}\n]}}\n", kTimingsVersion,
+                     join(rows, ",\n"));
 }
 
 }  // namespace kjit

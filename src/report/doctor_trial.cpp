@@ -75,9 +75,6 @@ void check_headers(const Toolchain& cuda, const Environment& environment, const 
       }
     }
   }
-  for (const auto& directory : environment.paths("CPATH")) {
-    places.emplace_back(directory, "CPATH");
-  }
   for (const auto& directory : cuda.include_dirs) {
     places.emplace_back(cuda.roots.resolve(directory), "");
   }

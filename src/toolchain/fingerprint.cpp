@@ -100,8 +100,8 @@ bool any_contains(const Strings& texts, std::initializer_list<std::string_view> 
 }  // namespace
 
 std::optional<Fingerprint> fingerprint(const Strings& passes, const Unit& unit, bool is_final) {
-  const bool instruments =
-      any_contains(unit.flags, {"-fsanitize", "-fprofile", "coverage", "-flto", "-dlto", "-frecord"});
+  const bool instruments = any_contains(
+      unit.flags, {"-fsanitize", "-fprofile", "coverage", "-flto", "-dlto", "-frecord"});
   if (passes.empty() || (!is_final && (unit.line_info || instruments))) {
     return std::nullopt;
   }

@@ -134,6 +134,11 @@ void FlagReader::add_trailing_environment(Language language) {
   if (language == Language::gpu) {
     add_variable(dialect_ == Dialect::nvcc ? "NVCC_APPEND_FLAGS" : "HIPCC_COMPILE_FLAGS_APPEND");
   }
+  // nvcc names its own headers with -I, which comes before CPATH.
+  if (dialect_ == Dialect::nvcc && !environment_.paths("CPATH").empty() &&
+      !toolchain_.include_dirs.empty()) {
+    emit({}, "-I" + toolchain_.include_dirs[0]);
+  }
   add_paths("CPATH", "-I");
   add_paths(language == Language::c ? "C_INCLUDE_PATH" : "CPLUS_INCLUDE_PATH", "-isystem");
 }

@@ -101,7 +101,8 @@ std::string with_shared_variables(std::string_view entry, std::string_view name,
 
 }  // namespace
 
-PtxModule::PtxModule(std::string text) : text_(std::move(text)), code_(ptx_without_comments(text_)) {
+PtxModule::PtxModule(std::string text)
+    : text_(std::move(text)), code_(ptx_without_comments(text_)) {
   const std::string_view code = code_;
   std::size_t start = std::min(code.find('\n', code.find(".address_size")), code.size());
   header_ = trim(code.substr(0, start));

@@ -138,7 +138,7 @@ def test_the_least_recently_used_is_evicted_first(project, how, measure):
     one = usage(project)[measure]
     use_in_turn(project, "b", "a")
     two = usage(project)[measure]
-    # A build's files include small ones that name an object by its preprocessed text; they go first.
+    # The small files that name an object by its preprocessed text go first.
     cap = two + (two - one) * 2 // 3 if measure == "bytes" else two
     if how == "automatically":
         project.but(env={CAPS[measure]: cap}).build("--only", "c")

@@ -344,3 +344,12 @@ def test_a_removed_header_fails_instead_of_hitting(project):
     project.build()
     (project.root / "m.h").unlink()
     assert "m.h" in project.build(code=1).row()["reason"]
+
+
+def test_the_toolkits_headers_come_before_cpath_as_they_do_for_nvcc(project):
+    project.write("other/cuda_fp16.h", "#error another toolkit\n")
+    project.write("other/own.h", "#define VALUE 1\n")
+    project.write("k.cu", "#include <cuda_fp16.h>\n#include <own.h>\n__global__ void k(half*) {}\n")
+    project.manifest(device("k"))
+    [row] = project.but(env={"CPATH": project.root / "other"}).build().rows
+    assert [kernel["name"] for kernel in row["kernels"]] == ["k(__half*)"]

@@ -182,7 +182,8 @@ int main() {
     gpu.warpSize = gpu.numSms = 32;
     kernel.shmemLimitConfig = FUNC_SHMEM_LIMIT_OPTIN;
     kernel.maxDynamicSharedSizeBytes = dynamic;
-    if (cudaOccMaxActiveBlocksPerMultiprocessor(&fit, &gpu, &kernel, &state, threads, dynamic)) return 1;
+    if (cudaOccMaxActiveBlocksPerMultiprocessor(&fit, &gpu, &kernel, &state, threads, dynamic))
+      return 1;
     printf("%d\\n", fit.activeBlocksPerMultiprocessor);
   }
 }

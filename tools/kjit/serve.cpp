@@ -118,7 +118,9 @@ class RequestReader {
     const auto strings = [&] {
       return value.is_string() ? Strings{value.get<std::string>()} : value.get<Strings>();
     };
-    const auto object = [&] { return dump_json(Message(value.get_ref<const Message::object_t&>())); };
+    const auto object = [&] {
+      return dump_json(Message(value.get_ref<const Message::object_t&>()));
+    };
     const std::map<std::string, std::function<void()>> members{
         {"id", [] {}},
         {"name", [&] { question.query.name = value.get<std::string>(); }},
