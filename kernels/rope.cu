@@ -9,7 +9,8 @@ namespace {
 enum class Pairing { halves, interleaved };
 
 using Element = DTYPE;
-constexpr bool kHalves = Pairing::PAIRING == Pairing::halves;
+constexpr Pairing kPairing = Pairing::PAIRING;
+constexpr bool kHalves = kPairing == Pairing::halves;
 constexpr int kBlock = 256;
 
 // A thread rotates kWidth pairs, which lie in two vectors under either pairing.

@@ -47,11 +47,11 @@ void Server::add(Job job) {
 }
 
 bool Server::tick() {
-  constexpr double kLongestSilence = 4;
+  constexpr double kQuietSeconds = 4;
   const std::scoped_lock lock(mutex_);
   for (auto& job : open_) {
     if (job.clock.seconds() >= job.next_word) {
-      job.next_word = job.clock.seconds() + kLongestSilence;
+      job.next_word = job.clock.seconds() + kQuietSeconds;
       listeners_.still_working(job);
     }
   }

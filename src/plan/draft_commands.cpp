@@ -183,8 +183,11 @@ class CommandReader {
     for (const auto name :
          split(std::string_view(text).substr(code == std::string::npos ? 0 : code + 5), "[],\"")) {
       try {
-        append(draft_.archs,
-               name.starts_with("compute_") ? Archs{{std::string(name)}} : parse_arch(name));
+        if (name.starts_with("compute_")) {
+          draft_.archs.push_back({std::string(name)});
+        } else {
+          append(draft_.archs, parse_arch(name));
+        }
       } catch (const Error&) {
         // Such as "native" or "all", for which the user will name some.
       }

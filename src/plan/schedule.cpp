@@ -1,5 +1,7 @@
 #include "plan/schedule.hpp"
 
+#include <cmath>
+
 #include "base/quantity.hpp"
 
 namespace kjit {
@@ -41,8 +43,8 @@ std::vector<Action> make_batches(std::vector<Action> actions, std::size_t cores,
   }
   for (const auto& [kind, members] : groups) {
     // Each group gets its share of the cores, and parses its headers once on each.
-    const auto share =
-        static_cast<std::size_t>(static_cast<double>(cores) * weight(members.size()) / work + 0.5);
+    const auto share = static_cast<std::size_t>(
+        std::lround(static_cast<double>(cores) * weight(members.size()) / work));
     const std::size_t lanes = std::max<std::size_t>(share, 1);
     const std::size_t count = ceil_div(ceil_div(members.size(), kind.second), lanes) * lanes;
     const std::size_t batches = ceil_div(members.size(), ceil_div(members.size(), count));

@@ -159,7 +159,7 @@ std::optional<std::string> FlagReader::value_of(const Word& word,
     if (!word.text.starts_with(option)) {
       continue;
     }
-    const std::string rest = word.text.substr(option.size());
+    std::string rest = word.text.substr(option.size());
     if (rest.starts_with('=')) {
       return rest.substr(1);
     }
