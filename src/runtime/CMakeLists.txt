@@ -28,7 +28,7 @@ target_link_options(kjit_runtime PRIVATE
   LINKER:--gc-sections,--as-needed,-z,nodelete)
 # A sanitizer's symbols come from the executable, and its tables keep unused functions alive.
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
-  target_link_libraries(kjit_runtime PRIVATE ${ELF_LIBRARY} ${LZ4_LIBRARY} ${ZSTD_LIBRARY})
+  target_link_libraries(kjit_runtime PUBLIC ${ELF_LIBRARY} ${LZ4_LIBRARY} ${ZSTD_LIBRARY})
 else()
   target_link_options(kjit_runtime PRIVATE -static-libstdc++ LINKER:-z,defs)
 endif()
