@@ -1,5 +1,10 @@
-"""FlashInfer, with its JIT disabled, computes right answers from modules that kjit built."""
+"""FlashInfer, with its JIT disabled, computes right answers from modules that kjit built.
 
+Building them takes many minutes and no GPU. KJIT_FLASHINFER_SITE names a directory that
+`tools/flashinfer package` wrote beforehand from MODULES.
+"""
+
+import os
 from pathlib import Path
 
 import pytest
@@ -23,6 +28,8 @@ CAPABILITY = "import torch; print(torch.cuda.is_available() and torch.cuda.get_d
 def site(python: Python, kjit: str, tmp_path_factory: pytest.TempPathFactory) -> Path:
     if succeeded(python.run("-c", CAPABILITY)).strip() != "(9, 0)":
         pytest.skip("needs a Hopper GPU, and a PyTorch built for CUDA")
+    if given := os.environ.get("KJIT_FLASHINFER_SITE"):
+        return Path(given).resolve()
     work = tmp_path_factory.mktemp("flashinfer")
     return build_package(python, kjit, "sm_90a", list(MODULES.values()), work)
 
