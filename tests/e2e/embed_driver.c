@@ -15,8 +15,10 @@ static const char* gpu(void) {
 
 static int load(void** module, const void* image) {
   unsigned sum = 0;
-  for (int i = 0; i < 900; ++i) {
-    sum = sum * 31 + ((const unsigned char*)image)[i];
+  const unsigned char* bytes = image;
+  /* PTX ends at its zero. */
+  for (int i = 0; i < 900 && (bytes[0] == 0x7f || bytes[i] != 0); ++i) {
+    sum = sum * 31 + bytes[i];
   }
   printf("load %u\n", sum);
   *module = &device;

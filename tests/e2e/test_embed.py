@@ -100,7 +100,7 @@ def program(directory, drivers, body, *compiler):
 def loading(project, arch):
     """What the stand-in prints when it is given that architecture's binary."""
     (row,) = (row for row in project.index()["artifacts"] if row["archs"] == [arch])
-    head = (project.aot / row["path"]).read_bytes()[:900].ljust(900, b"\0")
+    head = (project.aot / row["path"]).read_bytes()[:900]
     return f"load {functools.reduce(lambda total, byte: (total * 31 + byte) % 2**32, head, 0)}"
 
 
