@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -15,6 +16,9 @@ from servers import faulty, minio, nginx  # noqa: E402, F401
 
 
 def pytest_configure(config):
+    # Under nohup or in the background these are ignored, and children would inherit that.
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     config.addinivalue_line("markers", "quick: a broad subset, repeated under the sanitizers")
 
 
