@@ -126,7 +126,11 @@ class Coordinator {
         continue;
       }
       const Usage usage = round_.estimate(*step.action);
-      const auto passes = static_cast<unsigned>(step.action->unit.archs.size());
+      const Unit& unit = step.action->unit;
+      // nvcc preprocesses an object for the host too.
+      const bool has_host_pass = step.action->vendor == Vendor::cuda && !unit.archs.empty() &&
+                                 unit.product == Unit::Product::object;
+      const auto passes = static_cast<unsigned>(unit.archs.size() + (has_host_pass ? 1 : 0));
       step.grant =
           admission_.admit(usage.peak_bytes, passes, unstarted_ - (step.is_follow_up ? 0 : 1));
       if (step.grant.threads == 0) {

@@ -79,6 +79,7 @@ Step::Step(const Order& order, int lifeline)
       start_ns_(start_time(order)),
       recorder_(action_.roots, action_.known, order.suspects, start_ns_) {
   report_.outcomes.resize(action_.goals.size());
+  workspace_.threads = order.threads;
 }
 
 Step::Indices Step::claim() {

@@ -265,7 +265,8 @@ Indices separate_units(std::vector<Jobs>& artifacts, const std::vector<unsigned>
       continue;
     }
     for (auto& job : std::exchange(artifacts[i], {})) {
-      job.kin = hash_value(i);
+      // Their estimates err together, so no part should consist of them alone.
+      job.kin = {};
       if (job.is_separable) {
         owners.push_back(i);
         artifacts.push_back({std::move(job)});

@@ -178,7 +178,7 @@ class HipCompilation : public Compilation {
       }
       (is_device_pass(command) ? device_passes : others).push_back(std::move(command));
     }
-    workspace_.run_together(device_passes, help.threads);
+    workspace_.run_together(device_passes);
     for (const auto& command : others) {
       workspace_.run(command);
     }

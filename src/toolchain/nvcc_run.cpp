@@ -6,6 +6,8 @@
 namespace kjit {
 namespace {
 
+std::string depfile(std::size_t pass) { return "unit" + std::to_string(pass) + ".d"; }
+
 bool writes_line_table(const Strings& command) {
   return path::name(command[0]) == "ptxas" &&
          (has(command, "--generate-line-info") || has(command, "-lineinfo"));
@@ -64,15 +66,20 @@ void NvccRun::read_list() {
 
 Strings NvccRun::preprocess() {
   read_list();
-  Strings passes;
+  std::vector<Strings> programs;
+  Strings outputs;
   for (Strings command : commands_) {
     if (!has(command, "-E") || command[command.size() - 2] != "-o") {
       continue;
     }
-    const std::string output = command.back();
-    append(command, {"-MD", "-MF", "unit.d"});
-    workspace_.run(command, variables_);
-    append(workspace_.reads.files, parse_depfile(workspace_.read("unit.d")));
+    outputs.push_back(command.back());
+    append(command, {"-MD", "-MF", depfile(programs.size())});
+    programs.push_back(std::move(command));
+  }
+  workspace_.run_together(programs, variables_);
+  Strings passes;
+  for (const auto& output : outputs) {
+    append(workspace_.reads.files, parse_depfile(workspace_.read(depfile(passes.size()))));
     passes.push_back(workspace_.read(output));
   }
   preprocessed_ = !passes.empty();
@@ -96,7 +103,7 @@ void NvccRun::complete(unsigned threads) {
       std::vector<Strings> group;
       std::ranges::copy_if(commands_, std::back_inserter(group),
                            [&](const Strings& command) { return stage(command) == side_by_side; });
-      workspace_.run_together(group, threads, variables_);
+      workspace_.run_together(group, variables_);
     }
     for (const auto& command : commands_) {
       if (!is_usual || stage(command) == 3) {

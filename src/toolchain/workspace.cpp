@@ -50,8 +50,7 @@ Exit Workspace::run(const Strings& argv, const Variables& extra, std::string_vie
   return finish(argv, process);
 }
 
-void Workspace::run_together(const std::vector<Strings>& programs, unsigned threads,
-                             const Variables& extra) {
+void Workspace::run_together(const std::vector<Strings>& programs, const Variables& extra) {
   std::deque<Process> running;
   for (std::size_t started = 0, done = 0; done < programs.size(); ++done) {
     for (; started < programs.size() && running.size() < threads; ++started) {

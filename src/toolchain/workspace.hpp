@@ -44,8 +44,7 @@ class Workspace {
   /// Adds the program's messages to the log, and throws with its first error where it fails.
   Exit run(const Strings& argv, const Variables& extra = {}, std::string_view subdirectory = {});
   /// As `run`, for programs that do not depend on each other, `threads` at a time.
-  void run_together(const std::vector<Strings>& programs, unsigned threads,
-                    const Variables& extra = {});
+  void run_together(const std::vector<Strings>& programs, const Variables& extra = {});
   /// As `run`, for a compile that the launcher may stand before.
   Exit run_launched(Strings argv);
   /// For questions to a program: a failure is only the status, and nothing is logged.
@@ -54,6 +53,8 @@ class Workspace {
   [[nodiscard]] const Settings& settings() const { return settings_; }
   [[nodiscard]] bool has_launcher() const { return !settings_.launcher.empty(); }
 
+  /// How many programs may run at once.
+  unsigned threads = 1;
   std::string log;
   /// The command lines that `run` was given.
   Strings commands;
