@@ -227,7 +227,8 @@ Piles pack_with_repeats(const std::vector<Piles>& families, const std::vector<un
   return parts;
 }
 
-Piles divide(const std::vector<Jobs>& artifacts, const std::vector<unsigned>& shares) {
+/// With `mixes`, the longest piles are dealt out first, so that all parts get some of them.
+Piles divide(const std::vector<Jobs>& artifacts, const std::vector<unsigned>& shares, bool mixes) {
   constexpr Milliseconds kPercentForWholeFamilies = 110;
   constexpr Milliseconds kPercentForFewCuts = 103;
   const Piles singles = pile_for_each(artifacts);
@@ -243,6 +244,9 @@ Piles divide(const std::vector<Jobs>& artifacts, const std::vector<unsigned>& sh
     return largest + excess;
   };
 
+  if (mixes) {
+    return pack_with_repeats(families, shares, total, Way::longest_pile_first);
+  }
   Piles chosen = pack(families, rooms, Way::whole_families);
   Piles few_cuts = pack_with_repeats(families, shares, total, Way::longest_family_first);
   Piles finest = pack_with_repeats(families, shares, total, Way::longest_pile_first);
@@ -286,7 +290,7 @@ std::vector<Part> partition(const std::vector<Jobs>& artifacts, const std::vecto
   const Indices owners = spreads ? separate_units(items, shares) : Indices{};
   std::vector<Part> parts;
   Indices part_of(items.size());
-  for (const auto& pile : divide(items, shares)) {
+  for (const auto& pile : divide(items, shares, !owners.empty())) {
     for (const auto member : pile.members) {
       part_of[member] = parts.size();
     }
