@@ -19,7 +19,9 @@ def pytest_configure(config):
     # Under nohup or in the background these are ignored, and children would inherit that.
     signal.signal(signal.SIGHUP, signal.SIG_DFL)
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    config.addinivalue_line("markers", "quick: a broad subset, repeated under the sanitizers")
+    config.addinivalue_line(
+        "markers", "quick: a broad subset, which tools/test runs under the sanitizers"
+    )
 
 
 @pytest.fixture
