@@ -1,6 +1,9 @@
 # Run at install time: copies kjit, ninja and the libraries that they need, so that the copy
 # depends on neither the build directory nor the place where those libraries were installed.
 cmake_policy(VERSION 3.25)
+if(POLICY CMP0207)
+  cmake_policy(SET CMP0207 NEW)
+endif()
 
 # kjit_carry(FILE DIRECTORY RUN_PATH [ORIGIN]): a file, never a link, since a wheel holds none.
 # ORIGIN is the prefix that it came from.
@@ -63,6 +66,7 @@ function(kjit_bundle build destination)
   file(REMOVE_RECURSE ${destination}/lib ${destination}/licenses)
   kjit_carry(${build}/bin/kjit ${destination}/bin "$ORIGIN/../lib")
   kjit_carry(${build}/bin/ninja ${destination}/bin "$ORIGIN/../lib")
+  kjit_carry(${build}/bin/kjit_pages.so ${destination}/bin "")
   set(carried ${ninja})
   foreach(file IN LISTS needed opened)
     file(REAL_PATH ${file} real)

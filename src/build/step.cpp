@@ -7,6 +7,7 @@
 #include "base/glob.hpp"
 #include "base/path.hpp"
 #include "binary/images.hpp"
+#include "toolchain/huge_pages.hpp"
 
 namespace kjit {
 namespace {
@@ -19,6 +20,14 @@ std::int64_t start_time(const Order& order) {
     poll(nullptr, 0, 1);
   }
   return file_clock_ns() - order.clock_lag_ns;
+}
+
+/// A launcher may leave a server behind, and NVRTC's precompiled headers rely on its addresses.
+Variables environment_for(const Order& order) {
+  const Action& action = order.action;
+  const bool is_helped = action.kind == Action::Kind::compile && !action.plain &&
+                         action.engine != Engine::rtc && order.launcher.empty();
+  return is_helped ? with_huge_pages(order.environment) : order.environment;
 }
 
 /// A library may hold anybody's GPU code, and is no worse for one that kjit cannot read.
@@ -74,8 +83,8 @@ Step::Step(const Order& order, int lifeline)
       backend_(backend_for(action_.vendor, action_.engine)),
       store_(order.cache, disk_),
       locks_(store_.lock_file()),
-      workspace_({order.scratch_base, order.environment, order.time_limit, lifeline, order.launcher,
-                  store_root(order.cache.writable)}),
+      workspace_({order.scratch_base, environment_for(order), order.time_limit, lifeline,
+                  order.launcher, store_root(order.cache.writable)}),
       start_ns_(start_time(order)),
       recorder_(action_.roots, action_.known, order.suspects, start_ns_) {
   report_.outcomes.resize(action_.goals.size());

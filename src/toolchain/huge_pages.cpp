@@ -1,0 +1,34 @@
+#include "toolchain/huge_pages.hpp"
+
+#include "aot/lookup.hpp"
+#include "base/file.hpp"
+#include "base/path.hpp"
+#include "base/process.hpp"
+
+namespace kjit {
+namespace {
+
+/// The heap must grow and shrink by many huge pages at a time, or it is never given one.
+constexpr const char* kTunables =
+    "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=0x2000000:"
+    "glibc.malloc.mmap_threshold=0x2000000:glibc.malloc.trim_threshold=0x8000000";
+
+}  // namespace
+
+Variables with_huge_pages(Variables variables) {
+  if (is_switched_on(Environment(variables).get("KJIT_NO_HUGE_PAGES"))) {
+    return variables;
+  }
+  // The user's own entries win: of tunables the last does, and of libraries the first.
+  std::string& tunables = variables["GLIBC_TUNABLES"];
+  tunables = kTunables + (tunables.empty() ? "" : ":" + tunables);
+  const std::string library = path::join(path::parent(own_executable()), "kjit_pages.so");
+  // The loader has no way to quote these.
+  if (library.find_first_of(" :$") == std::string::npos && stamp_of_entry(library)) {
+    std::string& preloaded = variables["LD_PRELOAD"];
+    preloaded += (preloaded.empty() ? "" : ":") + library;
+  }
+  return variables;
+}
+
+}  // namespace kjit
