@@ -69,7 +69,8 @@ std::pair<std::string, std::string> find_nvcc(const std::string& chosen,
   throw Error(
       Fault::toolchain,
       "no nvcc was found in CUDA_HOME, the conda or Python environment, PATH or /usr/local/cuda",
-      "install the CUDA toolkit, set CUDA_HOME or pass --nvcc");
+      "install the CUDA toolkit (pip's has nvcc only from CUDA 13 on), set CUDA_HOME or pass "
+      "--nvcc");
 }
 
 /// A variable of nvcc.profile, as --dryrun prints it.

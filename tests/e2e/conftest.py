@@ -11,8 +11,9 @@ import pytest
 pytest.register_assert_rewrite("binaries", "faults", "harness", "processes")
 
 from faults import Spy  # noqa: E402
-from harness import REPOSITORY, Project, tool  # noqa: E402
+from harness import Project, tool  # noqa: E402
 from servers import faulty, minio, nginx  # noqa: E402, F401
+from toolkits import installed  # noqa: E402
 
 
 def pytest_configure(config):
@@ -55,10 +56,7 @@ def spy(project):
 
 @pytest.fixture
 def conda():
-    home = REPOSITORY / ".deps/cuda"
-    if not (home / "bin/nvcc").exists():
-        pytest.skip("no conda toolkit in .deps/cuda")
-    return home
+    return installed("cuda")
 
 
 @pytest.fixture(scope="session")

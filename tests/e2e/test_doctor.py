@@ -9,7 +9,7 @@ import pytest
 from faults import Injection, read_only, small_disk
 from harness import RETURN_VALUE, library, nvcc, rocm_root, tool
 from runtime_project import stand_in
-from toolkits import NO_CUDA_HOME, NO_ROCM, pip_toolkit, release
+from toolkits import NO_CUDA_HOME, NO_ROCM, classic_toolkit, installed, pip_toolkit, release
 
 
 def doctor(project, *args, code=0):
@@ -48,6 +48,25 @@ def refused_gcc(project):
         pytest.skip("a conda toolkit brings its own host compiler")
     project.env["PATH"] = f"{script.parent}:{project.env['PATH']}"
     return script
+
+
+@pytest.mark.parametrize("major", [12, 13])
+@pytest.mark.parametrize("layout", ["classic", "conda", "pip"])
+def test_each_release_compiles_in_each_layout(project, layout, major):
+    variable = {"classic": "CUDA_HOME", "conda": "CONDA_PREFIX", "pip": "VIRTUAL_ENV"}[layout]
+    home = installed(f"wheels{major}" if layout == "pip" else {12: "cuda", 13: "cuda13"}[major])
+    if layout == "classic":
+        home = classic_toolkit(home, project.base / "toolkit")
+    # NVIDIA's wheels of CUDA 12 hold NVRTC and no nvcc.
+    kinds = ["nvrtc"] if (layout, major) == ("pip", 12) else ["cuda", "nvrtc"]
+    user = project.but(env=NO_CUDA_HOME | {variable: home, "KJIT_FALLBACK_NVCC": None})
+    report = doctor(user, *kinds)
+    assert [finding for finding in report["findings"] if finding["severity"] == "error"] == []
+    for kind in kinds:
+        found = used(report, kind)
+        assert (found["state"], found["layout"], found["origin"]) == ("works", layout, variable)
+        assert found["version"].startswith(f"{major}.")
+        assert Path(found["path"]).is_relative_to(home.resolve())
 
 
 def test_every_layout_is_listed_and_tried_and_a_fitting_one_is_the_remedy(project, conda):

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import nvcc, tool
+from harness import REPOSITORY, nvcc, tool
 
 NO_CUDA_HOME = dict.fromkeys(("CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"))
 NO_ROCM = dict.fromkeys(("ROCM_PATH", "ROCM_HOME", "KJIT_FALLBACK_ROCM"))
@@ -16,6 +16,46 @@ NO_ROCM = dict.fromkeys(("ROCM_PATH", "ROCM_HOME", "KJIT_FALLBACK_ROCM"))
 def release(compiler):
     found = re.search(r"release (\d+)\.(\d+)", tool(compiler, "--version"))
     return int(found[1]), int(found[2])
+
+
+def installed(name):
+    """One of the environments of tools/env/toolkits.sh."""
+    home = REPOSITORY / ".deps" / name
+    if not (home / ".stamp").exists():
+        pytest.skip(f"no toolkit in .deps/{name}")
+    return home
+
+
+def classic_toolkit(conda, home):
+    """The files of a conda toolkit, where NVIDIA's installer puts them."""
+    [target] = conda.glob("targets/*")
+    (home / "bin").mkdir(parents=True)
+    (home / "targets").mkdir()
+    shutil.copy(conda / "bin/nvcc", home / "bin")
+    for name in ("cudafe++", "fatbinary", "nvlink", "ptxas", "crt"):
+        (home / "bin" / name).symlink_to(conda / "bin" / name)
+    (home / "nvvm").symlink_to(conda / "nvvm")
+    own = home / "targets" / target.name
+    (own / "lib").mkdir(parents=True)
+    (own / "include").symlink_to(target / "include")
+    for file in (target / "lib").glob("lib*"):
+        # kjit takes a library's real path for its toolkit's.
+        place = shutil.copy if file.name.startswith("libnvrtc.so") else os.symlink
+        if not file.is_symlink():
+            place(file, own / "lib" / file.name)
+        else:
+            (own / "lib" / file.name).symlink_to(file.resolve().name)
+    (home / "include").symlink_to(own / "include")
+    (home / "lib64").symlink_to(own / "lib")
+    (home / "bin/nvcc.profile").write_text(
+        "TOP = $(_HERE_)/..\n"
+        "CICC_PATH = $(TOP)/nvvm/bin\n"
+        "NVVMIR_LIBRARY_DIR = $(TOP)/nvvm/libdevice\n"
+        "PATH += $(CICC_PATH):$(_HERE_):\n"
+        'INCLUDES += "-I$(TOP)/$(_TARGET_DIR_)/include"\n'
+        'LIBRARIES =+ "-L$(TOP)/$(_TARGET_DIR_)/lib"\n'
+    )
+    return home
 
 
 def pip_toolkit(project):
