@@ -35,6 +35,7 @@ _SMALL_MODULES = (
 _RULES = (
     # Kernels come first: the host units put tvm's Tensor in scope, which clashes with CuTe's.
     Rule(("batch_prefill_with_*_sm90", "gemm_sm90"), _IN_ORDER),
+    Rule(("gemm",), ("group_gemm.cu", *_BINDING_FIRST)),
     Rule(("batch_prefill_with_*",), _BINDING_FIRST, apart=("use_custom_mask",)),
     Rule(("batch_decode_with_*",), _IN_ORDER),
     Rule(("batch_attention_with_*", "batch_mla_attention_*", *_SMALL_MODULES), _BINDING_FIRST),
