@@ -7,8 +7,7 @@
 namespace kjit {
 namespace {
 
-void reuse_from(const std::string& root, Project& project, Provenance& provenance,
-                std::vector<Standing>& standings) {
+void reuse_from(const std::string& root, Project& project, std::vector<Standing>& standings) {
   const std::string file = root + "/index.json";
   if (!project.disk.is_file(file)) {
     log::warning("--aot: {} has no index.json", root);
@@ -32,7 +31,7 @@ void reuse_from(const std::string& root, Project& project, Provenance& provenanc
     }
     const Artifact& artifact = *held->second;
     const std::string path = path::join(root, artifact.path);
-    if (const std::string reason = provenance.why_not_built_alike(
+    if (const std::string reason = project.provenance.why_not_built_alike(
             variant, project.request.mode,
             project.toolchains.of(variant.vendor, variant.engine).toolchain, artifact);
         !reason.empty()) {
@@ -61,12 +60,11 @@ void reuse_from(const std::string& root, Project& project, Provenance& provenanc
 
 void reuse_prebuilt(Project& project, std::vector<Standing>& standings,
                     const Strings& directories) {
-  Provenance provenance(project.environment, project.disk);
   for (const auto& directory : directories) {
     const std::string given = path::absolute(directory);
     const bool is_output =
         !project.disk.is_file(given + "/index.json") && project.disk.is_directory(given + "/aot");
-    reuse_from(is_output ? given + "/aot" : given, project, provenance, standings);
+    reuse_from(is_output ? given + "/aot" : given, project, standings);
   }
 }
 

@@ -147,18 +147,17 @@ Step::Indices Step::take_twins(const Indices& open, const Strings& passes) {
 }
 
 void Step::translate(Compilation& compilation, const Indices& open) {
-  Compilation::Help help{order_.threads, precompiled_header(order_, workspace_, start_ns_)};
+  const std::string precompiled = precompiled_header(order_, workspace_, start_ns_);
   ++report_.work.compiles;
   try {
-    compilation.translate(variants_of(open), help);
+    compilation.translate(variants_of(open), precompiled);
   } catch (const Error& error) {
-    if (help.precompiled.empty() || error.fault() == Fault::interrupted ||
+    if (precompiled.empty() || error.fault() == Fault::interrupted ||
         is_of_the_machine(workspace_)) {
       throw;
     }
     // An error is always reported from an ordinary compile.
-    help.precompiled.clear();
-    compilation.translate(variants_of(open), help);
+    compilation.translate(variants_of(open), {});
   }
 }
 

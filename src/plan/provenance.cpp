@@ -170,13 +170,9 @@ Provenance::Summary Provenance::summarise(const Variant& variant) {
 
 std::string Provenance::environment_digest() const {
   Variables variables = keyed_variables(environment_);
-  Strings names{"NVCC_PREPEND_FLAGS",
-                "NVCC_APPEND_FLAGS",
-                "HIPCC_COMPILE_FLAGS_APPEND",
-                "HIPCC_LINK_FLAGS_APPEND",
-                "CPATH",
-                "C_INCLUDE_PATH",
-                "CPLUS_INCLUDE_PATH"};
+  Strings names = flag_variables();
+  // Images with a toolkit set it, and the machines that only load from its builds do not.
+  std::erase(names, "LIBRARY_PATH");
   append(names, triton_variables());
   for (const auto& name : names) {
     if (!environment_.get(name).empty()) {

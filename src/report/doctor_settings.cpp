@@ -19,10 +19,11 @@ namespace {
 
 /// Those of kjit's variables that are shown as they are, where they are set.
 Strings plain_variables() {
-  return {"KJIT_AOT_PATH", "KJIT_CA_BUNDLE",    "KJIT_EXECUTABLE",       "KJIT_KEEP_ASLR",
-          "KJIT_LAUNCHER", "KJIT_LOG",          "KJIT_NO_JIT",           "KJIT_OFFLINE",
-          "KJIT_RECORD",   "KJIT_PCH_MAX_SIZE", "KJIT_REMOTE_READ_ONLY", "KJIT_REMOTE_TIMEOUT",
-          "KJIT_RETRIES",  "KJIT_TIMEOUT",      "KJIT_TIME_LIMIT",       "KJIT_TOKEN_HOST"};
+  return {"KJIT_AOT_PATH",     "KJIT_CA_BUNDLE",    "KJIT_EXECUTABLE",       "KJIT_KEEP_ASLR",
+          "KJIT_LAUNCHER",     "KJIT_LOG",          "KJIT_NO_JIT",           "KJIT_OFFLINE",
+          "KJIT_RECORD",       "KJIT_PCH_MAX_SIZE", "KJIT_REMOTE_READ_ONLY", "KJIT_REMOTE_TIMEOUT",
+          "KJIT_RETRIES",      "KJIT_TIMEOUT",      "KJIT_TIME_LIMIT",       "KJIT_TOKEN_HOST",
+          "KJIT_NO_HUGE_PAGES"};
 }
 
 class SettingsReader {
@@ -125,14 +126,7 @@ class SettingsReader {
         add(name, environment_.get(name), "environment");
       }
     }
-    Strings names{"NVCC_PREPEND_FLAGS",
-                  "NVCC_APPEND_FLAGS",
-                  "HIPCC_COMPILE_FLAGS_APPEND",
-                  "HIPCC_LINK_FLAGS_APPEND",
-                  "CPATH",
-                  "C_INCLUDE_PATH",
-                  "CPLUS_INCLUDE_PATH",
-                  "LIBRARY_PATH"};
+    Strings names = flag_variables();
     append(names, triton_variables());
     for (const auto& keyed : keyed_variables(environment_)) {
       add_once(names, keyed.first);

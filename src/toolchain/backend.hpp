@@ -61,20 +61,14 @@ constexpr std::string_view kPrefixHeader = "prefix.h";
 /// expressions, with one pass of the front end. One empty list keeps all that the sources define.
 class Compilation {
  public:
-  /// What may make a compile quicker, and never changes its result.
-  struct Help {
-    unsigned threads = 1;
-    /// A directory that `precompile` has filled.
-    std::string precompiled;
-  };
-
   virtual ~Compilation() = default;
   /// The text of each pass. It may be left out; the first of this and `translate` notes the reads.
   virtual Strings preprocess(const std::vector<Strings>& variants) = 0;
   /// Of a unit whose one source is kPrefixHeader. False where the compiler cannot.
   virtual bool precompile(const std::string& /*directory*/) { return false; }
-  /// Throws where any variant does not compile.
-  virtual void translate(const std::vector<Strings>& variants, const Help& help) = 0;
+  /// Throws where any variant does not compile. `precompiled` is empty, or a directory that
+  /// `precompile` has filled; it never changes the result.
+  virtual void translate(const std::vector<Strings>& variants, const std::string& precompiled) = 0;
   /// Nothing where the code could differ from what the variant gives alone.
   virtual std::optional<Code> finish(std::size_t variant) = 0;
 };

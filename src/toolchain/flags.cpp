@@ -6,6 +6,7 @@
 #include "base/machine.hpp"
 #include "base/path.hpp"
 #include "target/flags.hpp"
+#include "toolchain/libraries.hpp"
 
 namespace kjit {
 namespace {
@@ -397,61 +398,13 @@ void FlagReader::emit(const Word& word, const std::string& text) {
   flags_.places.push_back(word.place);
 }
 
-void FlagReader::resolve_libraries() {
-  Strings directories;
-  for (const auto& arg : flags_.args) {
-    if (arg.starts_with("-L")) {
-      directories.push_back(arg.substr(2));
-    }
-  }
-  append(directories, toolchain_.library_dirs);
-  const auto locate = [&](const std::string& library) -> std::pair<std::string, std::string> {
-    const Strings names = library.starts_with(':')
-                              ? Strings{library.substr(1)}
-                              : Strings{"lib" + library + ".so", "lib" + library + ".a"};
-    for (const auto& logical : directories) {
-      const std::string real = roots_.resolve(logical);
-      for (const auto& name : names) {
-        if (disk_.is_file(path::join(real, name))) {
-          return {logical, name};
-        }
-      }
-      // A toolkit from pip has only the versioned names.
-      const Strings versioned = has(toolchain_.library_dirs, logical)
-                                    ? glob(real, names[0] + ".[0-9]*", disk_)
-                                    : Strings{};
-      if (!versioned.empty()) {
-        return {logical, path::name(versioned[0])};
-      }
-    }
-    return {};
-  };
-  Strings run_paths;
-  for (auto& arg : flags_.args) {
-    const auto [logical, name] =
-        arg.starts_with("-l") ? locate(arg.substr(2)) : std::pair<std::string, std::string>{};
-    if (name.empty()) {
-      continue;
-    }
-    flags_.meanings.push_back(path::join(logical, name));
-    if (contains(name, ".so.")) {
-      arg = "-l:" + name;
-    }
-    const std::string& real = disk_.real(roots_.resolve(logical));
-    if (contains(name, ".so") && !name.starts_with("libcudart.") && path::name(real) != "stubs") {
-      add_once(run_paths, real);
-    }
-  }
-  for (const auto& real : run_paths) {
-    for (const auto& arg : Strings{"-Xlinker", "-rpath", "-Xlinker", real}) {
-      emit({}, arg);
-    }
-  }
-}
-
 Flags FlagReader::finish() {
   if (dialect_ == Dialect::linker) {
-    resolve_libraries();
+    for (const auto& directory : resolve_libraries(flags_, toolchain_, roots_, disk_)) {
+      for (const auto& arg : Strings{"-Xlinker", "-rpath", "-Xlinker", directory}) {
+        emit({}, arg);
+      }
+    }
   }
   return std::move(flags_);
 }

@@ -67,7 +67,6 @@ class FlagReader {
   /// Rewrites each part of an argument that names an existing file.
   std::string with_logical_files(const std::string& argument);
   void emit(const Word& word, const std::string& text);
-  void resolve_libraries();
   void add_variable(const char* name);
 
   Dialect dialect_;

@@ -78,7 +78,7 @@ class HipCompilation : public Compilation {
     return true;
   }
 
-  void translate(const std::vector<Strings>& variants, const Help& help) override {
+  void translate(const std::vector<Strings>& variants, const std::string& precompiled) override {
     variants_ = variants;
     const bool is_batch = !variants[0].empty() && unit_.stage != "preprocessed";
     Strings arguments = is_batch ? Strings{"-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes"}
@@ -92,8 +92,8 @@ class HipCompilation : public Compilation {
     workspace_.log.clear();
     if (!tracked_) {
       run_tracked(arguments);
-    } else if (help.threads > 1 || !help.precompiled.empty()) {
-      run_in_steps(arguments, help);
+    } else if (workspace_.threads > 1 || !precompiled.empty()) {
+      run_in_steps(arguments, precompiled);
     } else {
       arguments.insert(arguments.begin(), command_.begin(), command_.end());
       workspace_.run_launched(arguments);
@@ -166,15 +166,15 @@ class HipCompilation : public Compilation {
   }
 
   /// The driver can neither run its passes side by side nor give each a precompiled header.
-  void run_in_steps(const Strings& arguments, const Help& help) {
+  void run_in_steps(const Strings& arguments, const std::string& precompiled) {
     std::vector<Strings> device_passes;
     std::vector<Strings> others;
     for (auto& command : planned(arguments)) {
       if (const auto output = std::ranges::find(command, "-o"); output != command.end()) {
         make_directories(path::parent(workspace_.path(output[1])));
       }
-      if (is_pass(command) && !help.precompiled.empty()) {
-        command.insert(command.begin() + 2, {"-include-pch", pch_name(help.precompiled, command)});
+      if (is_pass(command) && !precompiled.empty()) {
+        command.insert(command.begin() + 2, {"-include-pch", pch_name(precompiled, command)});
       }
       (is_device_pass(command) ? device_passes : others).push_back(std::move(command));
     }

@@ -45,11 +45,11 @@ class HostCompilation : public Compilation {
     return true;
   }
 
-  void translate(const std::vector<Strings>& variants, const Help& help) override {
+  void translate(const std::vector<Strings>& variants, const std::string& precompiled) override {
     Strings argv = with({"-c", main_file(unit_, variants, workspace_), "-o", "unit.o"});
-    if (!help.precompiled.empty()) {
+    if (!precompiled.empty()) {
       const std::string header(kPrefixHeader);
-      const std::string shared = path::join(help.precompiled, header);
+      const std::string shared = path::join(precompiled, header);
       // gcc looks for the .gch beside the header, and falls back on the header's text.
       workspace_.link({{{header, shared}, {header + ".gch", shared + ".gch"}}});
       append(argv, is_clang_

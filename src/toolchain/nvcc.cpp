@@ -77,11 +77,12 @@ class ObjectCompilation : public Compilation {
   Strings preprocess(const std::vector<Strings>& /*variants*/) override {
     return run_->preprocess();
   }
-  void translate(const std::vector<Strings>& /*variants*/, const Help& help) override {
+  void translate(const std::vector<Strings>& /*variants*/,
+                 const std::string& /*precompiled*/) override {
     if (is_ptx_) {
       workspace_.run(argv_);
     } else {
-      run_->complete(help.threads);
+      run_->complete();
     }
   }
   std::optional<Code> finish(std::size_t /*variant*/) override {

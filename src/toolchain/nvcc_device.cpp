@@ -57,7 +57,8 @@ class DeviceCompilation : public Compilation {
     return passes;
   }
 
-  void translate(const std::vector<Strings>& variants, const Help& /*help*/) override {
+  void translate(const std::vector<Strings>& variants,
+                 const std::string& /*precompiled*/) override {
     const bool shared = variants.size() > 1;
     if (unit_.language == Language::ptx) {
       variants_ = variants;
@@ -76,7 +77,7 @@ class DeviceCompilation : public Compilation {
       preprocess(variants);
     }
     prepare(variants);
-    run_->complete(1);
+    run_->complete();
     module_.emplace(workspace_.read("unit.ptx"));
     for (std::size_t i = 0; i < variants.size(); ++i) {
       Strings& symbols = symbols_.emplace_back();

@@ -86,7 +86,8 @@ Strings NvccRun::preprocess() {
   return passes;
 }
 
-void NvccRun::complete(unsigned threads) {
+void NvccRun::complete() {
+  const unsigned threads = workspace_.threads;
   const bool is_wrapped = toolchain_.driver[0].starts_with('/') || workspace_.has_launcher();
   if (preprocessed_ && !is_wrapped) {
     workspace_.log += remarks_;

@@ -21,7 +21,7 @@ class NvccRun {
   Strings preprocess();
   /// Calls nvcc itself unless `preprocess` has run, or where it stands behind a wrapper or
   /// launcher.
-  void complete(unsigned threads);
+  void complete();
   /// The ptxas command on the list.
   Strings ptxas();
 

@@ -33,6 +33,17 @@ Variables keyed_variables(const Environment& environment) {
        "PTXAS_FLAGS", "NVLINK_FLAGS"});
 }
 
+Strings flag_variables() {
+  return {"NVCC_PREPEND_FLAGS",
+          "NVCC_APPEND_FLAGS",
+          "HIPCC_COMPILE_FLAGS_APPEND",
+          "HIPCC_LINK_FLAGS_APPEND",
+          "CPATH",
+          "C_INCLUDE_PATH",
+          "CPLUS_INCLUDE_PATH",
+          "LIBRARY_PATH"};
+}
+
 Variables locating_variables(const Environment& environment) {
   return those_set(environment,
                    {"PATH", "LD_LIBRARY_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX", "GCC_ROOT",
@@ -45,11 +56,10 @@ Variables locating_variables(const Environment& environment) {
 
 Variables compiler_environment(const Environment& environment) {
   Variables variables = environment.all();
-  for (const char* name :
-       {"CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "NVCC_PREPEND_FLAGS",
-        "NVCC_APPEND_FLAGS", "NVCC_CCBIN", "HIPCC_COMPILE_FLAGS_APPEND", "HIPCC_LINK_FLAGS_APPEND",
-        "HIPCC_VERBOSE", "HCC_AMDGPU_TARGET", "LD_RUN_PATH", "DEPENDENCIES_OUTPUT",
-        "SUNPRO_DEPENDENCIES", "LANGUAGE", "MAKEFLAGS"}) {
+  Strings hidden = flag_variables();
+  append(hidden, {"NVCC_CCBIN", "HIPCC_VERBOSE", "HCC_AMDGPU_TARGET", "LD_RUN_PATH",
+                  "DEPENDENCIES_OUTPUT", "SUNPRO_DEPENDENCIES", "LANGUAGE", "MAKEFLAGS"});
+  for (const auto& name : hidden) {
     variables.erase(name);
   }
   // A compiler works in another directory, where relative entries would mean something else.

@@ -66,6 +66,8 @@ std::string title_of(Vendor vendor, Engine engine);
 
 /// Variables that change what compilers make, and are therefore part of every key.
 Variables keyed_variables(const Environment& environment);
+/// The names of the variables that kjit turns into a compiler's or linker's flags.
+Strings flag_variables();
 /// Variables that change which programs and libraries a driver uses.
 Variables locating_variables(const Environment& environment);
 /// What compilers run in: without the variables that kjit turns into flags or must not obey.

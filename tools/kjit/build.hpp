@@ -1,9 +1,10 @@
-// `kjit build`: its options are read in build_flags.cpp.
+// `kjit build`: build_flags.cpp reads its options, and build_messages.cpp has what it warns of.
 #pragma once
 
 #include "build/builder.hpp"
 #include "build/slurm.hpp"
 #include "common.hpp"
+#include "report/status.hpp"
 
 namespace kjit {
 
@@ -42,6 +43,11 @@ void check_build_flags(const BuildFlags& flags);
 BuildOptions options_from(const BuildFlags& flags, const Environment& environment);
 /// Without the timings.
 SlurmOptions slurm_options_from(const BuildFlags& flags, const BuildOptions& options);
+
+void show_cached_warnings(const std::vector<Standing>& standings);
+/// A template that nothing instantiates compiles without a word.
+void warn_of_empty_code(const std::vector<Standing>& standings);
+void show_failures(const Status& status);
 
 int build_command(const CommonOptions& common, const BuildFlags& flags,
                   const Environment& environment);

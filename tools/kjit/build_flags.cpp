@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "aot/lookup.hpp"
 #include "base/glob.hpp"
 #include "base/machine.hpp"
 #include "base/quantity.hpp"
@@ -152,7 +153,7 @@ BuildOptions options_from(const BuildFlags& flags, const Environment& environmen
   options.aot = flags.aot;
   options.remote = flags.remote.empty() ? environment.get("KJIT_REMOTE") : flags.remote;
   options.remote_read_only =
-      flags.remote_read_only || !is_one_of(environment.get("KJIT_REMOTE_READ_ONLY"), {"", "0"});
+      flags.remote_read_only || is_switched_on(environment.get("KJIT_REMOTE_READ_ONLY"));
   return options;
 }
 
