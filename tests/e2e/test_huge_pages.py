@@ -11,7 +11,8 @@ from harness import VALUE_KERNEL, library
 PROBE = """
 import mmap, os, re
 memory = mmap.mmap(-1, 1234 << 20, flags=mmap.MAP_PRIVATE)
-flags = re.findall(r"^Size: +(\\d+) kB.*?^VmFlags:(.*?)$", open("/proc/self/smaps").read(), re.S | re.M)
+maps = open("/proc/self/smaps").read()
+flags = re.findall(r"^Size: +(\\d+) kB.*?^VmFlags:(.*?)$", maps, re.S | re.M)
 advised = any(int(size) >= 1234 << 10 and "hg" in names.split() for size, names in flags)
 print(advised, os.environ.get("GLIBC_TUNABLES"))
 """
