@@ -7,7 +7,8 @@
 namespace kjit {
 
 Error::Error(Fault fault, const std::string& what, const std::string& remedy, int code)
-    : std::runtime_error(remedy.empty() ? what : what + "; " + remedy),
+    : std::runtime_error(remedy.empty() ? what
+                                        : what + (what.ends_with('?') ? " " : "; ") + remedy),
       fault_(fault),
       code_(code) {}
 

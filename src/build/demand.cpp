@@ -196,7 +196,11 @@ std::optional<Answer> Demand::find_prebuilt(AotPath& directories) {
   }
   miss_ = directories.explain(query, host, lookup);
   if (!pick && specs_.empty()) {
-    throw Error(Fault::failed, miss_, question.no_jit ? "" : "give its spec to have it compiled");
+    throw Error(
+        Fault::failed, miss_,
+        question.no_jit
+            ? ""
+            : "give its spec to have it compiled (--spec), or a directory that has it (--aot)");
   }
   if (!pick) {
     Strings names;

@@ -6,6 +6,7 @@
 #include "base/log.hpp"
 #include "base/machine.hpp"
 #include "base/path.hpp"
+#include "base/quantity.hpp"
 #include "base/record.hpp"
 #include "plan/past.hpp"
 
@@ -260,6 +261,7 @@ std::vector<Row> OutputDirectory::commit(const std::vector<Standing>& standings,
     selected.insert(rows.back().artifact.path);
   }
   Strings outdated;
+  Strings removed;
   for (const auto& [path, record] : ledger_.records) {
     if (selected.contains(path)) {
       continue;
@@ -273,7 +275,15 @@ std::vector<Row> OutputDirectory::commit(const std::vector<Standing>& standings,
     }
     if (is_lost || (prune && !project_.leaves_out(path)) || project_.is_outdated(record)) {
       outdated.push_back(path);
+      if (!is_lost && record.has_file()) {
+        removed.push_back(path);
+      }
     }
+  }
+  if (!removed.empty()) {
+    log::info("removed {} that {}: {:.300}", plural(removed.size(), "artifact"),
+              prune ? "this build did not select" : "this build did not select and found outdated",
+              join(removed, ", "));
   }
   for (const auto& path : outdated) {
     log::debug("removing aot/{}", path);

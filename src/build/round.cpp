@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "base/channel.hpp"
+#include "base/quantity.hpp"
 #include "base/signals.hpp"
 #include "build/step.hpp"
 
@@ -15,8 +16,7 @@ namespace {
 
 std::string label_of(const Action& action) {
   return action.goals[0].label +
-         (action.goals.size() > 1 ? fmt::format(" and {} more variants", action.goals.size() - 1)
-                                  : "");
+         (action.goals.size() > 1 ? " and " + plural(action.goals.size() - 1, "more variant") : "");
 }
 
 /// Serves the steps that ninja starts.

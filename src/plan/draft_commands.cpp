@@ -2,10 +2,12 @@
 #include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "base/error.hpp"
 #include "base/file.hpp"
 #include "base/path.hpp"
+#include "base/quantity.hpp"
 #include "plan/draft_translate.hpp"
 #include "spec/variant.hpp"
 
@@ -69,6 +71,26 @@ Strings torch_link_flags(const DraftSpec& spec, Disk& disk) {
   return {};
 }
 
+void note_unused(const std::vector<Translated>& commands, Draft& draft) {
+  std::set<std::string> unused;
+  for (const auto& command : commands) {
+    unused.insert(command.source.path);
+  }
+  for (const auto& spec : draft.specs) {
+    for (const auto& source : spec.sources) {
+      unused.erase(source.path);
+    }
+  }
+  Strings names;
+  for (const auto& source : unused) {
+    names.push_back(path::name(source));
+  }
+  if (!names.empty()) {
+    draft.notes.push_back(fmt::format("left out {} of targets without GPU code: {:.300}",
+                                      plural(names.size(), "source"), join(names, ", ")));
+  }
+}
+
 }  // namespace
 
 Draft draft_from_commands(const std::string& file, const DraftOptions& options, Disk& disk) {
@@ -109,6 +131,9 @@ Draft draft_from_commands(const std::string& file, const DraftOptions& options, 
     throw Error(Fault::usage,
                 fmt::format("{} compiles no CUDA or HIP source{}", file,
                             wanted.empty() ? "" : " in " + join(options.paths, " or ")));
+  }
+  if (!options.device) {
+    note_unused(commands, draft);
   }
   const Strings candidates = project_files(options.top, disk);
   for (auto& spec : draft.specs) {

@@ -282,6 +282,19 @@ Row Project::judge(const Variant& variant) {
   return row;
 }
 
+bool Project::has_lost_its_spec(const Ledger::Record& record) const {
+  bool is_given = false;
+  for (const auto& spec : specs) {
+    if (spec.manifest == record.manifest) {
+      if (spec.name == record.artifact.spec) {
+        return false;
+      }
+      is_given = true;
+    }
+  }
+  return is_given;
+}
+
 bool Project::is_outdated(const Ledger::Record& record) {
   const Artifact& artifact = record.artifact;
   if (std::ranges::none_of(request.archs,

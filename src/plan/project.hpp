@@ -38,6 +38,8 @@ class Project {
   /// Whether a file that the request does not select is of one of its specs and vendors, and is no
   /// longer what that spec would give.
   bool is_outdated(const Ledger::Record& record);
+  /// Whether the file's manifest is one of the request's, and no longer has a spec of that name.
+  [[nodiscard]] bool has_lost_its_spec(const Ledger::Record& record) const;
   /// Takes variants out of `variants`, as --only does. Pointers to the others become invalid.
   void leave_out(const std::function<bool(const Variant&)>& is_left_out);
   /// Whether only --only keeps the request from selecting this file.

@@ -208,16 +208,22 @@ Listing narrow(const Listing& listing, const std::vector<Item>& kept) {
 std::vector<Item> select_items(const Listing& listing, const Filter& filter) {
   std::vector<Item> items = items_of(listing);
   Archs present;
+  std::set<std::string> names;
   for (const auto& item : items) {
-    append(present, item.archs);
+    names.insert(item.name);
+    if (passes(item, {{}, filter.only})) {
+      append(present, item.archs);
+    }
   }
   std::erase_if(items, [&](const Item& item) { return !passes(item, filter); });
   if (items.empty() && !filter.is_empty()) {
     Strings asked = names_of(filter.archs);
     append(asked, filter.only);
-    throw Error(
-        Fault::failed, fmt::format("no binary matches {}", join(asked, ", ")),
-        present.empty() ? "" : "there are some for " + join(names_of(in_order(present)), ", "));
+    throw Error(Fault::failed, fmt::format("no binary matches {}", join(asked, ", ")),
+                !present.empty() ? "there are some for " + join(names_of(in_order(present)), ", ")
+                : names.empty()  ? ""
+                                 : fmt::format("the names are {:.300}",
+                                               join(Strings(names.begin(), names.end()), ", ")));
   }
   return items;
 }

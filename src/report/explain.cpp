@@ -89,10 +89,12 @@ class Explainer {
         }
       }
       for (const auto& path : gone) {
+        const bool is_renamed = project.has_lost_its_spec(ledger_.records.at(path));
         result_.artifacts.push_back(
             {{ledger_.records.at(path).artifact, State::stale, "", "its spec no longer gives it"},
              Explanation::Against::nothing,
-             "The next build of its manifest removes it."});
+             is_renamed ? "`kjit build --prune` removes it."
+                        : "The next build of its manifest removes it."});
       }
     }
     for (const auto& name : inquiry_.names) {
@@ -258,10 +260,10 @@ class Explainer {
       explanation.against = Explanation::Against::earlier_build;
       const bool differs = compare(change->second.entries, earlier_);
       explanation.verdict =
-          differs ? (is_ready ? "It was last rebuilt because:" : "Since it last built:")
-          : reason.empty()
-              ? "Its inputs are as they were before the last build that did not make it."
-              : fmt::format("It was last compiled from the same inputs: {}.", reason);
+          differs          ? (is_ready ? "It was last rebuilt because:" : "Since it last built:")
+          : reason.empty() ? "A build failed or stopped in between, but its inputs are those of "
+                             "the last one that made it."
+                           : fmt::format("It was last compiled from the same inputs: {}.", reason);
     } else if (is_ready) {
       explanation.verdict = "It has not been rebuilt since it was first built into this directory.";
     }

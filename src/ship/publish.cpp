@@ -1,5 +1,6 @@
 #include "ship/publish.hpp"
 
+#include "base/disk.hpp"
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "base/path.hpp"
@@ -36,6 +37,11 @@ std::uint64_t publish(const std::string& directory, const Listing& listing, cons
   if (network.offline && target.kind != Endpoint::Kind::directory) {
     throw Error(Fault::failed, fmt::format("cannot publish to {}: kjit is offline", target.shown),
                 "unset KJIT_OFFLINE");
+  }
+  if (Disk disk; target.kind == Endpoint::Kind::directory &&
+                 disk.real(path::absolute(target.root)) == disk.real(path::absolute(directory))) {
+    throw Error(Fault::usage, fmt::format("{} is the directory that is to be published", directory),
+                "name the place where it goes, after it");
   }
   Loaders files;
   for (const auto& listed : listing.sums) {

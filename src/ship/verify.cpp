@@ -13,6 +13,7 @@
 #include "base/path.hpp"
 #include "base/process.hpp"
 #include "base/quantity.hpp"
+#include "binary/kernels.hpp"
 #include "remote/parallel.hpp"
 #include "remote/partial.hpp"
 
@@ -27,7 +28,23 @@ std::string dynamic_loader() {
   return found.dli_fname;
 }
 
-/// From what the loader prints for ldd.
+Strings undefined_symbols(std::string_view messages, const Strings& provided) {
+  constexpr std::string_view kStart = "undefined symbol: ";
+  Strings symbols;
+  for (auto line : lines(messages)) {
+    if (line.starts_with(kStart)) {
+      line.remove_prefix(kStart.size());
+      const std::string symbol(line.substr(0, line.find_first_of(",\t")));
+      const std::string name = demangle(symbol);
+      if (!matches_any(provided, symbol) && !matches_any(provided, name)) {
+        add_once(symbols, name);
+      }
+    }
+  }
+  return symbols;
+}
+
+/// From what the loader prints for `ldd -r`.
 Strings complaints_in(const Exit& listed, const Strings& provided) {
   Strings complaints;
   for (const auto raw : lines(listed.out)) {
@@ -42,6 +59,14 @@ Strings complaints_in(const Exit& listed, const Strings& provided) {
     if (contains(line, "version `") && contains(line, "not found") && !contains(line, "weak")) {
       complaints.emplace_back(line_after(line, ": "));
     }
+  }
+  // A library that is not there may be the one that defines them.
+  if (const Strings symbols = undefined_symbols(all, provided);
+      !symbols.empty() && complaints.empty() && !contains(listed.out, "=> not found")) {
+    complaints.push_back(
+        fmt::format("nothing defines {:.300}; link what does, or pass --provided for what the "
+                    "loading process brings",
+                    join(symbols, ", ")));
   }
   if (complaints.empty() && listed.status != 0) {
     complaints.push_back(fmt::format("the loader refuses it: {}", trim(listed.err)));
@@ -147,6 +172,8 @@ Findings check_host(const Index& index, const Archs& gpus, Findings& notes) {
 Findings check_libraries(const std::string& directory, const Strings& libraries,
                          const Strings& provided, const Environment& environment) {
   const Variables variables{{"LD_TRACE_LOADED_OBJECTS", "1"},
+                            {"LD_WARN", "1"},
+                            {"LD_BIND_NOW", "1"},
                             {"LD_LIBRARY_PATH", environment.get("LD_LIBRARY_PATH")}};
   Findings findings;
   for (const auto& library : libraries) {

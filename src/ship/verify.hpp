@@ -28,8 +28,8 @@ Strings unlisted_files(const std::string& directory, const Checksums& sums);
 /// What keeps this host, with each of the GPUs, from loading a variant of that GPU's vendor. A
 /// variant that is only for other GPUs goes to `notes`.
 Findings check_host(const Index& index, const Archs& gpus, Findings& notes);
-/// What the dynamic loader cannot find for these libraries, apart from names that `provided`
-/// matches. It runs none of their code.
+/// The libraries and symbols that the dynamic loader cannot find for these libraries, apart from
+/// names that `provided` matches. It runs none of their code.
 Findings check_libraries(const std::string& directory, const Strings& libraries,
                          const Strings& provided, const Environment& environment);
 

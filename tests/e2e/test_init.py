@@ -97,7 +97,9 @@ def test_a_cmake_project_moves_over(project):
     settings = [f"CUDA_COMPILER={nvcc()}", "CUDA_ARCHITECTURES=80-real", "BUILD_TYPE=Release"]
     settings += ["EXPORT_COMPILE_COMMANDS=ON", "CUDA_COMPILER_WORKS=1", "CXX_COMPILER_WORKS=1"]
     tool(cmake, "-B", "build", *(f"-DCMAKE_{one}" for one in settings), cwd=project.root)
-    assert "kjit build kjit.json --arch sm_80\n" in project.run("init", "--from", "build").stdout
+    drafted = project.run("init", "--from", "build")
+    assert "kjit build kjit.json --arch sm_80\n" in drafted.stdout
+    assert "without GPU code: tool.cpp" in drafted.stderr
     shutil.rmtree(project.root / "build")
     spec = json.loads((project.root / "kjit.json").read_text())
     assert "--use_fast_math" in spec["extra_cuda_cflags"]

@@ -105,6 +105,17 @@ def test_a_build_of_other_specs_leaves_artifacts_alone_until_pruned(project):
 
 
 @pytest.mark.quick
+def test_every_build_names_the_library_of_a_renamed_spec_until_it_is_pruned(project):
+    project.libraries("a")
+    project.build()
+    project.manifest(library("renamed", "a.c"))
+    for _ in range(2):
+        assert "left its manifest: cuda/a/a.so" in project.build().stderr
+    assert "--prune" in project.run("explain", "a", "--out", project.out).stdout
+    assert "left its manifest" not in project.build("--prune").stderr
+    assert list(project.checked_index()) == ["cuda/renamed/renamed.so"]
+
+
 def test_a_variant_that_left_the_matrix_leaves_the_output(project):
     variants(project, 1, 2)
     project.build()
@@ -141,7 +152,7 @@ def test_an_outdated_artifact_that_only_passed_over_is_not_called_ready(project)
     project.build()
     project.set_value("a", 10)
     project.set_value("b", 20)
-    project.build("--only", "a")
+    assert "outdated: cuda/b/b.so" in project.build("--only", "a").stderr
     assert [row["name"] for row in project.status().ready] == ["a"]
     assert "b" not in [row["name"] for row in project.but(specs=(), arch=None).status().ready]
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from faults import Gate
-from harness import NO_WORK, RETURN_VALUE, define, library, quick, snapshot
+from harness import NO_WORK, RETURN_VALUE, RUNTIME, define, device, library, quick, snapshot
 from processes import wait_until
 
 COLOUR = re.compile(r"\x1b\[[0-9;]*[1-9][0-9;]*m")
@@ -96,6 +96,28 @@ def test_a_failure_ends_with_the_module_the_first_error_and_the_log(project, cas
     assert [word for word in ("unlucky", cause, row["log"]) if word not in ending] == []
     assert json.loads((project.out / "status.json").read_bytes())["summary"]["failed"] == 1
     assert project.leftovers() == []
+
+
+def test_a_missing_header_points_to_a_misspelt_include_directory(project):
+    project.write("include/value.h", "#define VALUE 1\n")
+    project.write("m.c", "#include <value.h>\n")
+    project.manifest(library(extra_include_dirs=["includ"]))
+    said = project.build(code=1).stderr
+    assert "extra_include_dirs[0]: 'includ' is no directory; did you mean 'include'?" in said
+
+
+@pytest.mark.parametrize("is_hip", [False, True])
+def test_a_misspelt_kernel_points_to_the_manifest(project, is_hip):
+    project.write("k.cu", f"{RUNTIME}template <int N> __global__ void fill() {{}}\n")
+    project.manifest(device(kernels=["fil<1>"], vendors=["cuda", "rocm"]))
+    said = (project.for_hip() if is_hip else project).build(code=1).stderr
+    assert "spec.json: the error is in the lines that instantiate the 'kernels' of k" in said
+
+
+def test_a_dry_run_names_what_is_skipped(project):
+    project.libraries("a", "b")
+    project.manifest(library("a"), library("b", archs=["sm_80"]))
+    assert "skipped 1 variant of b" in project.build("--dry-run").stderr
 
 
 def test_diagnostics_show_the_users_paths(project):

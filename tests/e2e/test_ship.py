@@ -312,3 +312,36 @@ def test_verify_names_a_library_that_the_host_lacks(project):
     assert "libdep.so" in project.run(*verify, code=1).stderr
     project.run(*verify, "--provided", "libdep*")
     project.but(env={"LD_LIBRARY_PATH": place}).run(*verify)
+
+
+def test_verify_names_a_symbol_that_nothing_defines(project):
+    project.write("m.cpp", 'int helper(float); extern "C" int value() { return helper(1); }')
+    project.manifest(library("m", "m.cpp"))
+    project.build()
+    assert "helper(float)" in project.run("verify", project.out).stderr
+    verify = ("verify", project.aot, "--arch", "sm_90a")
+    assert "helper(float)" in project.run(*verify, code=1).stderr
+    assert project.run(*verify, "--provided", "helper*").stderr == ""
+    project.manifest(library("m", "m.cpp", extra_ldflags=["-Wl,-z,defs"]))
+    assert "helper(float)" in project.build(code=1).stderr
+
+
+def test_shipping_says_what_a_failed_build_left_out(project):
+    project.libraries("a", "b")
+    project.set_value("b", "oops")
+    project.build("--keep-going", code=1)
+    commands = (("verify",), ("pack",), ("publish", project.base / "published"))
+    for command in commands:
+        assert "cuda/b/b.so" in project.run(*command, "--out", project.out).stderr
+    project.set_value("b", 2)
+    project.build()
+    assert project.run("verify", project.out).stderr == ""
+
+
+def test_a_directory_is_not_published_onto_itself(built, project):
+    refused = project.run("publish", built.aot, "--out", built.out, code=2)
+    assert "is the directory that is to be published" in refused.stderr
+
+
+def test_a_name_that_matches_nothing_is_answered_with_the_names(built, project):
+    assert "the names are k_" in project.run("pack", built.aot, "--only", "typo", code=1).stderr

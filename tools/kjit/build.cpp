@@ -240,13 +240,14 @@ int build_command(const CommonOptions& common, const BuildFlags& flags,
   // There may be more shards than there is work for.
   const bool has_purpose = shard ? shard->total > 0 : status.count(State::ready) > 0;
   const bool succeeded = !stop && status.is_complete() && has_purpose;
+  const Strings notes = closing_notes(status, project);
   Seal seal = seal_after(status, builder, common.out);
   const Strings entries = seal.entries;
   // A seal would not cover the objects of what was set aside, nor what is still to be uploaded.
   if (succeeded && spread.empty() && is_uploaded) {
     seal.question = question;
     seal.notes = project.expander.notes();
-    append(seal.notes, skip_notes(status));
+    append(seal.notes, notes);
     write_seal(std::move(seal), project);
   }
   output.reset();
@@ -273,11 +274,12 @@ int build_command(const CommonOptions& common, const BuildFlags& flags,
   if (log::shows(log::Level::debug)) {
     show_cached_warnings(builder.standings);
   }
-  for (const auto& note : skip_notes(status)) {
+  for (const auto& note : notes) {
     log::info("{}", note);
   }
   warn_of_empty_code(builder.standings);
   print_result(common.json ? json : summary_line(status, common.out));
+  suggest_causes(builder.standings);
   show_failures(status);
   if (stop) {
     throw Error(*stop);

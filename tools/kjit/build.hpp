@@ -47,6 +47,11 @@ SlurmOptions slurm_options_from(const BuildFlags& flags, const BuildOptions& opt
 void show_cached_warnings(const std::vector<Standing>& standings);
 /// A template that nothing instantiates compiles without a word.
 void warn_of_empty_code(const std::vector<Standing>& standings);
+/// Of skipped variants, and of files that stay although their spec has left its manifest.
+Strings closing_notes(const Status& status, const Project& project);
+/// Names what in the manifest may be behind a failure: compilers pass over a missing include
+/// directory, and blame kjit's own lines for a wrong name in 'kernels'.
+void suggest_causes(const std::vector<Standing>& standings);
 void show_failures(const Status& status);
 
 int build_command(const CommonOptions& common, const BuildFlags& flags,

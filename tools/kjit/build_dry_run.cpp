@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "base/log.hpp"
 #include "base/quantity.hpp"
 #include "build.hpp"
 #include "plan/jobs.hpp"
@@ -47,6 +48,9 @@ int dry_run(Project& project, Builder& builder, const BuildFlags& flags,
       row.reason += "; the cache has it";
     }
     ++standing;
+  }
+  for (const auto& note : skip_notes(status)) {
+    log::info("{}", note);
   }
   const auto jobs = remaining_jobs(project, missing, timings, options.force);
   const Forecast expected = forecast(jobs, crew_from(flags, options, jobs, project.environment));

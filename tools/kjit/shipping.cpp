@@ -2,11 +2,35 @@
 
 #include "base/error.hpp"
 #include "base/file.hpp"
+#include "base/log.hpp"
+#include "base/path.hpp"
 #include "base/quantity.hpp"
+#include "plan/ledger.hpp"
 #include "ship/verify.hpp"
 #include "target/choose.hpp"
 
 namespace kjit {
+namespace {
+
+/// A failed build leaves a sound directory, which only lacks something.
+void warn_of_unfinished_build(const std::string& directory) {
+  const std::string out = path::parent(directory);
+  if (path::name(directory) != "aot" || !stamp_of_entry(ledger_path(out))) {
+    return;
+  }
+  Strings lacking;
+  for (const auto& [path, record] : load_ledger(out).records) {
+    if (!record.has_file()) {
+      lacking.push_back(path);
+    }
+  }
+  if (!lacking.empty()) {
+    log::warning("{} lacks {} whose build failed or stopped: {:.300}", directory,
+                 plural(lacking.size(), "artifact"), join(lacking, ", "));
+  }
+}
+
+}  // namespace
 
 Options network_options(NetworkFlags& flags) {
   return {{"-j,--connections", "N", "Transfers at once (32)", &flags.connections},
@@ -58,7 +82,9 @@ Archs given_archs(const CommonOptions& common) {
 }
 
 std::string shipped_directory(const std::string& named, const CommonOptions& common) {
-  return find_shippable(named.empty() ? common.out : named);
+  std::string directory = find_shippable(named.empty() ? common.out : named);
+  warn_of_unfinished_build(path::tidy(path::absolute(directory)));
+  return directory;
 }
 
 }  // namespace kjit

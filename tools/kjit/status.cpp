@@ -60,6 +60,10 @@ int status_command(const CommonOptions& common, const StatusFlags& flags,
   Status status;
   std::optional<Project> project;
   if (selection.manifests.empty() && ledger.request.manifests.empty()) {
+    if (!flags.aot.empty()) {
+      throw Error(Fault::usage, "--aot needs manifests, which say what to look for",
+                  "`kjit inspect DIR` shows what a directory holds");
+    }
     if (ledger.records.empty()) {
       throw Error(Fault::usage, "there is no build in " + out, "name manifests, or pass --out");
     }

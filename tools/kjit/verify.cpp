@@ -117,7 +117,8 @@ Subcommand describe_verify() {
            "kjit verify /opt/kernels --sha256 HASH --arch native --provided 'libtorch*'"},
           {{"DIR", "", "The AOT directory (that of --out)", &flags->directory},
            {"--sha256", "HASH", "The hash that its checksums.txt must have", &flags->sha256},
-           {"--provided", "GLOB", "Libraries that the loading process brings", &flags->provided}},
+           {"--provided", "GLOB", "Libraries or symbols that the loading process brings",
+            &flags->provided}},
           [flags](const CommonOptions& common, Environment& environment) {
             return verify_command(common, *flags, environment);
           }};
