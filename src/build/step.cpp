@@ -22,11 +22,12 @@ std::int64_t start_time(const Order& order) {
   return file_clock_ns() - order.clock_lag_ns;
 }
 
-/// A launcher may leave a server behind, and NVRTC's precompiled headers rely on its addresses.
+/// A launcher may leave a server behind, NVRTC's precompiled headers rely on its addresses, and
+/// Triton's short-lived forks lose more than they gain.
 Variables environment_for(const Order& order) {
   const Action& action = order.action;
   const bool is_helped = action.kind == Action::Kind::compile && !action.plain &&
-                         action.engine != Engine::rtc && order.launcher.empty();
+                         action.engine == Engine::driver && order.launcher.empty();
   return is_helped ? with_huge_pages(order.environment) : order.environment;
 }
 
