@@ -190,8 +190,4 @@ Strings aot_directories(const Strings& given, const Environment& environment) {
   return given.empty() ? environment.paths("KJIT_AOT_PATH") : given;
 }
 
-bool is_switched_on(const std::string& value) {
-  return !is_one_of(lower(trim(value)), {"", "0", "false", "no", "off"});
-}
-
 }  // namespace kjit

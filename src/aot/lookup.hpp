@@ -66,7 +66,5 @@ class AotPath {
 
 /// `given` (--aot), or where that is empty, KJIT_AOT_PATH.
 Strings aot_directories(const Strings& given, const Environment& environment);
-/// Whether a variable such as KJIT_NO_JIT is set to anything but "", 0, false, no or off.
-bool is_switched_on(const std::string& value);
 
 }  // namespace kjit

@@ -39,4 +39,8 @@ void Environment::fall_back_on(const Variables& variables) {
   consulted_.clear();
 }
 
+bool is_switched_on(const std::string& value) {
+  return !is_one_of(lower(trim(value)), {"", "0", "false", "no", "off"});
+}
+
 }  // namespace kjit

@@ -31,4 +31,7 @@ class Environment {
   mutable Variables consulted_;
 };
 
+/// Whether a variable such as KJIT_NO_JIT is set to anything but "", 0, false, no or off.
+bool is_switched_on(const std::string& value);
+
 }  // namespace kjit

@@ -1,6 +1,6 @@
 #include "remote/cache.hpp"
 
-#include "aot/lookup.hpp"
+#include "base/environment.hpp"
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "remote/courier.hpp"

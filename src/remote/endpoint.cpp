@@ -5,7 +5,7 @@
 
 #include <charconv>
 
-#include "aot/lookup.hpp"
+#include "base/environment.hpp"
 #include "base/error.hpp"
 #include "base/path.hpp"
 #include "base/quantity.hpp"

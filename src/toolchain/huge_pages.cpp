@@ -1,6 +1,6 @@
 #include "toolchain/huge_pages.hpp"
 
-#include "aot/lookup.hpp"
+#include "base/environment.hpp"
 #include "base/file.hpp"
 #include "base/path.hpp"
 #include "base/process.hpp"
