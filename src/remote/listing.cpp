@@ -62,6 +62,24 @@ bool passes(const Item& item, const Filter& filter) {
          (filter.archs.empty() || item.archs.empty() || std::ranges::any_of(filter.archs, serves));
 }
 
+/// For a filter that nothing passes: the targets of what has such a name, or else all names.
+std::string alternatives(const std::vector<Item>& items, const Strings& only) {
+  Archs present;
+  std::set<std::string> names;
+  for (const auto& item : items) {
+    names.insert(item.name);
+    if (passes(item, {{}, only})) {
+      append(present, item.archs);
+    }
+  }
+  if (!present.empty()) {
+    return "there are some for " + join(names_of(in_order(present)), ", ");
+  }
+  return names.empty() ? ""
+                       : fmt::format("the names are {:.300}",
+                                     join(Strings(names.begin(), names.end()), ", "));
+}
+
 }  // namespace
 
 Checksums parse_checksums(std::string_view text, std::string_view where) {
@@ -207,23 +225,12 @@ Listing narrow(const Listing& listing, const std::vector<Item>& kept) {
 
 std::vector<Item> select_items(const Listing& listing, const Filter& filter) {
   std::vector<Item> items = items_of(listing);
-  Archs present;
-  std::set<std::string> names;
-  for (const auto& item : items) {
-    names.insert(item.name);
-    if (passes(item, {{}, filter.only})) {
-      append(present, item.archs);
-    }
-  }
   std::erase_if(items, [&](const Item& item) { return !passes(item, filter); });
   if (items.empty() && !filter.is_empty()) {
     Strings asked = names_of(filter.archs);
     append(asked, filter.only);
     throw Error(Fault::failed, fmt::format("no binary matches {}", join(asked, ", ")),
-                !present.empty() ? "there are some for " + join(names_of(in_order(present)), ", ")
-                : names.empty()  ? ""
-                                 : fmt::format("the names are {:.300}",
-                                               join(Strings(names.begin(), names.end()), ", ")));
+                alternatives(items_of(listing), filter.only));
   }
   return items;
 }

@@ -1,7 +1,7 @@
 #include "ship/publish.hpp"
 
-#include "base/disk.hpp"
 #include "base/error.hpp"
+#include "base/file.hpp"
 #include "base/log.hpp"
 #include "base/path.hpp"
 #include "remote/meter.hpp"
@@ -38,8 +38,8 @@ std::uint64_t publish(const std::string& directory, const Listing& listing, cons
     throw Error(Fault::failed, fmt::format("cannot publish to {}: kjit is offline", target.shown),
                 "unset KJIT_OFFLINE");
   }
-  if (Disk disk; target.kind == Endpoint::Kind::directory &&
-                 disk.real(path::absolute(target.root)) == disk.real(path::absolute(directory))) {
+  if (target.kind == Endpoint::Kind::directory &&
+      real_path(path::absolute(target.root)) == real_path(path::absolute(directory))) {
     throw Error(Fault::usage, fmt::format("{} is the directory that is to be published", directory),
                 "name the place where it goes, after it");
   }

@@ -29,12 +29,10 @@ std::string dynamic_loader() {
 }
 
 Strings undefined_symbols(std::string_view messages, const Strings& provided) {
-  constexpr std::string_view kStart = "undefined symbol: ";
   Strings symbols;
-  for (auto line : lines(messages)) {
-    if (line.starts_with(kStart)) {
-      line.remove_prefix(kStart.size());
-      const std::string symbol(line.substr(0, line.find_first_of(",\t")));
+  for (const auto line : lines(messages)) {
+    if (const auto rest = line_after(line, "undefined symbol: "); !rest.empty()) {
+      const std::string symbol(rest.substr(0, rest.find_first_of(",\t")));
       const std::string name = demangle(symbol);
       if (!matches_any(provided, symbol) && !matches_any(provided, name)) {
         add_once(symbols, name);

@@ -104,7 +104,6 @@ def test_a_build_of_other_specs_leaves_artifacts_alone_until_pruned(project):
     assert not (project.aot / "cuda/a").exists()
 
 
-@pytest.mark.quick
 def test_every_build_names_the_library_of_a_renamed_spec_until_it_is_pruned(project):
     project.libraries("a")
     project.build()
@@ -116,6 +115,7 @@ def test_every_build_names_the_library_of_a_renamed_spec_until_it_is_pruned(proj
     assert list(project.checked_index()) == ["cuda/renamed/renamed.so"]
 
 
+@pytest.mark.quick
 def test_a_variant_that_left_the_matrix_leaves_the_output(project):
     variants(project, 1, 2)
     project.build()
