@@ -9,7 +9,6 @@
 #include "base/signals.hpp"
 #include "build/reuse.hpp"
 #include "plan/limits.hpp"
-#include "plan/prefix.hpp"
 
 namespace kjit {
 
@@ -306,7 +305,6 @@ void Builder::run_actions(std::vector<Action> actions) {
         standings, [](const Standing& standing) { return !standing.resolution.product; }));
     log::info("building {} of {}", missing, plural(standings.size(), "artifact"));
   }
-  find_prefixes(actions, options_.cores);
   order_by_length(actions, *history_);
   Round round{
       {}, {}, options_.jobs, options_.cores, options_.memory, options_.keep_going || is_stopping()};

@@ -47,14 +47,13 @@ Order OrderWriter::write(const Action& action) {
   if (action.kind == Action::Kind::render) {
     order.action.command = find_pythons(project_.request.tools.python, environment);
   }
-  if (!scratch_) {
-    scratch_.emplace(order.scratch_base);
-  }
-  order.action.prefix.directory = path::join(scratch_->path(), action.prefix.directory);
   if (!action.tree) {
     return order;
   }
 
+  if (!scratch_) {
+    scratch_.emplace(order.scratch_base);
+  }
   // Steps read a private copy: another build may be rewriting the one in the output directory.
   const auto [copy, is_new] = trees_.try_emplace(
       action.tree.get(), action.tree, fmt::format("{}/{}", scratch_->path(), trees_.size()));

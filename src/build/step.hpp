@@ -31,7 +31,6 @@ class Step {
 
   /// Publishes the goals that the store has under their preprocessed text, and leaves the others.
   Indices take_twins(const Indices& open, const Strings& passes);
-  void translate(Compilation& compilation, const Indices& open);
   void compile_failed(const Indices& open, const Error& error, bool preprocessed);
   /// Stores which groups to try in place of merged sources that do not compile.
   void split_sources(const Error& error, bool preprocessed);

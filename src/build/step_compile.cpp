@@ -1,6 +1,5 @@
 #include <fmt/format.h>
 
-#include "build/precompiled.hpp"
 #include "build/step.hpp"
 #include "plan/unity.hpp"
 #include "toolchain/fingerprint.hpp"
@@ -93,7 +92,7 @@ void Step::compile_failed(const Indices& open, const Error& error, bool preproce
   if (blamed.empty() && !workspace_.timed_out) {
     // What fails without any kernel fails for every variant.
     try {
-      start_compilation(order_.toolchain, action_.unit, workspace_)->translate({{}}, {});
+      start_compilation(order_.toolchain, action_.unit, workspace_)->translate({{}});
     } catch (const Error& again) {
       if (again.fault() == Fault::interrupted) {
         throw;
@@ -146,21 +145,6 @@ Step::Indices Step::take_twins(const Indices& open, const Strings& passes) {
   return rest;
 }
 
-void Step::translate(Compilation& compilation, const Indices& open) {
-  const std::string precompiled = precompiled_header(order_, workspace_, start_ns_);
-  ++report_.work.compiles;
-  try {
-    compilation.translate(variants_of(open), precompiled);
-  } catch (const Error& error) {
-    if (precompiled.empty() || error.fault() == Fault::interrupted ||
-        is_of_the_machine(workspace_)) {
-      throw;
-    }
-    // An error is always reported from an ordinary compile.
-    compilation.translate(variants_of(open), {});
-  }
-}
-
 void Step::compile(Indices open) {
   const Unit& unit = action_.unit;
   const auto compilation = start_compilation(order_.toolchain, unit, workspace_);
@@ -179,7 +163,8 @@ void Step::compile(Indices open) {
     return;
   }
   try {
-    translate(*compilation, open);
+    ++report_.work.compiles;
+    compilation->translate(variants_of(open));
   } catch (const Error& error) {
     return compile_failed(open, error, preprocessed);
   }

@@ -33,17 +33,6 @@ struct Goal {
   KJIT_FIELDS(key, id, lock, label, names, arguments)
 };
 
-/// The directives that many units start with, to be parsed once.
-struct Prefix {
-  Strings directives;
-  /// Those that all the units have, and the names of the others.
-  Strings macros;
-  Strings varying;
-  /// Where the precompiled header is kept.
-  std::string directory;
-  KJIT_FIELDS(directives, macros, varying, directory)
-};
-
 /// What one step does. Several goals share one pass of a compiler, or one Python process.
 struct Action {
   enum class Kind : std::uint8_t { compile, link, generate, render };
@@ -59,12 +48,11 @@ struct Action {
   bool plain = false;
   /// The unit is a unity group, whose failure is no error.
   bool merged = false;
-  Prefix prefix;
   Link link;
   std::vector<Stored> objects;
   /// A generator's, or Python's.
   Strings command;
-  KJIT_FIELDS(kind, vendor, engine, goals, roots, known, unit, plain, merged, prefix, link, objects,
+  KJIT_FIELDS(kind, vendor, engine, goals, roots, known, unit, plain, merged, link, objects,
               command)
 
   // The rest stays with the planning process.

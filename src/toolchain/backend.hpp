@@ -54,9 +54,6 @@ struct Code {
   std::vector<Kernel> kernels;
 };
 
-/// The name of a header that is to be precompiled, in the workspace and in its own directory.
-constexpr std::string_view kPrefixHeader = "prefix.h";
-
 /// The compile of one unit. Device code can be made for several variants, each a list of name
 /// expressions, with one pass of the front end. One empty list keeps all that the sources define.
 class Compilation {
@@ -64,11 +61,8 @@ class Compilation {
   virtual ~Compilation() = default;
   /// The text of each pass. It may be left out; the first of this and `translate` notes the reads.
   virtual Strings preprocess(const std::vector<Strings>& variants) = 0;
-  /// Of a unit whose one source is kPrefixHeader. False where the compiler cannot.
-  virtual bool precompile(const std::string& /*directory*/) { return false; }
-  /// Throws where any variant does not compile. `precompiled` is empty, or a directory that
-  /// `precompile` has filled; it never changes the result.
-  virtual void translate(const std::vector<Strings>& variants, const std::string& precompiled) = 0;
+  /// Throws where any variant does not compile.
+  virtual void translate(const std::vector<Strings>& variants) = 0;
   /// Nothing where the code could differ from what the variant gives alone.
   virtual std::optional<Code> finish(std::size_t variant) = 0;
 };

@@ -119,14 +119,6 @@ Directives scan_directives(std::string_view text) {
   return found;
 }
 
-std::string code_of(std::string_view text) {
-  std::string code;
-  for (std::size_t at = 0; at < text.size();) {
-    code += take_line(text, at) + "\n";
-  }
-  return code;
-}
-
 std::string_view included_by(std::string_view directive) {
   const auto [keyword, rest] = parts_of(directive);
   return keyword == "include" ? header_name(rest) : "";

@@ -38,7 +38,4 @@ std::vector<std::string> leading_directives(std::string_view text);
 /// What an #include directive names, with its quotes or brackets; empty for anything else.
 std::string_view included_by(std::string_view directive);
 
-/// The text without comments and line splices. It knows no raw string and no escaped quote.
-std::string code_of(std::string_view text);
-
 }  // namespace kjit

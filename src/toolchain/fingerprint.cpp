@@ -106,13 +106,9 @@ std::optional<Fingerprint> fingerprint(const Strings& passes, const Unit& unit, 
     return std::nullopt;
   }
   Strings texts;
-  Hasher defined;
   for (const auto& pass : passes) {
     Macros macros;
     texts.push_back(reduced(pass, macros));
-    for (const auto& macro : macros) {
-      defined.add(macro.second);
-    }
   }
   if (any_contains(texts, {".incbin", ".include "}) ||
       (!is_final && any_contains(texts, {"__builtin_COLUMN", "__builtin_source_location"}))) {
@@ -123,7 +119,7 @@ std::optional<Fingerprint> fingerprint(const Strings& passes, const Unit& unit, 
       unit.line_info || instruments ||
       any_contains(texts, {"__builtin_LINE", "__builtin_FILE", "__builtin_source_location"}) ||
       (!is_final && unit.language == Language::gpu && any_contains(texts, {"__PRETTY_FUNCTION__"}));
-  Fingerprint result{{}, {}, defined.digest()};
+  Fingerprint result;
   Hasher hasher;
   for (const std::string_view text : records_lines ? passes : texts) {
     auto marker =

@@ -14,8 +14,6 @@ struct Fingerprint {
   Digest text;
   /// Of each marker's expression.
   std::vector<Digest> markers;
-  /// Of the macros that are defined at the end of each pass.
-  Digest macros;
 };
 
 /// Line numbers and spacing count only where the result could record them. Nothing where the text

@@ -34,12 +34,6 @@ Strings bare(const Strings& pass, std::initializer_list<std::string_view> also) 
   return result;
 }
 
-std::string pch_name(const std::string& directory, const Strings& pass) {
-  const auto cpu = std::ranges::find(pass, "-target-cpu");
-  return fmt::format("{}/{}.pch", directory,
-                     is_device_pass(pass) && cpu != pass.end() ? cpu[1] : "host");
-}
-
 class HipCompilation : public Compilation {
  public:
   HipCompilation(const Hip& hip, const Toolchain& toolchain, const Unit& unit, Workspace& workspace)
@@ -65,20 +59,7 @@ class HipCompilation : public Compilation {
     return {workspace_.read("unit.ii")};
   }
 
-  bool precompile(const std::string& directory) override {
-    for (const auto& command : planned({"-c", unit_.sources[0], "-o", "unit.o"})) {
-      if (!is_pass(command)) {
-        continue;
-      }
-      Strings argv = bare(command, {"-fcuda-include-gpubinary", "-mlink-builtin-bitcode"});
-      append(argv, {"-emit-pch", "-fno-pch-timestamp", "-o", pch_name(directory, command), "-x",
-                    "hip", unit_.sources[0]});
-      workspace_.run(argv);
-    }
-    return true;
-  }
-
-  void translate(const std::vector<Strings>& variants, const std::string& precompiled) override {
+  void translate(const std::vector<Strings>& variants) override {
     variants_ = variants;
     const bool is_batch = !variants[0].empty() && unit_.stage != "preprocessed";
     Strings arguments = is_batch ? Strings{"-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes"}
@@ -92,8 +73,8 @@ class HipCompilation : public Compilation {
     workspace_.log.clear();
     if (!tracked_) {
       run_tracked(arguments);
-    } else if (workspace_.threads > 1 || !precompiled.empty()) {
-      run_in_steps(arguments, precompiled);
+    } else if (workspace_.threads > 1) {
+      run_in_steps(arguments);
     } else {
       arguments.insert(arguments.begin(), command_.begin(), command_.end());
       workspace_.run_launched(arguments);
@@ -165,16 +146,13 @@ class HipCompilation : public Compilation {
     return commands;
   }
 
-  /// The driver can neither run its passes side by side nor give each a precompiled header.
-  void run_in_steps(const Strings& arguments, const std::string& precompiled) {
+  /// The driver cannot run its passes side by side.
+  void run_in_steps(const Strings& arguments) {
     std::vector<Strings> device_passes;
     std::vector<Strings> others;
     for (auto& command : planned(arguments)) {
       if (const auto output = std::ranges::find(command, "-o"); output != command.end()) {
         make_directories(path::parent(workspace_.path(output[1])));
-      }
-      if (is_pass(command) && !precompiled.empty()) {
-        command.insert(command.begin() + 2, {"-include-pch", pch_name(precompiled, command)});
       }
       (is_device_pass(command) ? device_passes : others).push_back(std::move(command));
     }

@@ -21,13 +21,12 @@ bool any_mentions(const Strings& flags, std::string_view part) {
 class HostCompilation : public Compilation {
  public:
   HostCompilation(const Toolchain& toolchain, const Unit& unit, Workspace& workspace)
-      : is_clang_(toolchain.host_is_clang),
-        unit_(unit),
+      : unit_(unit),
         workspace_(workspace),
         command_(host_command(toolchain, unit)) {
     append(command_, macro_arguments(unit, false, workspace));
     append(command_, prefix_maps(toolchain));
-    if (!is_clang_) {
+    if (!toolchain.host_is_clang) {
       append(command_, {"-fno-canonical-system-headers", "-frandom-seed=" + unit.id.hex()});
     }
   }
@@ -39,23 +38,8 @@ class HostCompilation : public Compilation {
     return {workspace_.read("unit.ii")};
   }
 
-  bool precompile(const std::string& directory) override {
-    workspace_.run(with({"-c", "-x", "c++-header", unit_.sources[0], "-o",
-                         fmt::format("{}/{}.gch", directory, kPrefixHeader)}));
-    return true;
-  }
-
-  void translate(const std::vector<Strings>& variants, const std::string& precompiled) override {
-    Strings argv = with({"-c", main_file(unit_, variants, workspace_), "-o", "unit.o"});
-    if (!precompiled.empty()) {
-      const std::string header(kPrefixHeader);
-      const std::string shared = path::join(precompiled, header);
-      // gcc looks for the .gch beside the header, and falls back on the header's text.
-      workspace_.link({{{header, shared}, {header + ".gch", shared + ".gch"}}});
-      append(argv, is_clang_
-                       ? Strings{"-include-pch", header + ".gch", "-Xclang", "-fno-validate-pch"}
-                       : Strings{"-include", header});
-    }
+  void translate(const std::vector<Strings>& variants) override {
+    const Strings argv = with({"-c", main_file(unit_, variants, workspace_), "-o", "unit.o"});
     // The compile repeats the preprocessor's warnings.
     workspace_.log.clear();
     workspace_.run_launched(tracked_ ? argv : tracking(argv));
@@ -83,7 +67,6 @@ class HostCompilation : public Compilation {
     tracked_ = true;
   }
 
-  bool is_clang_;
   const Unit& unit_;
   Workspace& workspace_;
   Strings command_;

@@ -77,8 +77,7 @@ class ObjectCompilation : public Compilation {
   Strings preprocess(const std::vector<Strings>& /*variants*/) override {
     return run_->preprocess();
   }
-  void translate(const std::vector<Strings>& /*variants*/,
-                 const std::string& /*precompiled*/) override {
+  void translate(const std::vector<Strings>& /*variants*/) override {
     if (is_ptx_) {
       workspace_.run(argv_);
     } else {

@@ -57,8 +57,7 @@ class DeviceCompilation : public Compilation {
     return passes;
   }
 
-  void translate(const std::vector<Strings>& variants,
-                 const std::string& /*precompiled*/) override {
+  void translate(const std::vector<Strings>& variants) override {
     const bool shared = variants.size() > 1;
     if (unit_.language == Language::ptx) {
       variants_ = variants;

@@ -27,8 +27,7 @@ class RtcCompilation : public Compilation {
     return {};
   }
 
-  void translate(const std::vector<Strings>& variants,
-                 const std::string& /*precompiled*/) override {
+  void translate(const std::vector<Strings>& variants) override {
     const std::string title = title_of(toolchain_.vendor, Engine::rtc);
     if (unit_.language == Language::ptx) {
       throw Error(Fault::usage, title + " does not compile PTX", "leave out 'rtc'");
