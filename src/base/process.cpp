@@ -56,6 +56,14 @@ void drain(Descriptor& pipe, std::string& text) {
   }
 }
 
+/// Has the kernel kill the caller's group once the other end of this pipe is closed. Unlike
+/// PR_SET_PDEATHSIG, that reaches the children of a compiler's driver.
+void tie_group_to(const Descriptor& end) {
+  fcntl(end.get(), F_SETOWN, -getpid());
+  fcntl(end.get(), F_SETSIG, SIGKILL);
+  fcntl(end.get(), F_SETFL, O_ASYNC);
+}
+
 double seconds_of(const timeval& time) {
   return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_usec) / 1e6;
 }
@@ -73,6 +81,7 @@ Process::Process(const Command& command) {
   Pipe out;
   Pipe err;
   Pipe failure;
+  Pipe tether;
   const Descriptor nothing(open("/dev/null", O_RDONLY | O_CLOEXEC));
   pid_ = fork();
   if (pid_ < 0) {
@@ -81,6 +90,9 @@ Process::Process(const Command& command) {
   if (pid_ == 0) {
     setpgid(0, 0);
     prctl(PR_SET_PDEATHSIG, SIGTERM);
+    // A dying process closes its files in no certain order.
+    tie_group_to(tether.read_end);
+    tie_group_to(tether.write_end);
     dup2(nothing.get(), STDIN_FILENO);
     dup2(out.write_end.get(), STDOUT_FILENO);
     dup2(err.write_end.get(), STDERR_FILENO);
@@ -90,6 +102,7 @@ Process::Process(const Command& command) {
     const int code = errno;
     _exit(write(failure.write_end.get(), &code, sizeof code) > 0 ? 127 : 126);
   }
+  tether_ = {std::move(tether.read_end), std::move(tether.write_end)};
   failure.write_end.close();
   int code = 0;
   if (TEMP_FAILURE_RETRY(read(failure.read_end.get(), &code, sizeof code)) > 0) {
@@ -134,6 +147,10 @@ bool Process::reap(bool block) {
   // A driver that was killed leaves its own children running.
   if (WIFSIGNALED(status)) {
     signal(SIGKILL);
+  }
+  // A launcher may leave a server behind.
+  for (const auto& end : tether_) {
+    fcntl(end.get(), F_SETFL, 0);
   }
   pid_ = -1;
   return true;

@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <array>
 #include <chrono>
 #include <cstdint>
 #include <string>
@@ -29,8 +30,8 @@ struct Exit {
   std::uint64_t peak_bytes = 0;
 };
 
-/// A child in a process group of its own, which is killed with the object. If this process dies
-/// the child gets SIGTERM.
+/// A child in a process group of its own, which is killed with the object. If this process dies,
+/// even of SIGKILL, the whole group is killed.
 class Process {
  public:
   explicit Process(const Command& command);
@@ -55,6 +56,8 @@ class Process {
   pid_t pid_ = -1;
   Descriptor out_;
   Descriptor err_;
+  /// The two ends of a pipe that kills the group when this process lets go of it.
+  std::array<Descriptor, 2> tether_;
   Exit exit_;
 };
 

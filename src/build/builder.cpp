@@ -107,6 +107,9 @@ std::vector<Action> Builder::resolve(std::size_t index) {
     Goal& goal = action.goals[0];
     Trouble& trouble = troubles_[goal.id];
     standing.awaited.insert(goal.id);
+    if (!trouble.failure && !may_try(index, action)) {
+      continue;
+    }
     if (trouble.users.empty() || trouble.users.back() != index) {
       trouble.users.push_back(index);
     }
@@ -183,7 +186,8 @@ std::vector<Action> Builder::plan() {
   }
   // An entry that comes may lead to others: the objects to their link.
   std::vector<Action> actions = resolve_all();
-  while (fetch_from_remote(actions)) {
+  constexpr int kMostFetches = 64;
+  for (int fetches = 0; fetches < kMostFetches && fetch_from_remote(actions); ++fetches) {
     actions = resolve_all();
   }
   std::erase_if(actions, [&](const Action& action) {
@@ -230,7 +234,21 @@ void Builder::wait_for_others(const std::vector<Action>& actions) {
   };
   // Planning again costs more in a large build, so it is done less often.
   int pause_ms = 5;
+  constexpr double kLongestWait = 600;
+  const double patience = options_.time_limit > 0 ? options_.time_limit : kLongestWait;
+  const Stopwatch clock;
   do {
+    if (clock.seconds() > patience) {
+      log::warning("the other process has finished nothing in {}, so this one does the work too",
+                   format_duration(patience));
+      for (const auto& action : actions) {
+        for (const auto& goal : action.goals) {
+          troubles_[goal.id].impatient = true;
+          troubles_[goal.id].busy_on.reset();
+        }
+      }
+      return;
+    }
     pause_ms = std::min(pause_ms * 2, 100);
     poll(nullptr, 0, pause_ms + static_cast<int>(std::min<std::size_t>(standings.size(), 1000)));
     stop_if_interrupted();
@@ -354,6 +372,8 @@ Order Builder::order_for(const Action& action) {
   order.time_limit = options_.time_limit;
   order.launcher = options_.launcher;
   order.force = options_.force;
+  order.impatient = std::ranges::any_of(
+      action.goals, [&](const Goal& goal) { return troubles_[goal.id].impatient; });
   order.planned_ns = planned_ns_;
   order.clock_lag_ns = ninja_ ? ninja_->clock_lag_ns() : 0;
   order.suspects = troubles_[action.goals[0].id].suspects;

@@ -82,8 +82,9 @@ class Builder {
  private:
   /// What the tries so far have shown of a goal.
   struct Trouble {
-    int tries = 0;
     bool needs_all_memory = false;
+    /// It has waited long enough for another process.
+    bool impatient = false;
     /// It shared a pass with a bad variant, and is built even if the build stops.
     bool promised = false;
     bool made = false;
@@ -93,6 +94,22 @@ class Builder {
     std::vector<std::size_t> users;
   };
 
+  /// How often a job of one variant has run in vain. A goal's id cannot count that, since a job
+  /// that changes its own inputs has a new id each time.
+  struct Tries {
+    int count = 0;
+    int busy = 0;
+    /// The smallest batch that fell apart around it.
+    std::size_t batch = SIZE_MAX;
+    /// Jobs that are planned together and look alike count once.
+    bool is_counted = false;
+    std::string cause;
+  };
+
+  /// False, with the standing failed, where the action has had all its tries.
+  bool may_try(std::size_t index, const Action& action);
+  /// Returns whether the outcome has another cause than the try before.
+  bool count_try(const Action& action, const Goal& goal, const Outcome& outcome);
   /// Returns the standing's actions that no other standing has asked for.
   std::vector<Action> resolve(std::size_t index);
   std::vector<Action> resolve_all();
@@ -118,6 +135,8 @@ class Builder {
   Progress& progress_;
   FlagCheck flag_check_;
   std::map<Digest, Trouble> troubles_;
+  /// By the standing, and by what the job is for.
+  std::map<std::pair<std::size_t, Digest>, Tries> tries_;
   /// The goals of this round, and the locks that they take.
   std::set<Digest> asked_;
   std::set<Digest> locks_;

@@ -8,8 +8,15 @@ namespace {
 
 using Ending = Outcome::Ending;
 
-/// How often a goal may be made and still be missing, or have its inputs change under it.
-constexpr int kMostGoalTries = 8;
+/// How often a job may run and still be wanted.
+constexpr int kMostJobTries = 8;
+/// How often it may find its lock taken before it does without.
+constexpr int kMostBusyTries = 32;
+
+/// What a job is for, whatever its inputs hold.
+Digest purpose_of(const Action& action, const Goal& goal) {
+  return hash_value(std::tuple(action.kind, goal.label, action.unit.sources, action.unit.archs));
+}
 
 void show_failure(const std::string& log) {
   constexpr std::size_t kMostLines = 60;
@@ -36,20 +43,55 @@ void Builder::fail(const Goal& goal, Failure failure) {
   failed_ = true;
 }
 
+bool Builder::may_try(std::size_t index, const Action& action) {
+  const auto found = tries_.find({index, purpose_of(action, action.goals[0])});
+  if (found == tries_.end()) {
+    return true;
+  }
+  Tries& tries = found->second;
+  tries.is_counted = false;
+  if (tries.count >= kMostJobTries && !standings[index].failure) {
+    const std::string reason = fmt::format(
+        "gave up after {} tries: {}", kMostJobTries,
+        tries.cause.empty() ? "its inputs keep changing, or its entry keeps leaving the cache"
+                            : tries.cause);
+    standings[index].failure = {reason, reason + "\n", action.goals[0].key.digest()};
+    failed_ = true;
+  }
+  return tries.count < kMostJobTries;
+}
+
+bool Builder::count_try(const Action& action, const Goal& goal, const Outcome& outcome) {
+  const Ending ending = outcome.ending;
+  const bool is_done = ending == Ending::made || ending == Ending::found;
+  const bool falls_apart =
+      action.goals.size() > 1 &&
+      (ending == Ending::split || ending == Ending::out_of_memory || ending == Ending::died);
+  Trouble& trouble = troubles_[goal.id];
+  bool is_news = false;
+  for (const auto user : trouble.users) {
+    Tries& tries = tries_[{user, purpose_of(action, goal)}];
+    const std::string cause = is_done ? "" : outcome.reason;
+    is_news = std::exchange(tries.cause, cause) != cause || is_news;
+    if (std::exchange(tries.is_counted, true)) {
+      continue;
+    }
+    if (ending == Ending::busy && ++tries.busy <= kMostBusyTries) {
+      trouble.impatient = trouble.impatient || tries.busy == kMostBusyTries;
+    } else if (falls_apart && action.goals.size() < tries.batch) {
+      tries.batch = action.goals.size();
+    } else {
+      ++tries.count;
+    }
+  }
+  return is_news;
+}
+
 std::string Builder::settle(const Action& action, const Goal& goal, const Outcome& outcome) {
   Trouble& trouble = troubles_[goal.id];
   project_.store.forget(goal.key.digest());
   trouble.busy_on.reset();
-  const bool may_repeat = outcome.ending == Ending::made || outcome.ending == Ending::found ||
-                          outcome.ending == Ending::changed;
-  if (may_repeat && ++trouble.tries > kMostGoalTries) {
-    const std::string cause = outcome.reason.empty()
-                                  ? "its inputs keep changing, or its entry keeps leaving the cache"
-                                  : outcome.reason;
-    const std::string reason = fmt::format("gave up after {} tries: {}", kMostGoalTries, cause);
-    fail(goal, {reason, reason + "\n"});
-    return "failed";
-  }
+  const bool is_news = count_try(action, goal, outcome);
   switch (outcome.ending) {
     case Ending::made:
     case Ending::found:
@@ -68,7 +110,9 @@ std::string Builder::settle(const Action& action, const Goal& goal, const Outcom
       trouble.busy_on = outcome.lock;
       return "another job is making it";
     case Ending::changed:
-      log::info("{}: {}; trying again", goal.label, outcome.reason);
+      if (is_news) {
+        log::info("{}: {}; trying again", goal.label, outcome.reason);
+      }
       return "";
     case Ending::split:
       limits_[goal.id] = std::max<std::size_t>(outcome.batch_limit, 1);
@@ -88,6 +132,16 @@ std::string Builder::settle(const Action& action, const Goal& goal, const Outcom
                               action.merged ? "; --no-unity needs less" : ""),
                   outcome.log + outcome.reason + "\n"});
       return "failed";
+    case Ending::died:
+      if (action.goals.size() > 1) {
+        limits_[goal.id] = (action.goals.size() + 1) / 2;
+      }
+      if (action.goals.size() > 1 || !std::exchange(trouble.needs_all_memory, true)) {
+        log::warning("{}: {}; trying again", goal.label, outcome.reason);
+        return "";
+      }
+      fail(goal, {outcome.reason, outcome.reason + "\n"});
+      return "failed";
     default:
       fail(goal, {outcome.reason, outcome.log});
       return "failed";
@@ -100,7 +154,7 @@ std::optional<Action> Builder::follow_up(const Action& action, const Report& rep
       blamed != report.outcomes.end()) {
     Action alone = action;
     alone.goals = {action.goals[static_cast<std::size_t>(blamed - report.outcomes.begin())]};
-    return alone;
+    return action.goals.size() > 1 ? std::optional(std::move(alone)) : std::nullopt;
   }
   if (action.kind == Action::Kind::generate || action.kind == Action::Kind::render) {
     return std::nullopt;

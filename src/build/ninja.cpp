@@ -6,6 +6,7 @@
 #include "base/path.hpp"
 #include "base/temporary.hpp"
 #include "build/order.hpp"
+#include "build/ownership.hpp"
 
 namespace kjit {
 namespace {
@@ -76,7 +77,7 @@ Command Ninja::prepare(const std::vector<Edge>& edges, unsigned jobs, bool keep_
   const std::int64_t lag =
       before - stamp_of_entry(path::join(directory_, own)).value_or(Stamp{}).changed_ns;
   clock_lag_ns_ = lag > kNoise ? lag : 0;
-  replace_file(directory_ + "/build.ninja", top, directory_);
+  write_unless_foreign(path::parent(directory_), kNinjaFile, top);
 
   Command command{{program_, "-f", own, "-j", std::to_string(jobs), "-k", keep_going ? "0" : "1"},
                   directory_,

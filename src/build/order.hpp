@@ -15,7 +15,7 @@ namespace kjit {
 
 /// Holds the address of the build's socket.
 constexpr const char* kChannelVariable = "KJIT_STEP_CHANNEL";
-/// A message of one byte is an exit status for ninja.
+/// A message of one byte is an exit status for ninja, or from a step the signal that it dies of.
 constexpr std::string_view kExitWell = "0";
 constexpr std::string_view kExitBadly = "1";
 
@@ -29,6 +29,8 @@ struct Order {
   std::string launcher;
   /// Run even where the store has the entries.
   bool force = false;
+  /// Run even where another process is making them.
+  bool impatient = false;
   /// How many architectures may compile at once.
   unsigned threads = 1;
   /// A time by which all earlier edits had been made, and how far the file server's clock lags.
@@ -38,7 +40,7 @@ struct Order {
   /// For messages: with generated files where the output directory will show them.
   Roots shown_roots;
   KJIT_FIELDS(action, toolchain, cache, scratch_base, environment, time_limit, launcher, force,
-              threads, planned_ns, clock_lag_ns, suspects, shown_roots)
+              impatient, threads, planned_ns, clock_lag_ns, suspects, shown_roots)
 };
 
 /// How one goal ended.
@@ -55,6 +57,8 @@ struct Outcome {
     /// An input changed or vanished meanwhile.
     changed,
     out_of_memory,
+    /// The step itself ended without a report.
+    died,
   };
 
   Ending ending = Ending::failed;

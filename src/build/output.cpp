@@ -1,8 +1,5 @@
 #include "build/output.hpp"
 
-#include <unistd.h>
-
-#include "base/glob.hpp"
 #include "base/log.hpp"
 #include "base/machine.hpp"
 #include "base/path.hpp"
@@ -11,12 +8,14 @@
 #include "plan/past.hpp"
 
 namespace kjit {
+namespace {
+
+std::string log_name(const std::string& artifact) { return "logs/" + side_name(artifact) + ".log"; }
+
+}  // namespace
 
 OutputDirectory::OutputDirectory(Project& project)
-    : project_(project),
-      ledger_(project.ledger),
-      lock_(path::join(path::join(project.out, kOutputMarker), "lock")) {
-  lock_.take({}, "the output directory " + project.out);
+    : project_(project), ledger_(project.ledger), ownership_(project.out) {
   if (stamp_of_entry(ledger_path(project.out)) != ledger_.read_at || !ledger_.read_at) {
     ledger_ = load_ledger(project.out);
   }
@@ -26,35 +25,68 @@ OutputDirectory::OutputDirectory(Project& project)
   collect_abandoned(project.out + "/aot", kTemporaryFile);
 }
 
-void OutputDirectory::write(const std::string& name, std::string_view bytes, bool executable) {
+bool OutputDirectory::holds(const std::string& name, std::string_view bytes) {
   const std::string path = path::join(project_.out, name);
-  const Digest digest = hash(bytes);
-  if (project_.outputs.stamp(path).size == bytes.size() &&
-      project_.outputs.digest(path) == digest) {
-    return;
-  }
+  return project_.outputs.stamp(path).size == bytes.size() &&
+         project_.outputs.digest(path) == hash(bytes);
+}
+
+void OutputDirectory::replace(const std::string& name, std::string_view bytes, bool executable) {
+  const std::string path = path::join(project_.out, name);
   // aot/ may be a mount of its own, and a rename cannot cross one.
   replace_file(path, bytes, name.starts_with("aot/") ? project_.out + "/aot" : project_.out,
                executable);
-  project_.outputs.wrote(path, digest);
+  project_.outputs.wrote(path, hash(bytes));
+}
+
+void OutputDirectory::write(const std::string& name, std::string_view bytes, bool executable) {
+  if (!holds(name, bytes)) {
+    ownership_.claim(name);
+    replace(name, bytes, executable);
+  }
+}
+
+bool OutputDirectory::offer(const std::string& name, std::string_view bytes) {
+  if (holds(name, bytes)) {
+    return true;
+  }
+  if (is_foreign(project_.out, name)) {
+    return false;
+  }
+  replace(name, bytes, false);
+  return true;
 }
 
 void OutputDirectory::remove(const std::string& name) {
-  const std::string path = path::join(project_.out, name);
-  if (!path::stays_inside(name)) {
-    return;
-  }
-  if (unlink(path.c_str()) != 0 && errno != ENOENT && errno != ENOTDIR && errno != EISDIR) {
-    throw os_error("remove", path);
-  }
-  project_.outputs.wrote(path, std::nullopt);
-  for (auto at = path::parent(name);
-       at != "." && at != "aot" && rmdir(path::join(project_.out, at).c_str()) == 0;) {
-    at = path::parent(at);
+  ownership_.remove(name);
+  project_.outputs.wrote(path::join(project_.out, name), std::nullopt);
+}
+
+void OutputDirectory::check_names(const std::vector<Standing>& standings) {
+  ownership_.check("aot/index.json");
+  ownership_.check("aot/checksums.txt");
+  for (const auto& standing : standings) {
+    const std::string path = artifact_path(*standing.variant, project_.request.mode);
+    if (const auto& product = standing.resolution.product;
+        product &&
+        project_.outputs.digest(project_.out + "/aot/" + path) != product->entry.payload) {
+      ownership_.check("aot/" + path);
+    }
+    if (const auto& tree = standing.resolution.tree) {
+      for (const auto& [file, text] : tree->files) {
+        if (const auto name = path::join(generated_directory(path), file); !holds(name, text)) {
+          ownership_.check(name);
+        }
+      }
+    }
+    if (standing.failure) {
+      ownership_.check(log_name(path));
+    }
   }
 }
 
 Strings OutputDirectory::install(const std::vector<Standing>& standings) {
+  check_names(standings);
   Strings damaged;
   for (const auto& standing : standings) {
     const auto& product = standing.resolution.product;
@@ -105,7 +137,7 @@ void OutputDirectory::add_side_files(const Standing& standing, Ledger::Record& r
   if (standing.failure) {
     record.failure = standing.failure->reason;
     record.failed_key = standing.failure->key;
-    record.log = "logs/" + side_name(record.artifact.path) + ".log";
+    record.log = log_name(record.artifact.path);
     add(record.log, standing.failure->log);
   }
   std::ranges::sort(record.side_files);

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "base/lock.hpp"
 #include "build/builder.hpp"
+#include "build/ownership.hpp"
 
 namespace kjit {
 
@@ -20,8 +20,13 @@ class OutputDirectory {
   /// Removes what is outdated, or with `prune` all that was not built now, and writes the index.
   /// Returns a row for each of the project's variants.
   std::vector<Row> commit(const std::vector<Standing>& standings, bool prune);
-  /// Writes a file, relative to the directory, unless it already has these bytes.
+  /// Writes a file, relative to the directory, unless it already has these bytes. Throws where
+  /// the name is taken by a file that kjit did not write.
   void write(const std::string& name, std::string_view bytes, bool executable = false);
+  /// For a file that `is_foreign` knows. False where a foreign one stays in its place.
+  bool offer(const std::string& name, std::string_view bytes);
+  /// For a file that kjit wrote.
+  void remove(const std::string& name);
   /// Writes the ledger. The last thing to do.
   void save();
 
@@ -35,11 +40,14 @@ class OutputDirectory {
   void update_runtimes();
   /// Copies a file into aot/, unless it is there.
   void copy_runtime(const std::string& source, const std::string& name, bool executable);
-  void remove(const std::string& name);
+  /// Throws, before anything has changed, where a foreign file has a name that the build needs.
+  void check_names(const std::vector<Standing>& standings);
+  bool holds(const std::string& name, std::string_view bytes);
+  void replace(const std::string& name, std::string_view bytes, bool executable);
 
   Project& project_;
   Ledger& ledger_;
-  Locks lock_;
+  Ownership ownership_;
   /// The artifacts whose files are in place.
   std::set<std::string> installed_;
 };

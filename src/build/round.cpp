@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <poll.h>
 
+#include <cstring>
 #include <list>
 #include <unordered_map>
 
@@ -17,6 +18,14 @@ namespace {
 std::string label_of(const Action& action) {
   return action.goals[0].label +
          (action.goals.size() > 1 ? " and " + plural(action.goals.size() - 1, "more variant") : "");
+}
+
+std::string cause_of_death(const std::optional<std::string>& last_word) {
+  if (!last_word || last_word->size() != 1) {
+    return "its step was killed or crashed";
+  }
+  const int number = static_cast<unsigned char>(last_word->front());
+  return fmt::format("its step crashed with signal {} ({})", number, strsignal(number));
 }
 
 /// Serves the steps that ninja starts.
@@ -78,7 +87,7 @@ class Coordinator {
     const auto message = step.channel.receive();
     stop_if_interrupted();
     if (step.grant.threads > 0) {
-      return finish(step, message ? wire::decode<Report>(*message) : std::nullopt);
+      return finish(step, message);
     }
     const auto edge = message ? by_edge_.find(*message) : by_edge_.end();
     if (edge == by_edge_.end()) {
@@ -86,17 +95,17 @@ class Coordinator {
     }
     step.action = std::move(round_.actions[edge->second]);
     by_edge_.erase(edge);
-    heard_any_ = true;
     return true;
   }
 
-  bool finish(Connection& step, std::optional<Report> report) {
+  bool finish(Connection& step, const std::optional<std::string>& message) {
+    heard_any_ = true;
+    auto report = message ? wire::decode<Report>(*message) : std::nullopt;
     const bool died = !report;
     const Action action = *std::exchange(step.action, std::nullopt);
     if (died) {
       report.emplace().outcomes.assign(action.goals.size(),
-                                       {Outcome::Ending::out_of_memory, "its step was killed", "",
-                                        (action.goals.size() + 1) / 2});
+                                       {Outcome::Ending::died, cause_of_death(message)});
     }
     admission_.release(std::exchange(step.grant, {}));
     lanes_[step.lane] = false;

@@ -42,7 +42,6 @@ struct Round {
 
   std::function<Usage(const Action&)> estimate;
   std::function<Order(const Action&)> order;
-  /// A step that dies without a word is reported as out of memory.
   std::function<Verdict(const Action&, const Report&)> judge;
 };
 

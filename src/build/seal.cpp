@@ -15,6 +15,11 @@ std::string seal_path(const std::string& out) {
   return path::join(path::join(out, kOutputMarker), "seal");
 }
 
+/// A value may be a secret, and the seal only has to notice that it changes.
+std::string fingerprint_of(const std::string& value, const Digest& question) {
+  return value.empty() ? "" : sha256(question.hex() + value);
+}
+
 void store(const Seal& seal, const std::string& out) {
   try {
     replace_file(seal_path(out), record::encode(seal), out);
@@ -36,7 +41,7 @@ std::optional<Seal> check_seal(const std::string& out, const Digest& question,
                                const Environment& environment) {
   auto seal = record::decode<Seal>(try_read_file(seal_path(out)), seal_path(out));
   const auto is_unchanged = [&](const auto& variable) {
-    return environment.get(variable.first) == variable.second;
+    return fingerprint_of(environment.get(variable.first), question) == variable.second;
   };
   Disk disk;
   if (!seal || seal->question != question || !std::ranges::all_of(seal->variables, is_unchanged) ||
@@ -53,7 +58,9 @@ std::optional<Seal> check_seal(const std::string& out, const Digest& question,
 
 void write_seal(Seal seal, const Project& project) {
   const std::int64_t written = wall_clock_ns();
-  seal.variables = project.environment.consulted();
+  for (const auto& [name, value] : project.environment.consulted()) {
+    seal.variables[name] = fingerprint_of(value, seal.question);
+  }
   seal.observations = project.disk.observations();
   append(seal.observations, project.outputs.observations());
   append(seal.entries, project.toolchains.entries());

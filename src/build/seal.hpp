@@ -14,6 +14,7 @@ namespace kjit {
 struct Seal {
   /// Of the command and of kjit itself.
   Digest question;
+  /// With a hash in place of each value.
   Variables variables;
   std::vector<Observation> observations;
   /// They must still be in the cache, and are marked as used.

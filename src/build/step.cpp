@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <poll.h>
 
+#include <csignal>
+
 #include "base/channel.hpp"
 #include "base/glob.hpp"
 #include "base/path.hpp"
@@ -41,6 +43,31 @@ std::vector<Kernel> kernels_or_warning(std::string_view library, std::string& lo
   }
 }
 
+/// While it lives, the signal that ends a crashing step is sent to the build.
+class LastWord {
+ public:
+  explicit LastWord(Channel& channel) {
+    listener = &channel;
+    struct sigaction action{};
+    action.sa_flags = static_cast<int>(SA_RESETHAND);
+    action.sa_handler = [](int number) {
+      // So short a message allocates nothing.
+      const auto byte = static_cast<char>(number);
+      std::ignore = listener != nullptr && listener->send({&byte, 1});
+      std::ignore = std::raise(number);
+    };
+    for (const int number : {SIGSEGV, SIGBUS, SIGABRT, SIGILL, SIGFPE, SIGTRAP, SIGSYS, SIGXCPU}) {
+      sigaction(number, &action, nullptr);
+    }
+  }
+  LastWord(const LastWord&) = delete;
+  LastWord& operator=(const LastWord&) = delete;
+  ~LastWord() { listener = nullptr; }
+
+ private:
+  static inline Channel* listener = nullptr;
+};
+
 }  // namespace
 
 int serve_edge(const std::string& edge, const Environment& environment) {
@@ -48,6 +75,7 @@ int serve_edge(const std::string& edge, const Environment& environment) {
   if (!channel || !channel->send(edge)) {
     throw Error(Fault::usage, "a step runs only within a build", "use `kjit build`");
   }
+  const LastWord last_word(*channel);
   while (const auto message = channel->receive()) {
     const auto order = message->size() == 1 ? std::nullopt : wire::decode<Order>(*message);
     if (!order) {
@@ -62,6 +90,12 @@ int serve_edge(const std::string& edge, const Environment& environment) {
       }
       report.fatal = error.what();
       report.fault = error.fault();
+    } catch (const std::bad_alloc&) {
+      report.outcomes.assign(order->action.goals.size(),
+                             {Ending::out_of_memory, "its step could not allocate memory"});
+    } catch (const std::exception& error) {
+      report.outcomes.assign(order->action.goals.size(),
+                             {Ending::died, fmt::format("its step crashed: {}", error.what())});
     }
     channel->send(wire::encode(report));
   }
@@ -83,9 +117,9 @@ Step::Step(const Order& order, int lifeline)
       action_(order.action),
       backend_(backend_for(action_.vendor, action_.engine)),
       store_(order.cache, disk_),
-      locks_(store_.lock_file()),
       workspace_({order.scratch_base, environment_for(order), order.time_limit, lifeline,
                   order.launcher, store_root(order.cache.writable)}),
+      locks_(order.impatient ? workspace_.path("locks") : store_.lock_file()),
       start_ns_(start_time(order)),
       recorder_(action_.roots, action_.known, order.suspects, start_ns_) {
   report_.outcomes.resize(action_.goals.size());

@@ -50,8 +50,8 @@ class Step {
   const Backend& backend_;
   Disk disk_;
   Store store_;
-  Locks locks_;
   Workspace workspace_;
+  Locks locks_;
   std::int64_t start_ns_;
   Recorder recorder_;
   /// For each goal, the key under which others can find it by its preprocessed text.

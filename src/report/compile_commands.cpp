@@ -44,7 +44,7 @@ Toolchain toolchain_or_none(Project& project, Vendor vendor, Engine engine) {
 
 }  // namespace
 
-void write_compile_commands(Project& project, OutputDirectory& output) {
+bool write_compile_commands(Project& project, OutputDirectory& output) {
   std::map<std::pair<Vendor, Engine>, Toolchain> toolchains;
   const ToolchainFinder find = [&](Vendor vendor, Engine engine) -> const Toolchain& {
     const auto [known, is_new] = toolchains.try_emplace({vendor, engine});
@@ -64,7 +64,7 @@ void write_compile_commands(Project& project, OutputDirectory& output) {
                    "// clang includes this header, which not every CUDA toolkit has.\n");
     }
   }
-  output.write("compile_commands.json", text);
+  return output.offer(kDatabaseFile, text);
 }
 
 std::string format_exact_commands(const Project& project) {

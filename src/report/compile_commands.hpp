@@ -9,7 +9,8 @@
 namespace kjit {
 
 /// Writes compile_commands.json as clangd needs it, and the headers that clang would miss.
-void write_compile_commands(Project& project, OutputDirectory& output);
+/// False where another tool's file of that name stays in its place.
+bool write_compile_commands(Project& project, OutputDirectory& output);
 /// With the real compilers and all their flags.
 std::string format_exact_commands(const Project& project);
 

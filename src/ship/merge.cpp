@@ -6,10 +6,9 @@
 #include <algorithm>
 #include <map>
 
-#include "base/glob.hpp"
-#include "base/lock.hpp"
 #include "base/path.hpp"
 #include "base/signals.hpp"
+#include "build/ownership.hpp"
 #include "plan/shard.hpp"
 
 namespace kjit {
@@ -145,18 +144,30 @@ std::string read_merge_source(const std::string& path, const MergeSource& source
   return std::move(*bytes);
 }
 
-void remove_unmerged(const std::string& aot, const std::string& name) {
-  unlink(path::join(aot, name).c_str());
-  for (auto at = path::parent(name); at != "." && rmdir(path::join(aot, at).c_str()) == 0;) {
-    at = path::parent(at);
-  }
-}
-
 void write_merged(const Index& index, const MergeSources& sources, const std::string& out) {
   const std::string aot = out + "/aot";
-  Locks lock(path::join(path::join(out, kOutputMarker), "lock"));
-  lock.take({}, "the output directory " + out);
-  const Index before = index_of(load_ledger(out));
+  Ownership ownership(out);
+  const Ledger ledger = load_ledger(out);
+  const Index before = index_of(ledger);
+  Strings names{"aot/index.json", "aot/checksums.txt"};
+  for (const auto& [path, source] : sources) {
+    const auto bytes = try_read_file(path::join(aot, path));
+    if (!bytes || sha256(*bytes) != source.sha256) {
+      names.push_back("aot/" + path);
+    }
+  }
+  for (const auto& name : names) {
+    ownership.check(name);
+  }
+  for (const auto& name : names) {
+    ownership.claim(name);
+  }
+  // The ledger is about to go.
+  for (const auto& [path, record] : ledger.records) {
+    for (const auto& name : record.side_files) {
+      ownership.claim(name);
+    }
+  }
   make_directories(aot);
   for (const auto& [path, source] : sources) {
     // Archives of CI systems drop the mode, and a build makes libraries executable.
@@ -167,7 +178,10 @@ void write_merged(const Index& index, const MergeSources& sources, const std::st
   const std::string text = format_index(index);
   replace_file(aot + "/index.json", text, aot);
   replace_file(aot + "/checksums.txt", format_checksums(index, text), aot);
-  Strings outdated{kShardFile};
+  Strings outdated;
+  if (!is_foreign(out, path::join("aot", kShardFile))) {
+    outdated.emplace_back(kShardFile);
+  }
   for (const auto& artifact : before.artifacts) {
     outdated.push_back(artifact.path);
   }
@@ -176,12 +190,14 @@ void write_merged(const Index& index, const MergeSources& sources, const std::st
   }
   for (const auto& path : outdated) {
     if (!sources.contains(path)) {
-      remove_unmerged(aot, path);
+      ownership.remove("aot/" + path);
     }
   }
   // They describe what an earlier build left here.
   unlink(ledger_path(out).c_str());
-  unlink((out + "/status.json").c_str());
+  if (!is_foreign(out, kStatusFile)) {
+    ownership.remove(kStatusFile);
+  }
 }
 
 }  // namespace

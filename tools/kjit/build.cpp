@@ -19,18 +19,12 @@
 namespace kjit {
 namespace {
 
-void replace_if_different(const std::string& out, const std::string& name, std::string_view text) {
-  if (try_read_file(path::join(out, name)) != text && can_write_in(out)) {
-    replace_file(path::join(out, name), text, out);
-  }
-}
-
 int repeat(const Seal& seal, const std::string& out, const CachePlaces& cache, bool json) {
   for (const auto& note : seal.notes) {
     log::info("{}", note);
   }
-  replace_if_different(out, "status.json", seal.status);
-  replace_if_different(out, "ninja/build.ninja", Ninja::idle_text());
+  write_unless_foreign(out, kStatusFile, seal.status);
+  write_unless_foreign(out, kNinjaFile, Ninja::idle_text());
   add_counts(cache.writable, seal.ready, 0, {});
   print_result(json ? seal.status : seal.summary);
   return 0;
@@ -141,12 +135,12 @@ void build_and_install(Project& project, Builder& builder, const std::function<v
 /// Leaves `kjit merge` a word of which shard the directory is, or takes an earlier build's away.
 void mark_shard(const std::optional<Shard>& shard, Project& project, OutputDirectory& output) {
   const std::string name = path::join("aot", kShardFile);
-  if (shard) {
-    output.write(name, format_shard_file(*shard));
-  } else if (const std::string file = path::join(project.out, name);
-             project.outputs.is_file(file)) {
-    remove_tree(file);
-    project.outputs.wrote(file, std::nullopt);
+  if (shard && !output.offer(name, format_shard_file(*shard))) {
+    throw in_the_way(path::join(project.out, name));
+  }
+  if (!shard && project.outputs.is_file(path::join(project.out, name)) &&
+      !is_foreign(project.out, name)) {
+    output.remove(name);
   }
 }
 
@@ -228,14 +222,16 @@ int build_command(const CommonOptions& common, const BuildFlags& flags,
   progress->doing("writing " + out);
   const Status status{output->commit(builder.standings, flags.prune), builder.work};
   const std::string json = format_json(status);
-  write_compile_commands(project, *output);
+  if (!write_compile_commands(project, *output)) {
+    warn_of_foreign(path::join(out, kDatabaseFile));
+  }
   mark_shard(shard, project, *output);
   output->save();
-  replace_if_different(out, "status.json", json);
+  write_unless_foreign(out, kStatusFile, json);
   if (!builder.spans.empty()) {
-    replace_if_different(out, kTraceFile, format_trace(builder.spans));
+    replace_file(path::join(out, kTraceFile), format_trace(builder.spans), out);
   } else if (!stop) {
-    replace_if_different(out, "ninja/build.ninja", Ninja::idle_text());
+    write_unless_foreign(out, kNinjaFile, Ninja::idle_text());
   }
   // There may be more shards than there is work for.
   const bool has_purpose = shard ? shard->total > 0 : status.count(State::ready) > 0;

@@ -64,8 +64,10 @@ int database_command(const CommonOptions& common, const DatabaseFlags& flags,
   if (flags.exact) {
     print_result(format_exact_commands(project));
   } else {
-    write_compile_commands(project, output);
-    const std::string file = path::join(common.out, "compile_commands.json");
+    const std::string file = path::join(common.out, kDatabaseFile);
+    if (!write_compile_commands(project, output)) {
+      throw in_the_way(file);
+    }
     print_result((common.json ? dump_json({{"path", file}}) : file) + "\n");
   }
   return failed > 0 ? 1 : 0;
