@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
+#include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <vector>
 
@@ -20,6 +22,9 @@ struct Contents {
   Strings needs;
   KJIT_FIELDS(sha256, bytes, kernels, glibc, needs)
 };
+
+/// A spec's "matrix" and "variants", as one JSON object that its artifacts share.
+using Choices = std::shared_ptr<const nlohmann::ordered_json>;
 
 /// One file of an AOT directory.
 struct Artifact {
@@ -42,6 +47,22 @@ struct Artifact {
   Strings downloads;
   KJIT_FIELDS(name, spec, params, vendor, archs, path, contents, inputs, toolkit_version, host_cpu,
               sources, downloads)
+
+  /// The parameters that its spec did not derive.
+  Strings chosen;
+  /// Null without parameters, and in an index that does not tell.
+  Choices choices;
+};
+
+/// An artifact that belongs in an AOT directory and is not there.
+struct Lack {
+  enum class Why : std::uint8_t { failed, stopped, removed };
+
+  std::string name;
+  std::string spec;
+  Archs archs;
+  std::string path;
+  Why why = Why::failed;
 };
 
 /// A file that artifacts need: a library in lib/, or a download in prebuilt/.

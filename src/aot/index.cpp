@@ -2,9 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <array>
 #include <map>
 #include <nlohmann/json.hpp>
 
+#include "aot/choices.hpp"
 #include "base/error.hpp"
 #include "base/path.hpp"
 
@@ -28,15 +30,45 @@ std::string path_in(const Json& row) {
   return path;
 }
 
-Artifact parse_artifact(const Json& row) {
+constexpr std::array<std::string_view, 3> kLackWords{"failed", "stopped", "removed"};
+
+Archs archs_in(const Json& row) {
+  Archs archs;
+  for (const auto& arch : row.at("archs")) {
+    append(archs, parse_arch(arch.get<std::string>()));
+  }
+  return archs;
+}
+
+Lack parse_lack(const Json& row) {
+  Lack lack{row.at("name"), row.at("spec"), archs_in(row), path_in(row)};
+  const auto* word = std::ranges::find(kLackWords, row.at("why").get<std::string>());
+  if (lack.archs.empty() || word == kLackWords.end()) {
+    throw Error(Fault::failed, fmt::format("it does not say how {} is lacking", lack.path));
+  }
+  lack.why = static_cast<Lack::Why>(word - kLackWords.begin());
+  return lack;
+}
+
+std::map<std::string, Choices> choices_in(const Json& root) {
+  std::map<std::string, Choices> all;
+  const Json table = root.value("choices", Json::object());
+  for (const auto& [name, choices] : table.items()) {
+    if (!are_choices(choices)) {
+      throw Error(Fault::failed, fmt::format("the choices '{}' are no matrix and variants", name));
+    }
+    all[name] = std::make_shared<const Json>(choices);
+  }
+  return all;
+}
+
+Artifact parse_artifact(const Json& row, const std::map<std::string, Choices>& choices) {
   Artifact artifact;
   artifact.name = row.at("name");
   artifact.spec = row.at("spec");
   artifact.params = row.at("params").dump();
   artifact.vendor = row.at("vendor") == "rocm" ? Vendor::rocm : Vendor::cuda;
-  for (const auto& arch : row.at("archs")) {
-    append(artifact.archs, parse_arch(arch.get<std::string>()));
-  }
+  artifact.archs = archs_in(row);
   artifact.path = path_in(row);
   artifact.contents = {
       row.at("sha256"), count_in(row, "bytes"), {}, row.at("glibc"), row.at("needs")};
@@ -51,6 +83,10 @@ Artifact parse_artifact(const Json& row) {
   artifact.host_cpu = row.at("host_cpu");
   artifact.sources = row.value("sources", "");
   artifact.downloads = row.value("downloads", Strings{});
+  if (const auto own = choices.find(row.value("choices", "")); own != choices.end()) {
+    artifact.chosen = row.at("chosen");
+    artifact.choices = own->second;
+  }
   return artifact;
 }
 
@@ -76,6 +112,13 @@ Json parse_shallow(std::string_view text) {
 }
 
 }  // namespace
+
+std::string describe(Lack::Why why) {
+  constexpr std::array kSentences{
+      "its build failed", "the last build stopped before it",
+      "a build that did not select it found it outdated or damaged, and removed it"};
+  return kSentences[static_cast<std::size_t>(why)];
+}
 
 std::string dump_json(const Json& value) {
   return value.dump(-1, ' ', false, Json::error_handler_t::replace);
@@ -126,6 +169,15 @@ std::string format_index(const Index& index) {
     head["runtimes"].push_back(
         {{"path", runtime.path}, {"sha256", runtime.sha256}, {"bytes", runtime.bytes}});
   }
+  for (const auto& lack : index.lacking) {
+    head["lacking"].push_back({{"name", lack.name},
+                               {"spec", lack.spec},
+                               {"archs", names_of(lack.archs)},
+                               {"path", lack.path},
+                               {"why", kLackWords[static_cast<std::size_t>(lack.why)]}});
+  }
+  // Named by their content, so that a row is the same in every part of a directory.
+  std::map<Choices, std::string> names;
   Strings rows;
   for (const auto& artifact : index.artifacts) {
     Json row = artifact_row(artifact, "ready");
@@ -140,6 +192,15 @@ std::string format_index(const Index& index) {
     if (!artifact.downloads.empty()) {
       row["downloads"] = artifact.downloads;
     }
+    if (artifact.choices) {
+      const auto [name, is_new] = names.try_emplace(artifact.choices);
+      if (is_new) {
+        name->second = hash(dump_json(*artifact.choices)).hex().substr(0, 20);
+        head["choices"][name->second] = *artifact.choices;
+      }
+      row["chosen"] = artifact.chosen;
+      row["choices"] = name->second;
+    }
     rows.push_back(dump_json(row));
   }
   return format_rows(head, rows);
@@ -152,8 +213,12 @@ Index parse_index(std::string_view text, std::string_view path) {
     version = count_in(root, "version");
     if (version <= kIndexVersion) {
       Index index;
+      const auto choices = choices_in(root);
       for (const auto& row : root.at("artifacts")) {
-        index.artifacts.push_back(parse_artifact(row));
+        index.artifacts.push_back(parse_artifact(row, choices));
+      }
+      for (const auto& row : root.value("lacking", Json::array())) {
+        index.lacking.push_back(parse_lack(row));
       }
       for (const auto& row : root.at("runtimes")) {
         index.runtimes.push_back({path_in(row), row.at("sha256"), count_in(row, "bytes")});

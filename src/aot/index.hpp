@@ -16,7 +16,11 @@ constexpr std::size_t kLargestIndex = std::size_t{1} << 30;
 struct Index {
   std::vector<Artifact> artifacts;
   std::vector<Runtime> runtimes;
+  std::vector<Lack> lacking;
 };
+
+/// Such as "its build failed".
+std::string describe(Lack::Why why);
 
 /// The text of index.json.
 std::string format_index(const Index& index);

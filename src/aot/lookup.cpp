@@ -3,6 +3,10 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <array>
+#include <set>
+
+#include "aot/choices.hpp"
 #include "base/error.hpp"
 #include "base/file.hpp"
 #include "base/path.hpp"
@@ -12,18 +16,30 @@ namespace {
 
 using Rows = std::vector<const Artifact*>;
 
-/// A variant's own name wins over a spec's.
-Rows rows_for(const Index& index, const Query& query, Vendor vendor) {
-  Rows by_name;
-  Rows by_spec;
+bool is_of_spec(const Query& query, const Artifact& artifact) {
+  return query.spec.empty() ? names_spec(query.name, artifact.spec) : query.spec == artifact.spec;
+}
+
+/// A variant's own name wins over a spec's as written, and that over a short one. `undecided` gets
+/// the rows that fit a query which leaves out too much.
+Rows rows_for(const Index& index, const Query& query, Vendor vendor, Rows& undecided,
+              Strings& missing) {
+  std::array<Rows, 3> ranks;
   for (const auto& artifact : index.artifacts) {
     const bool is_named = artifact.name == query.name;
-    if ((is_named || names_spec(query.name, artifact.spec)) &&
-        differences(query.params, artifact.params).empty()) {
-      (is_named ? by_name : by_spec).push_back(&artifact);
+    // Where the manifest names the variant, a row under another name must prove to be it.
+    if (!(is_named || (is_of_spec(query, artifact) && (query.spec.empty() || artifact.choices))) ||
+        !differences(query.params, artifact.params).empty()) {
+      continue;
+    }
+    if (Strings lacking; is_named || is_meant_by(artifact, query.params, lacking)) {
+      ranks[is_named ? 0 : artifact.spec == query.name ? 1 : 2].push_back(&artifact);
+    } else if (!lacking.empty() && artifact.vendor == vendor && query.spec.empty()) {
+      undecided.push_back(&artifact);
+      missing = lacking;
     }
   }
-  Rows rows = by_name.empty() ? by_spec : by_name;
+  Rows rows = !ranks[0].empty() ? ranks[0] : !ranks[1].empty() ? ranks[1] : ranks[2];
   const auto is_foreign = [&](const Artifact* row) { return row->vendor != vendor; };
   if (!std::ranges::all_of(rows, is_foreign)) {
     std::erase_if(rows, is_foreign);
@@ -31,16 +47,24 @@ Rows rows_for(const Index& index, const Query& query, Vendor vendor) {
   return rows;
 }
 
-void refuse_ambiguity(const Rows& rows, const Query& query) {
+void refuse_ambiguity(const Rows& rows, const Query& query, bool are_meant) {
   Strings names;
   Strings keys;
+  std::set<std::string_view> seen;
   for (const auto* row : rows) {
-    add_once(names, row->name);
+    if (seen.insert(row->name).second) {
+      names.push_back(row->name);
+    }
     for (const auto& key : varying_params(row->params, rows[0]->params)) {
       add_once(keys, key);
     }
   }
-  if (names.size() > 1) {
+  // One variant may have been asked for with an override for one target, and without for another.
+  const auto is_same_variant = [&](const Artifact* row) {
+    return row->choices && row->spec == rows[0]->spec &&
+           (row->archs != rows[0]->archs || varying_params(row->params, rows[0]->params).empty());
+  };
+  if (names.size() > 1 && !(are_meant && std::ranges::all_of(rows, is_same_variant))) {
     throw Error(Fault::usage,
                 fmt::format("{} fits {} variants, such as {} and {}", describe(query), names.size(),
                             names[0], names[1]),
@@ -92,7 +116,14 @@ Lookup AotPath::find(const Query& query, const Host& host, const Veto& veto) {
       lookup.warnings.push_back(directory.error);
     }
     Rows usable;
-    const Rows rows = rows_for(directory.index, query, host.gpu.arch.vendor());
+    Rows undecided;
+    Strings axes;
+    const Rows rows = rows_for(directory.index, query, host.gpu.arch.vendor(), undecided, axes);
+    if (rows.empty() && !undecided.empty()) {
+      refuse_ambiguity(undecided, query, false);
+      throw Error(Fault::usage, fmt::format("{} has several variants that fit", undecided[0]->spec),
+                  "give " + join(axes, ", "));
+    }
     for (const auto* row : rows) {
       if (const auto reason = why_not(*row, host); reason.empty()) {
         usable.push_back(row);
@@ -100,7 +131,7 @@ Lookup AotPath::find(const Query& query, const Host& host, const Veto& veto) {
         lookup.refusals.push_back(path::join(directory.root, row->path) + ": " + reason);
       }
     }
-    refuse_ambiguity(usable, query);
+    refuse_ambiguity(usable, query, true);
     const auto arch_of = [&](const Artifact* row) {
       return *best_for(row->archs, host.gpu, row->toolkit_version);
     };
@@ -149,10 +180,16 @@ std::string AotPath::nearest(const Query& query, const Host& host) const {
       if (!contains(artifact.spec, "{")) {
         names.push_back(artifact.spec);
       }
-      if (artifact.name != query.name && !names_spec(query.name, artifact.spec)) {
+      if (artifact.name != query.name && !is_of_spec(query, artifact)) {
         continue;
       }
       Strings phrases = differences(query.params, artifact.params);
+      if (Strings missing; phrases.empty() && artifact.name != query.name &&
+                           !is_meant_by(artifact, query.params, missing)) {
+        phrases.push_back(
+            fmt::format("it is {}, and what a request leaves out has its default",
+                        describe(Query{std::string(short_name(artifact.spec)), artifact.params})));
+      }
       const std::string reason = why_not(artifact, host);
       const std::tuple distance(phrases.size(), !reason.empty(),
                                 numeric_distance(query.params, artifact.params));

@@ -32,19 +32,19 @@ std::string print(const Json& value) {
   return value.is_string() ? value.get<std::string>() : dump_json(value);
 }
 
-bool is_same(const Json& one, const Json& other) {
+}  // namespace
+
+bool is_same_value(const Json& one, const Json& other) {
   if (one.is_object() && other.is_object()) {
     for (const auto& [key, value] : one.items()) {
-      if (!other.contains(key) || !is_same(value, other[key])) {
+      if (!other.contains(key) || !is_same_value(value, other[key])) {
         return false;
       }
     }
     return one.size() == other.size();
   }
-  return one == other || print(one) == print(other);
+  return one == other || (!(one.is_number() && other.is_number()) && print(one) == print(other));
 }
-
-}  // namespace
 
 std::string describe(const Query& query) {
   std::string text = query.name;
@@ -55,13 +55,19 @@ std::string describe(const Query& query) {
   return text;
 }
 
-bool names_spec(std::string_view name, std::string_view spec) {
+std::string_view short_name(std::string_view spec) {
   const auto placeholder = std::min(spec.find("{{"), spec.find("{%"));
-  if (name == spec || placeholder == std::string_view::npos) {
-    return name == spec;
-  }
   const auto stem = spec.substr(0, placeholder);
-  return !name.empty() && name == stem.substr(0, stem.find_last_not_of("_-.") + 1);
+  return stem == spec ? spec : stem.substr(0, stem.find_last_not_of("_-.") + 1);
+}
+
+bool names_spec(std::string_view name, std::string_view spec) {
+  return name == spec || (!name.empty() && name == short_name(spec));
+}
+
+bool selects(const std::string& glob, const std::string& name, const std::string& spec) {
+  const std::string stem(short_name(spec));
+  return matches(glob, name) || matches(glob, spec) || (!stem.empty() && matches(glob, stem));
 }
 
 Strings differences(const std::string& wanted, const std::string& held) {
@@ -71,11 +77,23 @@ Strings differences(const std::string& wanted, const std::string& held) {
   for (const auto& [key, value] : asked.items()) {
     if (!have.contains(key)) {
       phrases.push_back(fmt::format("it has no parameter '{}'", key));
-    } else if (!is_same(value, have[key])) {
+    } else if (!is_same_value(value, have[key])) {
       phrases.push_back(fmt::format("{} is {}, not {}", key, print(have[key]), print(value)));
     }
   }
   return phrases;
+}
+
+Strings contradictions(const std::string& wanted, const std::string& held) {
+  const Json asked = parse_params(wanted);
+  const Json have = parse_params(held);
+  Json shared = Json::object();
+  for (const auto& [key, value] : asked.items()) {
+    if (have.contains(key)) {
+      shared[key] = value;
+    }
+  }
+  return differences(dump_json(shared), held);
 }
 
 double numeric_distance(const std::string& wanted, const std::string& held) {
@@ -95,7 +113,7 @@ Strings varying_params(const std::string& one, const std::string& other) {
   const Json second = parse_params(other);
   Strings keys;
   for (const auto& [key, value] : first.items()) {
-    if (!second.contains(key) || !is_same(value, second[key])) {
+    if (!second.contains(key) || !is_same_value(value, second[key])) {
       keys.push_back(key);
     }
   }

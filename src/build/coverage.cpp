@@ -27,6 +27,7 @@ std::vector<Need> needs_of(const Strings& manifests, Disk& disk) {
     }
   }
   for (const auto& spec : given) {
+    check_units(spec);
     for (const auto& point : points_of(*spec.fields)) {
       needs.push_back({{spec.name, point.values.dump()}, {spec}});
     }
@@ -42,9 +43,10 @@ std::vector<Need> needs_of(const Strings& manifests, Disk& disk) {
   return needs;
 }
 
-/// Nothing for a variant that its spec excludes.
+/// Nothing for a variant that its spec excludes. `matched` gets the globs of --only that select it.
 std::optional<Row> cover(const Need& need, const Arch& gpu, const Request& request,
-                         AotPath& directories, const Environment& environment) {
+                         AotPath& directories, const Environment& environment,
+                         std::set<std::string>& matched) {
   Question question{need.query, {gpu}};
   question.mode = request.mode;
   question.no_jit = true;
@@ -53,8 +55,15 @@ std::optional<Row> cover(const Need& need, const Arch& gpu, const Request& reque
   if (demand.pick) {
     row.artifact.name = demand.pick->name;
   }
-  if (!request.only.empty() && !matches_any(request.only, row.artifact.name) &&
-      !matches_any(request.only, row.artifact.spec)) {
+  const std::string& spec = demand.pick ? demand.pick->spec.name : need.query.name;
+  bool is_selected = request.only.empty();
+  for (const auto& glob : request.only) {
+    if (selects(glob, row.artifact.name, spec)) {
+      is_selected = true;
+      matched.insert(glob);
+    }
+  }
+  if (!is_selected) {
     return std::nullopt;
   }
   try {
@@ -111,14 +120,20 @@ std::vector<Row> coverage(const Request& request, const Strings& directories,
   AotPath path(directories);
   std::vector<Row> rows;
   std::set<std::string> seen;
+  std::set<std::string> matched;
   for (const auto& need : needs_of(request.manifests, disk)) {
     for (const auto& gpu : request.archs) {
-      auto row = cover(need, gpu, request, path, environment);
+      auto row = cover(need, gpu, request, path, environment, matched);
       if (row && seen.insert(row->state == State::ready ? row->artifact.path
                                                         : describe(need.query) + " " + gpu.name)
                      .second) {
         rows.push_back(std::move(*row));
       }
+    }
+  }
+  for (const auto& glob : request.only) {
+    if (!matched.contains(glob)) {
+      throw Error(Fault::usage, fmt::format("--only: no variant or spec matches '{}'", glob));
     }
   }
   return rows;

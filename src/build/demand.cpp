@@ -5,14 +5,11 @@
 #include "aot/workload.hpp"
 #include "base/log.hpp"
 #include "base/path.hpp"
-#include "plan/provenance.hpp"
+#include "plan/faults.hpp"
 #include "spec/node.hpp"
 
 namespace kjit {
 namespace {
-
-/// No file has this name; paths in a spec that is given as text start beside it.
-constexpr std::string_view kRequestManifest = "<request>";
 
 void write_texts(const Question& question, const std::string& directory,
                  const std::string& source) {
@@ -132,44 +129,35 @@ std::string Demand::objection(const Artifact& artifact, Strings& doubts) {
   }
   Disk disk;
   Expander expander(constant_version(artifact.toolkit_version), environment_, disk);
-  try {
-    // A variant outside the matrix can be asked for by name only where it is prebuilt.
-    const auto spec = std::ranges::find(specs_, artifact.spec, &Spec::name);
-    if (!pick && spec != specs_.end()) {
-      pick = pick_variant({*spec}, {spec->name, chosen_params(*spec, artifact.params)},
-                          question.gpu.arch, expander);
+  // A variant outside the matrix can be asked for by name only where it is prebuilt.
+  bool has_spec = false;
+  for (const auto& spec : specs_) {
+    if (!pick && spec.name == artifact.spec && has(spec.vendors, artifact.vendor)) {
+      has_spec = true;
+      pick = pick_artifact(spec, artifact, expander);
     }
-    if (!pick) {
-      if (!specs_.empty()) {
-        doubts.push_back(fmt::format("its spec, '{}', was not given", artifact.spec));
-      }
-      return {};
+  }
+  if (!pick && !has_spec) {
+    if (!specs_.empty()) {
+      doubts.push_back(fmt::format("its spec, '{}', was not given", artifact.spec));
     }
-    const auto variants = expander.expand(pick->spec, artifact.archs, false);
-    const auto verdict =
-        variants.size() != 1 || !variants[0].skipped.empty() || variants[0].archs != artifact.archs
-            ? Provenance::Verdict{"the spec no longer gives such a file"}
-            : Provenance(environment_, disk).compare(variants[0], artifact.sources);
-    if (!verdict.doubt.empty()) {
-      doubts.push_back(verdict.doubt);
-    }
-    has_outdated = has_outdated || !verdict.difference.empty();
-    return verdict.difference.empty()
-               ? ""
-               : "it is not used, since it was built from other sources: " + verdict.difference;
-  } catch (const Error& error) {
-    if (error.fault() != Fault::usage) {
-      throw;
-    }
-    // A machine that only runs kernels may have the manifest and none of the sources.
-    doubts.emplace_back(error.what());
     return {};
   }
+  Provenance provenance(environment_, disk);
+  const auto verdict = pick ? compare_prebuilt(*pick, artifact, expander, provenance)
+                            : Provenance::Verdict{"the spec no longer gives such a variant"};
+  if (!verdict.doubt.empty()) {
+    doubts.push_back(verdict.doubt);
+  }
+  has_outdated = has_outdated || !verdict.difference.empty();
+  return verdict.difference.empty()
+             ? ""
+             : "it is not used, since it was built from other sources: " + verdict.difference;
 }
 
 std::optional<Answer> Demand::find_prebuilt(AotPath& directories) {
   const Host host = this_host(question.gpu);
-  const Query query = pick ? Query{pick->name, pick->values} : question.query;
+  const Query query = pick ? Query{pick->name, pick->values, pick->spec.name} : question.query;
   Strings doubts;
   Lookup lookup = directories.find(
       query, host, [&](const auto& prebuilt) { return objection(prebuilt.artifact, doubts); });
@@ -185,15 +173,6 @@ std::optional<Answer> Demand::find_prebuilt(AotPath& directories) {
     return Answer{"aot", found.path.substr(0, found.path.size() - found.artifact.path.size() - 1),
                   found.artifact};
   }
-  if (pick && lookup.refusals.empty() && lookup.warnings.empty()) {
-    try {
-      // Its siblings have other names, and are found by their spec's.
-      const auto none = [](const auto& /*prebuilt*/) { return "another variant"; };
-      lookup.nearest = directories.find({pick->spec.name, pick->values}, host, none).nearest;
-    } catch (const Error& error) {
-      log::debug("{}", error.what());
-    }
-  }
   miss_ = directories.explain(query, host, lookup);
   if (!pick && specs_.empty()) {
     throw Error(
@@ -205,8 +184,7 @@ std::optional<Answer> Demand::find_prebuilt(AotPath& directories) {
   if (!pick) {
     Strings names;
     for (const auto& spec : specs_) {
-      const std::string stem = spec.name.substr(0, spec.name.find('{'));
-      add_once(names, stem == spec.name ? stem : stem.substr(0, stem.find_last_not_of("_-.") + 1));
+      add_once(names, std::string(short_name(spec.name)));
     }
     const std::string guess = suggest(query.name, names);
     throw Error(Fault::failed, fmt::format("{}\n  no spec or variant has that name", miss_),

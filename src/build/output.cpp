@@ -4,7 +4,6 @@
 #include "base/machine.hpp"
 #include "base/path.hpp"
 #include "base/quantity.hpp"
-#include "base/record.hpp"
 #include "plan/past.hpp"
 
 namespace kjit {
@@ -279,6 +278,45 @@ void OutputDirectory::update_runtimes() {
   });
 }
 
+void OutputDirectory::sweep(const std::set<std::string>& selected, bool prune) {
+  std::map<std::string, std::optional<Ledger::Record>> changes;
+  Strings removed;
+  for (auto& [path, record] : ledger_.records) {
+    if (selected.contains(path)) {
+      continue;
+    }
+    const bool is_lost = record.has_file() &&
+                         project_.outputs.digest(project_.out + "/aot/" + path) != record.content;
+    if (is_lost) {
+      log::warning(
+          "aot/{} is damaged or gone, and this build was not given its spec; it leaves the index",
+          path);
+    }
+    const Review review =
+        prune && !project_.leaves_out(path) ? Review::obsolete : project_.review(record);
+    const bool is_removed = record.has_file() && (is_lost || review != Review::kept);
+    if (is_removed && !is_lost) {
+      removed.push_back(path);
+    }
+    // The directory owes what has no file, unless the build says what all of it is to be.
+    if (review == Review::obsolete ||
+        ((prune || project_.is_shard) && (is_removed || !record.has_file()))) {
+      changes[path] = std::nullopt;
+    } else if (is_removed) {
+      changes[path] = record.removed();
+    }
+  }
+  if (!removed.empty()) {
+    log::info("removed {} that {}: {:.300}", plural(removed.size(), "artifact"),
+              prune ? "this build did not select" : "this build did not select and found outdated",
+              join(removed, ", "));
+  }
+  for (auto& [path, record] : changes) {
+    log::debug("removing aot/{}", path);
+    replace_record(path, std::move(record));
+  }
+}
+
 std::vector<Row> OutputDirectory::commit(const std::vector<Standing>& standings, bool prune) {
   PastWriter past(project_);
   for (const auto& one : standings) {
@@ -292,35 +330,7 @@ std::vector<Row> OutputDirectory::commit(const std::vector<Standing>& standings,
     rows.push_back(variant.skipped.empty() ? take_in(*standing++) : project_.judge(variant));
     selected.insert(rows.back().artifact.path);
   }
-  Strings outdated;
-  Strings removed;
-  for (const auto& [path, record] : ledger_.records) {
-    if (selected.contains(path)) {
-      continue;
-    }
-    const bool is_lost = record.has_file() &&
-                         project_.outputs.digest(project_.out + "/aot/" + path) != record.content;
-    if (is_lost) {
-      log::warning(
-          "aot/{} is damaged or gone, and this build was not given its spec; it leaves the index",
-          path);
-    }
-    if (is_lost || (prune && !project_.leaves_out(path)) || project_.is_outdated(record)) {
-      outdated.push_back(path);
-      if (!is_lost && record.has_file()) {
-        removed.push_back(path);
-      }
-    }
-  }
-  if (!removed.empty()) {
-    log::info("removed {} that {}: {:.300}", plural(removed.size(), "artifact"),
-              prune ? "this build did not select" : "this build did not select and found outdated",
-              join(removed, ", "));
-  }
-  for (const auto& path : outdated) {
-    log::debug("removing aot/{}", path);
-    replace_record(path, std::nullopt);
-  }
+  sweep(selected, prune);
   update_runtimes();
 
   const Index index = index_of(ledger_);
@@ -352,7 +362,7 @@ void OutputDirectory::save() {
   ledger_.stamps = project_.disk.observations();
   append(ledger_.stamps, project_.outputs.observations());
   std::erase_if(ledger_.stamps, [](const Observation& seen) { return seen.stamp == Stamp{}; });
-  write(ledger_path(""), record::encode(ledger_));
+  write(ledger_path(""), format_ledger(ledger_, project_.out));
 }
 
 }  // namespace kjit

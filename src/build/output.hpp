@@ -32,6 +32,8 @@ class OutputDirectory {
 
  private:
   Row take_in(const Standing& standing);
+  /// Deals with the records that the build did not select.
+  void sweep(const std::set<std::string>& selected, bool prune);
   void add_side_files(const Standing& standing, Ledger::Record& record);
   void replace_record(const std::string& path, std::optional<Ledger::Record> record);
   /// These three keep the files that artifacts need; the first two add their names to `needed`.

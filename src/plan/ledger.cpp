@@ -1,17 +1,96 @@
 #include "plan/ledger.hpp"
 
+#include "aot/choices.hpp"
 #include "base/glob.hpp"
 #include "base/log.hpp"
 #include "base/path.hpp"
 #include "base/record.hpp"
 
 namespace kjit {
+namespace {
+
+/// The second record of a ledger file, which may have none.
+struct Annex {
+  std::string out;
+  /// As JSON text.
+  Strings choices;
+  /// By path: an artifact's `chosen`, and where its choices are in the list.
+  std::map<std::string, std::pair<Strings, std::size_t>> artifacts;
+  KJIT_FIELDS(out, choices, artifacts)
+};
+
+Ledger decode_ledger(const std::optional<std::string>& bytes, const std::string& file) {
+  auto ledger = record::decode<Ledger>(bytes, file);
+  if (!bytes || !ledger) {
+    return {};
+  }
+  const Annex annex =
+      record::decode<Annex>(bytes->substr(record::size(*bytes)), file).value_or(Annex{});
+  ledger->out = annex.out;
+  std::vector<Choices> choices;
+  for (const auto& text : annex.choices) {
+    auto value = nlohmann::ordered_json::parse(text, nullptr, false);
+    choices.push_back(are_choices(value)
+                          ? std::make_shared<const nlohmann::ordered_json>(std::move(value))
+                          : nullptr);
+  }
+  for (const auto& [path, own] : annex.artifacts) {
+    if (const auto found = ledger->records.find(path);
+        found != ledger->records.end() && own.second < choices.size()) {
+      found->second.artifact.chosen = own.first;
+      found->second.artifact.choices = choices[own.second];
+    }
+  }
+  return std::move(*ledger);
+}
+
+Ledger::Record record_of(const Lack& lack) {
+  Ledger::Record record{
+      {lack.name, lack.spec, "{}", lack.archs[0].vendor(), lack.archs, lack.path}};
+  record.failure = lack.why == Lack::Why::failed ? describe(lack.why) : "";
+  return lack.why == Lack::Why::removed ? record.removed() : record;
+}
+
+}  // namespace
+
+Lack::Why Ledger::Record::why_lacking() const {
+  return !failure.empty()      ? Lack::Why::failed
+         : content == Digest{} ? Lack::Why::stopped
+                               : Lack::Why::removed;
+}
+
+Ledger::Record Ledger::Record::removed() const {
+  return {{artifact.name, artifact.spec, artifact.params, artifact.vendor, artifact.archs,
+           artifact.path},
+          hash(artifact.path),
+          manifest,
+          mode};
+}
+
+std::string format_ledger(const Ledger& ledger, const std::string& out) {
+  Annex annex{out};
+  std::map<Choices, std::size_t> places;
+  for (const auto& [path, record] : ledger.records) {
+    if (const Choices& choices = record.artifact.choices) {
+      const auto [place, is_new] = places.try_emplace(choices, places.size());
+      if (is_new) {
+        annex.choices.push_back(dump_json(*choices));
+      }
+      annex.artifacts[path] = {record.artifact.chosen, place->second};
+    }
+  }
+  return record::encode(ledger) + record::encode(annex);
+}
 
 Index index_of(const Ledger& ledger) {
   Index index;
-  for (const auto& record : ledger.records) {
-    if (record.second.has_file()) {
-      index.artifacts.push_back(record.second.artifact);
+  for (const auto& [path, record] : ledger.records) {
+    const Artifact& artifact = record.artifact;
+    if (record.has_file()) {
+      index.artifacts.push_back(artifact);
+    } else if (!artifact.archs.empty()) {
+      index.lacking.push_back(
+          {artifact.name, artifact.spec, artifact.archs, path, record.why_lacking()});
     }
   }
   for (const auto& runtime : ledger.runtimes) {
@@ -26,10 +105,9 @@ std::string ledger_path(const std::string& out) {
 
 Ledger load_ledger(const std::string& out) {
   const auto stamp = stamp_of_entry(ledger_path(out));
-  auto stored = record::decode<Ledger>(try_read_file(ledger_path(out)), ledger_path(out));
+  Ledger ledger = decode_ledger(try_read_file(ledger_path(out)), ledger_path(out));
   const std::string index_path = out + "/aot/index.json";
   const auto text = try_read_file(index_path, kLargestIndex + 1);
-  Ledger ledger = stored ? std::move(*stored) : Ledger{};
   ledger.read_at = stamp;
   if (!text || hash(*text) == ledger.index) {
     return ledger;
@@ -49,11 +127,14 @@ Ledger load_ledger(const std::string& out) {
     return bytes && sha256(*bytes) == checksum ? std::optional(hash(*bytes)) : std::nullopt;
   };
   for (auto& artifact : index.artifacts) {
-    if (const auto digest = ledger.records.contains(artifact.path)
-                                ? std::nullopt
-                                : digest_if_intact(artifact.path, artifact.contents.sha256)) {
-      ledger.records[artifact.path] = {artifact, *digest};
+    if (!ledger.records.contains(artifact.path)) {
+      const auto digest = digest_if_intact(artifact.path, artifact.contents.sha256);
+      ledger.records[artifact.path] =
+          digest ? Ledger::Record{artifact, *digest} : Ledger::Record{artifact}.removed();
     }
+  }
+  for (const auto& lack : index.lacking) {
+    ledger.records.try_emplace(lack.path, record_of(lack));
   }
   for (auto& runtime : index.runtimes) {
     if (const auto digest = digest_if_intact(runtime.path, runtime.sha256)) {

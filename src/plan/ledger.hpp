@@ -15,6 +15,7 @@ struct Ledger {
   struct Record {
     /// Without contents where the build did not make the file.
     Artifact artifact;
+    /// Without a file, it is set only where the file was removed.
     Digest content;
     std::string manifest;
     Mode mode;
@@ -30,6 +31,9 @@ struct Ledger {
                 failed_key)
 
     [[nodiscard]] bool has_file() const { return !artifact.contents.sha256.empty(); }
+    [[nodiscard]] Lack::Why why_lacking() const;
+    /// What stays of it once its file is removed.
+    [[nodiscard]] Record removed() const;
   };
   struct RuntimeFile {
     Runtime runtime;
@@ -49,12 +53,16 @@ struct Ledger {
   std::vector<Observation> stamps;
   KJIT_FIELDS(request, variables, records, runtimes, lists, index, stamps)
 
+  /// The output directory when the ledger was written, where that is known.
+  std::string out;
   /// The ledger file's own stamp when it was read.
   std::optional<Stamp> read_at;
 };
 
 Index index_of(const Ledger& ledger);
 std::string ledger_path(const std::string& out);
+/// The bytes of the ledger file of `out`.
+std::string format_ledger(const Ledger& ledger, const std::string& out);
 /// Where the ledger is lost, it is made up from the intact files that aot/index.json lists.
 Ledger load_ledger(const std::string& out);
 

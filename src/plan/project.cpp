@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "aot/query.hpp"
 #include "base/log.hpp"
 #include "base/path.hpp"
 #include "plan/limits.hpp"
@@ -102,15 +103,18 @@ Project::Project(Request wanted, std::string out_directory, Ledger past, const C
                       std::back_inserter(variants));
   }
   check_unique_names(variants);
-  const auto selects = [](const std::string& pattern, const Variant& variant) {
-    return matches(pattern, variant.name) || matches(pattern, variant.spec->name);
+  const auto is_selected = [](const std::string& pattern, const Variant& variant) {
+    return selects(pattern, variant.name, variant.spec->name);
   };
   for (const auto& pattern : request.only) {
-    if (std::ranges::none_of(variants,
-                             [&](const Variant& variant) { return selects(pattern, variant); })) {
+    if (std::ranges::none_of(
+            variants, [&](const Variant& variant) { return is_selected(pattern, variant); })) {
       Strings names;
       for (const auto& variant : variants) {
         names.push_back(variant.name);
+      }
+      for (const auto& spec : specs) {
+        names.emplace_back(short_name(spec.name));
       }
       throw Error(Fault::usage, fmt::format("--only: no variant or spec matches '{}'", pattern),
                   suggest(pattern, names));
@@ -118,7 +122,7 @@ Project::Project(Request wanted, std::string out_directory, Ledger past, const C
   }
   leave_out([&](const Variant& variant) {
     return !request.only.empty() && std::ranges::none_of(request.only, [&](const auto& pattern) {
-      return selects(pattern, variant);
+      return is_selected(pattern, variant);
     });
   });
   for (const auto& variant : variants) {
@@ -143,6 +147,10 @@ Artifact Project::describe(const Variant& variant) const {
       variant.name,   variant.spec->name,
       variant.params, variant.vendor,
       variant.archs,  variant.skipped.empty() ? artifact_path(variant, request.mode) : ""};
+  if (variant.params != "{}") {
+    artifact.chosen = expander.chosen(variant);
+    artifact.choices = variant.spec->choices;
+  }
   for (const auto& pin : variant.prebuilt) {
     add_once(artifact.downloads, pinned_path(pin));
   }
@@ -167,6 +175,13 @@ std::string Project::outdated_by(const Variant& variant, const Ledger::Record& r
           : outdated_inputs(variant, record, mode, wanted);
   if (reason.empty() && describe(variant).downloads != record.artifact.downloads) {
     return "its prebuilt directories changed";
+  }
+  // A lookup goes by the parameters, even by those that the code does not depend on.
+  if (reason.empty() && variant.params != record.artifact.params) {
+    if (const Strings phrases = contradictions(variant.params, record.artifact.params);
+        !phrases.empty()) {
+      return join(phrases, " and ");
+    }
   }
   return reason.empty() ? broken_limits(record.artifact.contents.kernels, variant.limits) : reason;
 }
@@ -261,7 +276,7 @@ Row Project::judge(const Variant& variant) {
     if (still_fails) {
       return {row.artifact, State::failed, "", record.failure, path::join(out, record.log)};
     }
-    row.reason = record.failure.empty() ? "the last build stopped before it"
+    row.reason = record.failure.empty() ? kjit::describe(record.why_lacking())
                                         : "it has changed since it failed";
     return row;
   }
@@ -295,20 +310,23 @@ bool Project::has_lost_its_spec(const Ledger::Record& record) const {
   return is_given;
 }
 
-bool Project::is_outdated(const Ledger::Record& record) {
-  const Artifact& artifact = record.artifact;
+Review Project::review(Ledger::Record& record) {
+  Artifact& artifact = record.artifact;
+  if (!record.has_file() && has_lost_its_spec(record)) {
+    return Review::obsolete;
+  }
   if (std::ranges::none_of(request.archs,
                            [&](const Arch& arch) { return arch.vendor() == artifact.vendor; })) {
-    return false;
+    return Review::kept;
   }
-  bool is_given = false;
+  Review result = Review::kept;
   for (const auto& spec : specs) {
     // A spec of the same name in another manifest is another spec, unless the project has moved.
     if (spec.name != artifact.spec ||
         (spec.manifest != record.manifest && disk.is_file(record.manifest))) {
       continue;
     }
-    is_given = true;
+    result = result == Review::kept ? Review::obsolete : result;
     try {
       const auto [known, is_new] = others_.try_emplace(fmt::format(
           "{} {}", &spec - specs.data(), wire::encode(std::pair(artifact.archs, record.mode))));
@@ -319,19 +337,26 @@ bool Project::is_outdated(const Ledger::Record& record) {
         }
       }
       const auto variant = known->second.find(artifact.path);
-      if (variant != known->second.end() &&
-          (!record.has_file() ||
-           (outdated_by(variant->second, record, record.mode).empty() && damage(record).empty()))) {
-        return false;
+      if (variant == known->second.end()) {
+        continue;
+      }
+      if (!record.has_file() ||
+          (outdated_by(variant->second, record, record.mode).empty() && damage(record).empty())) {
+        const Artifact now = describe(variant->second);
+        artifact.params = now.params;
+        artifact.chosen = now.chosen;
+        artifact.choices = now.choices;
+        return Review::kept;
       }
     } catch (const Error& error) {
       if (error.fault() == Fault::interrupted) {
-        return false;
+        return Review::kept;
       }
       log::debug("{} cannot be planned any more: {}", artifact.path, error.what());
     }
+    result = Review::outdated;
   }
-  return is_given;
+  return result;
 }
 
 }  // namespace kjit

@@ -11,6 +11,10 @@ namespace kjit {
 
 enum class State : std::uint8_t { ready, stale, missing, failed, skipped };
 
+/// What a build does with a record that it does not select. The spec still gives what is outdated,
+/// and no longer what is obsolete.
+enum class Review : std::uint8_t { kept, outdated, obsolete };
+
 /// One line of a report.
 struct Row {
   Artifact artifact;
@@ -35,9 +39,14 @@ class Project {
   [[nodiscard]] Artifact describe(const Variant& variant) const;
   /// How the variant's file in the output directory stands, by the ledger alone.
   Row judge(const Variant& variant);
-  /// Whether a file that the request does not select is of one of its specs and vendors, and is no
-  /// longer what that spec would give.
-  bool is_outdated(const Ledger::Record& record);
+  /// How a record that the request does not select stands, if it is of one of the request's specs
+  /// and vendors. One that is kept gets its spec's present choices.
+  Review review(Ledger::Record& record);
+  /// Why the record's file is not the variant's; empty where it is.
+  std::string outdated_by(const Variant& variant, const Ledger::Record& record, const Mode& mode,
+                          std::vector<Digest>* wanted = nullptr);
+  /// What is wrong with the record's file, or with one that it needs.
+  std::string damage(const Ledger::Record& record);
   /// Whether the file's manifest is one of the request's, and no longer has a spec of that name.
   [[nodiscard]] bool has_lost_its_spec(const Ledger::Record& record) const;
   /// Takes variants out of `variants`, as --only does. Pointers to the others become invalid.
@@ -62,20 +71,18 @@ class Project {
   Expander expander;
   /// Those that the request selects.
   std::vector<Variant> variants;
+  /// Its directory answers only for `variants`.
+  bool is_shard = false;
 
  private:
-  /// Why the record's file is not the variant's; empty where it is.
-  std::string outdated_by(const Variant& variant, const Ledger::Record& record, const Mode& mode,
-                          std::vector<Digest>* wanted = nullptr);
   std::string outdated_inputs(const Variant& variant, const Ledger::Record& record,
                               const Mode& mode, std::vector<Digest>* wanted);
-  std::string damage(const Ledger::Record& record);
   const std::string& download_damage(const std::string& directory);
 
   Checker checker_;
   std::set<std::string> left_out_;
   std::map<std::string, std::string> download_damages_;
-  /// For `is_outdated`: all variants of a spec, by the targets and mode of older files.
+  /// For `review`: all variants of a spec, by the targets and mode of older files.
   std::map<std::string, std::map<std::string, Variant>> others_;
 };
 

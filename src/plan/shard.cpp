@@ -84,6 +84,7 @@ Shard narrow_to_shard(Project& project, Shard shard, const Timings& timings, boo
       shard.spread[paths[artifact]] = portion;
     }
   }
+  project.is_shard = true;
   project.leave_out([&](const Variant& variant) {
     const std::string path = project.describe(variant).path;
     return variant.skipped.empty() && !shard.spread.contains(path) &&

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "aot/query.hpp"
 #include "base/error.hpp"
 #include "base/file.hpp"
 #include "base/path.hpp"
@@ -51,15 +52,6 @@ bool is_needed_by(const Artifact& artifact, const std::string& file) {
          std::ranges::any_of(artifact.downloads, [&](const std::string& directory) {
            return path::is_under(file, directory);
          });
-}
-
-bool passes(const Item& item, const Filter& filter) {
-  const auto serves = [&](const Arch& gpu) {
-    return best_for(item.archs, {gpu}) || matches_arch({gpu.name}, item.archs[0]);
-  };
-  return (filter.only.empty() || matches_any(filter.only, item.name) ||
-          matches_any(filter.only, item.spec) || matches_any(filter.only, item.files[0])) &&
-         (filter.archs.empty() || item.archs.empty() || std::ranges::any_of(filter.archs, serves));
 }
 
 /// For a filter that nothing passes: the targets of what has such a name, or else all names.
@@ -216,11 +208,29 @@ Listing narrow(const Listing& listing, const std::vector<Item>& kept) {
     const auto is_gone = [&](const auto& file) { return !part.sums.contains(file.path); };
     std::erase_if(part.index->artifacts, is_gone);
     std::erase_if(part.index->runtimes, is_gone);
-    part.index_text = format_index(*part.index);
-    part.sums[kIndexFile] = sha256(part.index_text);
   }
-  part.text = format_checksums(part.sums);
-  return part;
+  return as_selection(std::move(part));
+}
+
+Listing as_selection(Listing listing) {
+  if (listing.index) {
+    listing.index->lacking.clear();
+    listing.index_text = format_index(*listing.index);
+    listing.sums[kIndexFile] = sha256(listing.index_text);
+  }
+  listing.text = format_checksums(listing.sums);
+  return listing;
+}
+
+bool passes(const Item& item, const Filter& filter) {
+  const auto serves = [&](const Arch& gpu) {
+    return best_for(item.archs, {gpu}) || matches_arch({gpu.name}, item.archs[0]);
+  };
+  const auto names = [&](const std::string& glob) {
+    return selects(glob, item.name, item.spec) || matches(glob, item.files[0]);
+  };
+  return (filter.only.empty() || std::ranges::any_of(filter.only, names)) &&
+         (filter.archs.empty() || item.archs.empty() || std::ranges::any_of(filter.archs, serves));
 }
 
 std::vector<Item> select_items(const Listing& listing, const Filter& filter) {

@@ -58,6 +58,9 @@ std::vector<Item> items_of(const Listing& listing);
 /// A whole directory of only these items. With all of them, it is the listing itself.
 Listing narrow(const Listing& listing, const std::vector<Item>& kept);
 
+/// Whole in what it holds, whatever its build left lacking.
+Listing as_selection(Listing listing);
+
 struct Filter {
   /// GPUs: an item is kept if it runs on one of them.
   Archs archs;
@@ -66,6 +69,7 @@ struct Filter {
   [[nodiscard]] bool is_empty() const { return archs.empty() && only.empty(); }
 };
 
+bool passes(const Item& item, const Filter& filter);
 /// Throws where a filter leaves nothing.
 std::vector<Item> select_items(const Listing& listing, const Filter& filter);
 

@@ -44,7 +44,8 @@ void divide_shared_time(std::vector<Jobs>& artifacts) {
 std::map<std::string, double> recorded_seconds(Project& project, const Status& status) {
   VariantList built;
   Strings paths;
-  for (std::size_t i = 0; i < status.rows.size(); ++i) {
+  // The rows of other builds follow those of the project.
+  for (std::size_t i = 0; i < std::min(status.rows.size(), project.variants.size()); ++i) {
     if (!status.rows[i].artifact.contents.sha256.empty()) {
       built.push_back(&project.variants[i]);
       paths.push_back(status.rows[i].artifact.path);

@@ -226,6 +226,17 @@ Index merge_directories(const Strings& directories, const std::string& out) {
   for (const auto& [path, source] : sources) {
     read_merge_source(path, source);
   }
+  std::map<std::string, Lack> lacking;
+  for (const auto& part : parts) {
+    for (const auto& lack : part.index.lacking) {
+      if (!sources.contains(lack.path)) {
+        lacking.try_emplace(lack.path, lack);
+      }
+    }
+  }
+  for (auto& [path, lack] : lacking) {
+    index.lacking.push_back(std::move(lack));
+  }
   std::ranges::sort(index.artifacts, {}, &Artifact::path);
   std::ranges::sort(index.runtimes, {}, &Runtime::path);
   write_merged(index, sources, out);

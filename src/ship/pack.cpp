@@ -28,6 +28,9 @@ class Packer {
         format_(request.wheel_version.empty() ? ArchiveWriter::Format::tar_zst
                                               : ArchiveWriter::Format::zip),
         meter_("packing", listing_.sums.size()) {
+    if (listing_.index && !listing_.index->lacking.empty()) {
+      listing_ = as_selection(std::move(listing_));
+    }
     if (!listing_.index && format_ == ArchiveWriter::Format::zip) {
       throw Error(Fault::failed, fmt::format("{} has no index.json of kjit's", request.directory),
                   "libkjit could not use it as a wheel; pack it as a .tar.zst");

@@ -1,19 +1,30 @@
 #include "ship/verify.hpp"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <fmt/format.h>
+#include <poll.h>
+#include <spawn.h>
 #include <sys/auxv.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
+#include <array>
+#include <csignal>
 #include <filesystem>
+#include <mutex>
 
 #include "aot/host.hpp"
 #include "base/disk.hpp"
 #include "base/error.hpp"
+#include "base/file.hpp"
 #include "base/machine.hpp"
 #include "base/path.hpp"
 #include "base/process.hpp"
 #include "base/quantity.hpp"
+#include "base/signals.hpp"
 #include "binary/kernels.hpp"
+#include "remote/meter.hpp"
 #include "remote/parallel.hpp"
 #include "remote/partial.hpp"
 
@@ -26,6 +37,68 @@ std::string dynamic_loader() {
     throw Error(Fault::failed, "cannot find the dynamic loader");
   }
   return found.dli_fname;
+}
+
+/// Calls `work` for each of the files, in parallel and with a meter.
+void for_each_file(const std::string& what, const std::string& directory, const Strings& files,
+                   const std::function<void(std::size_t, const std::string&)>& work) {
+  Meter meter(what, files.size());
+  std::mutex mutex;
+  std::size_t done = 0;
+  std::uint64_t bytes = 0;
+  in_parallel(files.size(), available_resources().cpus, [&](std::size_t i) {
+    const std::string file = path::absolute(path::join(directory, files[i]));
+    work(i, file);
+    const std::uint64_t size = stamp_of_entry(file).value_or(Stamp{}).size;
+    const std::scoped_lock lock(mutex);
+    meter.show(++done, bytes += size);
+  });
+}
+
+/// What the loader prints for `ldd -r`, all in `out`. A Process forks, which takes the longer the
+/// larger the index is that this process holds.
+Exit trace_loading(std::string loader, std::string library, std::string search_path) {
+  constexpr double kTimeLimit = 30;
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) {
+    throw os_error("run", loader);
+  }
+  const Descriptor output(ends[0]);
+  Descriptor write_end(ends[1]);
+  std::array<std::string, 3> switches{"LD_TRACE_LOADED_OBJECTS=1", "LD_WARN=1", "LD_BIND_NOW=1"};
+  search_path.insert(0, "LD_LIBRARY_PATH=");
+  const std::array<char*, 3> argv{loader.data(), library.data()};
+  const std::array<char*, 5> variables{switches[0].data(), switches[1].data(), switches[2].data(),
+                                       search_path.data()};
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
+  pid_t pid = -1;
+  const int code = posix_spawn(&pid, argv[0], &actions, nullptr, argv.data(), variables.data());
+  posix_spawn_file_actions_destroy(&actions);
+  if (code != 0) {
+    throw os_error("run", loader, code);
+  }
+  write_end.close();
+  Exit exit;
+  std::array<char, 1 << 14> buffer{};
+  for (const Stopwatch clock;;) {
+    if (interrupted() || clock.seconds() > kTimeLimit) {
+      kill(pid, SIGKILL);
+      break;
+    }
+    if (pollfd wait{output.get(), POLLIN, 0}; poll(&wait, 1, 100) > 0) {
+      const auto count = TEMP_FAILURE_RETRY(read(output.get(), buffer.data(), buffer.size()));
+      if (count <= 0) {
+        break;
+      }
+      exit.out.append(buffer.data(), static_cast<std::size_t>(count));
+    }
+  }
+  TEMP_FAILURE_RETRY(waitpid(pid, &exit.status, 0));
+  stop_if_interrupted();
+  return exit;
 }
 
 Strings undefined_symbols(std::string_view messages, const Strings& provided) {
@@ -42,7 +115,6 @@ Strings undefined_symbols(std::string_view messages, const Strings& provided) {
   return symbols;
 }
 
-/// From what the loader prints for `ldd -r`.
 Strings complaints_in(const Exit& listed, const Strings& provided) {
   Strings complaints;
   for (const auto raw : lines(listed.out)) {
@@ -52,14 +124,13 @@ Strings complaints_in(const Exit& listed, const Strings& provided) {
       add_once(complaints, fmt::format("it needs {}, which is missing", name));
     }
   }
-  const std::string all = listed.err + listed.out;
-  for (const auto line : lines(all)) {
+  for (const auto line : lines(listed.out)) {
     if (contains(line, "version `") && contains(line, "not found") && !contains(line, "weak")) {
       complaints.emplace_back(line_after(line, ": "));
     }
   }
   // A library that is not there may be the one that defines them.
-  if (const Strings symbols = undefined_symbols(all, provided);
+  if (const Strings symbols = undefined_symbols(listed.out, provided);
       !symbols.empty() && complaints.empty() && !contains(listed.out, "=> not found")) {
     complaints.push_back(
         fmt::format("nothing defines {:.300}; link what does, or pass --provided for what the "
@@ -67,7 +138,7 @@ Strings complaints_in(const Exit& listed, const Strings& provided) {
                     join(symbols, ", ")));
   }
   if (complaints.empty() && listed.status != 0) {
-    complaints.push_back(fmt::format("the loader refuses it: {}", trim(listed.err)));
+    complaints.push_back(fmt::format("the loader refuses it: {}", trim(listed.out)));
   }
   return complaints;
 }
@@ -91,11 +162,12 @@ std::string find_shippable(const std::string& directory) {
 
 Findings check_files(const std::string& directory, const Checksums& sums) {
   Findings findings;
+  Strings files;
   for (const auto& [path, sum] : sums) {
     findings.push_back({path});
+    files.push_back(path);
   }
-  in_parallel(findings.size(), available_resources().cpus, [&](std::size_t i) {
-    const std::string path = path::join(directory, findings[i].path);
+  for_each_file("checking files", directory, files, [&](std::size_t i, const std::string& path) {
     const std::string& expected = sums.at(findings[i].path);
     if (const std::string found = sha256_of_file(path); found != expected) {
       findings[i].cause = !found.empty()         ? describe_mismatch(expected, found)
@@ -169,16 +241,17 @@ Findings check_host(const Index& index, const Archs& gpus, Findings& notes) {
 
 Findings check_libraries(const std::string& directory, const Strings& libraries,
                          const Strings& provided, const Environment& environment) {
-  const Variables variables{{"LD_TRACE_LOADED_OBJECTS", "1"},
-                            {"LD_WARN", "1"},
-                            {"LD_BIND_NOW", "1"},
-                            {"LD_LIBRARY_PATH", environment.get("LD_LIBRARY_PATH")}};
+  const std::string loader = dynamic_loader();
+  const std::string& search_path = environment.get("LD_LIBRARY_PATH");
+  std::vector<Strings> complaints(libraries.size());
+  for_each_file("checking libraries", directory, libraries,
+                [&](std::size_t i, const std::string& path) {
+                  complaints[i] = complaints_in(trace_loading(loader, path, search_path), provided);
+                });
   Findings findings;
-  for (const auto& library : libraries) {
-    const Command list{
-        {dynamic_loader(), path::absolute(path::join(directory, library))}, "", variables};
-    for (auto& complaint : complaints_in(Process(list).wait(30), provided)) {
-      findings.push_back({library, std::move(complaint)});
+  for (std::size_t i = 0; i < libraries.size(); ++i) {
+    for (auto& complaint : complaints[i]) {
+      findings.push_back({libraries[i], std::move(complaint)});
     }
   }
   return findings;

@@ -3,8 +3,11 @@
 #include <fmt/format.h>
 
 #include <map>
+#include <set>
+#include <span>
 #include <unordered_map>
 
+#include "aot/query.hpp"
 #include "base/signals.hpp"
 #include "spec/matrix.hpp"
 #include "spec/recipe.hpp"
@@ -40,6 +43,29 @@ std::vector<Archs> files_for(const Archs& archs, Output output, bool split_archs
   return files;
 }
 
+void check_unit_count(const Node& fields, std::uint64_t units) {
+  if (const Node* sources = fields.find("sources"); units >= kVariantLimit) {
+    (sources == nullptr ? fields : *sources)
+        .refuse(fmt::format("with these the build has at least {} units to compile, and the limit "
+                            "is fewer than {}",
+                            units, kVariantLimit),
+                "make the matrices smaller, or build the specs in several commands");
+  }
+}
+
+Digest identity_of(const Variant& variant) {
+  return hash_value(std::tuple(variant.spec->text, variant.name, variant.params, variant.archs));
+}
+
+/// Points that were asked for apart may turn out to be one variant.
+void drop_twins(std::vector<Variant>& variants) {
+  std::set<Strings> seen;
+  std::erase_if(variants, [&](const Variant& variant) {
+    return !seen.insert({variant.name, variant.archs[0].name, Scope::parse(variant.params).dump()})
+                .second;
+  });
+}
+
 }  // namespace
 
 class Expander::Work {
@@ -47,6 +73,20 @@ class Expander::Work {
   Work(std::function<std::string(Vendor, Engine)> toolkit_version, const Environment& environment,
        Disk& disk)
       : toolkit_version_(std::move(toolkit_version)), reader_(renderer_, environment, disk) {}
+
+  /// A spec that is expanded again takes the place of its earlier units.
+  void begin(const Spec& spec) { units_ -= std::exchange(units_by_spec_[spec.fields], 0); }
+
+  /// The targets do not multiply them.
+  void count(const Spec& spec, std::span<const Variant> of_one_point) {
+    std::uint64_t most = 0;
+    for (const auto& variant : of_one_point) {
+      most = std::max<std::uint64_t>(most, variant.sources.size());
+    }
+    units_by_spec_[spec.fields] += most;
+    units_ += most;
+    check_unit_count(*spec.fields, units_);
+  }
 
   void add_point(const Spec& spec, const Point& point, const Archs& wanted, bool split_archs,
                  std::vector<Variant>& variants) {
@@ -75,28 +115,25 @@ class Expander::Work {
     }
   }
 
-  Variant outline(const Spec& spec, const Point& point, const Arch& arch) {
+  Variant outline(const Spec& spec, const Point& point, const Archs& archs) {
     Variant variant{};
     variant.spec = &spec;
-    variant.vendor = arch.vendor();
-    variant.archs = nearest_target(spec, patterns_of(spec, point, variant.vendor), arch);
-    if (variant.archs.empty()) {
-      variant.archs = {arch};
+    variant.vendor = archs[0].vendor();
+    const Strings patterns = patterns_of(spec, point, variant.vendor);
+    for (const auto& arch : archs) {
+      const Archs nearest = nearest_target(spec, patterns, arch);
+      append(variant.archs, nearest.empty() ? Archs{arch} : nearest);
     }
-    const Node* fields = spec.fields.get();
-    try {
-      fields = &with_conditions(spec, point, variant, "");
-    } catch (const Error&) {
-      // A condition may need the toolkit's version.
-      fields = spec.fields.get();
-    }
-    variant.params = derive(*fields, point, variant, "", true).params.dump();
+    const std::string version = toolkit_version_(variant.vendor, spec.engine);
+    variant.params =
+        sketch(spec, with_overrides(spec, point, variant, version), variant, version).dump();
     return variant;
   }
 
   [[nodiscard]] const Variables& variables() const { return reader_.variables(); }
 
   Strings notes;
+  std::map<Digest, Strings> chosen_keys;
 
  private:
   struct Names {
@@ -104,8 +141,34 @@ class Expander::Work {
     Value params;
   };
 
-  Strings patterns_of(const Spec& spec, const Point& point, Vendor vendor) {
+  /// The parameters that can be evaluated.
+  Value sketch(const Spec& spec, const Point& point, Variant& variant, const std::string& version) {
+    const Node* fields = spec.fields.get();
+    try {
+      fields = &with_conditions(spec, point, variant, version);
+    } catch (const Error&) {
+      // A condition may need the toolkit's version.
+      fields = spec.fields.get();
+    }
+    return derive(*fields, point, variant, version, true).params;
+  }
+
+  Point with_overrides(const Spec& spec, const Point& asking, Variant& variant,
+                       const std::string& version) {
+    Point point{asking.values, asking.listed, asking.novel};
+    for (const auto& [key, value] : asking.asked.items()) {
+      const Value usual = sketch(spec, point, variant, version);
+      if (!usual.contains(key) || !is_same_value(usual[key], value)) {
+        point.values[key] = value;
+        point.novel.push_back(key);
+      }
+    }
+    return point;
+  }
+
+  Strings patterns_of(const Spec& spec, Point point, Vendor vendor) {
     const auto& listed = spec.fields->children_of("archs");
+    point.values.update(point.asked);
     Variant any{};
     any.vendor = vendor;
     return listed.empty()
@@ -161,7 +224,7 @@ class Expander::Work {
     const auto settle_name = [&] {
       if (!names.scope.contains("name")) {
         names.scope["name"] = has_placeholder(name.text())
-                                  ? name_after(print(renderer_.evaluate(name, names.scope)),
+                                  ? name_after(renderer_.name(name, names.scope),
                                                unnamed_values(fields, point, variant, version))
                                   : name_after(name.text(), point.values);
       }
@@ -244,7 +307,7 @@ class Expander::Work {
     }
   }
 
-  void add_variant(const Spec& spec, const Point& point, const Archs& archs, std::string skipped,
+  void add_variant(const Spec& spec, const Point& asking, const Archs& archs, std::string skipped,
                    std::vector<Variant>& variants) {
     Variant variant{};
     variant.spec = &spec;
@@ -253,6 +316,7 @@ class Expander::Work {
     variant.skipped = std::move(skipped);
     const bool built = variant.skipped.empty();
     const std::string version = built ? toolkit_version_(variant.vendor, spec.engine) : "";
+    const Point point = with_overrides(spec, asking, variant, version);
     const Node& fields = built ? with_conditions(spec, point, variant, version) : *spec.fields;
     // An excluded combination may be one that the derived parameters cannot be worked out for.
     if (fields.find("exclude") != nullptr &&
@@ -261,11 +325,19 @@ class Expander::Work {
     }
     const Names names = derive(fields, point, variant, version, !built);
     variant.params = names.params.dump();
+    Strings& keys = chosen_keys[identity_of(variant)] = {};
+    for (const auto& item : point.values.items()) {
+      keys.push_back(item.key());
+    }
     if (built) {
       if (is_excluded(fields, point, names.scope)) {
         return;
       }
       check_file_name(variant.name, kLongestName, *fields.find("name"));
+      if (const Node* filename = fields.find("filename")) {
+        renderer_.name(*filename, names.scope);
+      }
+      check_unit_count(fields, units_ + count_units(fields));
       reader_.read(fields, names.scope, variant);
     }
     variants.push_back(std::move(variant));
@@ -275,6 +347,8 @@ class Expander::Work {
   Renderer renderer_;
   RecipeReader reader_;
   std::map<std::vector<const Node*>, Node> merged_;
+  std::map<std::shared_ptr<const Node>, std::uint64_t> units_by_spec_;
+  std::uint64_t units_ = 0;
 };
 
 Expander::Expander(Version toolkit_version, const Environment& environment, Disk& disk)
@@ -287,23 +361,41 @@ std::vector<Variant> Expander::expand(const Spec& spec, const Archs& archs, bool
   for (const auto& arch : archs) {
     by_vendor[arch.vendor()].push_back(arch);
   }
+  check_units(spec);
+  work_->begin(spec);
   std::vector<Variant> variants;
   for (const auto& point : spec.points ? *spec.points : points_of(*spec.fields)) {
     stop_if_interrupted();
+    const std::size_t before = variants.size();
     for (const auto& [vendor, wanted] : by_vendor) {
       work_->add_point(spec, point, wanted, split_archs, variants);
     }
+    work_->count(spec, std::span(variants).subspan(before));
+  }
+  if (spec.points) {
+    drop_twins(variants);
   }
   return variants;
 }
 
-Variant Expander::outline(const Spec& spec, const Point& point, const Arch& arch) {
-  return work_->outline(spec, point, arch);
+Variant Expander::outline(const Spec& spec, const Point& point, const Archs& archs) {
+  return work_->outline(spec, point, archs);
+}
+
+const Strings& Expander::chosen(const Variant& variant) const {
+  return work_->chosen_keys[identity_of(variant)];
 }
 
 const Strings& Expander::notes() const { return work_->notes; }
 
 const Variables& Expander::variables() const { return work_->variables(); }
+
+void check_units(const Spec& spec) {
+  if (spec.fields->find("exclude") == nullptr) {
+    check_unit_count(*spec.fields, count_units(*spec.fields) *
+                                       (spec.points ? spec.points->size() : spec.variant_count));
+  }
+}
 
 void check_unique_names(const std::vector<Variant>& variants) {
   std::unordered_map<std::string, const Variant*> files;

@@ -24,9 +24,11 @@ class Expander {
   /// One variant for each artifact, and a skipped one for what the spec does not support. They
   /// point into `spec` and this object. With `split_archs` each GPU gets a library of its own.
   std::vector<Variant> expand(const Spec& spec, const Archs& archs, bool split_archs);
-  /// The name and parameters that a point gets for one GPU, as far as they can be known without a
-  /// toolkit or any file.
-  Variant outline(const Spec& spec, const Point& point, const Arch& arch);
+  /// The name and parameters that a point gets in a file for these targets, as far as they can be
+  /// known without any source.
+  Variant outline(const Spec& spec, const Point& point, const Archs& archs);
+  /// Of one of its variants: the parameters that the spec did not derive.
+  [[nodiscard]] const Strings& chosen(const Variant& variant) const;
   /// What was built in place of what was asked for, as sentences.
   [[nodiscard]] const Strings& notes() const;
 
@@ -37,6 +39,9 @@ class Expander {
   class Work;
   std::unique_ptr<Work> work_;
 };
+
+/// Throws where all of the spec's variants are sure to pass the limit on units.
+void check_units(const Spec& spec);
 
 /// Throws where two variants would get one directory.
 void check_unique_names(const std::vector<Variant>& variants);

@@ -226,7 +226,10 @@ struct Renderer::Engine {
         mend(placeholder->root);
         auto wrapper = std::make_shared<inja::FunctionNode>("", placeholder->pos);
         wrapper->arguments = {placeholder->root};
-        wrapper->callback = [this](auto& args) { return printed = without_point_zero(*args[0]); };
+        wrapper->callback = [this](auto& args) {
+          printed_null = printed_null || args[0]->is_null();
+          return printed = without_point_zero(*args[0]);
+        };
         placeholder->root = wrapper;
       } else if (auto* loop = dynamic_cast<inja::ForStatementNode*>(node.get())) {
         mend(loop->condition.root);
@@ -278,6 +281,7 @@ struct Renderer::Engine {
   inja::Environment environment;
   std::unordered_map<std::string, inja::Template> templates;
   Scope printed;
+  bool printed_null = false;
   std::int64_t iterations = 0;
 };
 
@@ -308,6 +312,16 @@ Value Renderer::evaluate(const Node& node, const Scope& scope) {
     }
   }
   return result;
+}
+
+std::string Renderer::name(const Node& node, const Scope& scope) {
+  engine_->printed_null = false;
+  std::string text = print(evaluate(node, scope));
+  if (engine_->printed_null) {
+    node.refuse(fmt::format("a placeholder is null, which leaves a gap in the name '{}'", text),
+                R"(give the parameter a value, or write {{ select(x, x, "none") }})");
+  }
+  return text;
 }
 
 bool Renderer::holds(const Node& condition, const Scope& scope) {

@@ -26,6 +26,8 @@ class Renderer {
   Value evaluate(const std::string& text, const Scope& scope, const Place& place);
   /// Renders every string in the node.
   Value evaluate(const Node& node, const Scope& scope);
+  /// As text. A null would print as nothing, so it is an error here.
+  std::string name(const Node& node, const Scope& scope);
   /// An expression, with or without its braces.
   bool holds(const Node& condition, const Scope& scope);
   /// Errors name the line in the template file.

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/path.hpp"
+#include "spec/exclusions.hpp"
 #include "spec/matrix.hpp"
 #include "spec/recorded.hpp"
 #include "spec/schema.hpp"
@@ -78,6 +79,7 @@ Spec make_spec(const Node& own, const Node* defaults, const std::string& manifes
   }
   spec.vendors = vendors_of(fields);
   spec.variant_count = count_points(fields);
+  spec.choices = choices_of(fields);
   spec.fields = std::make_shared<const Node>(std::move(fields));
   spec.own = defaults == nullptr ? spec.fields : std::make_shared<const Node>(own);
   spec.text = text;
@@ -92,16 +94,18 @@ std::vector<Spec> parse_manifest(std::string_view text, const std::string& path)
   const Digest digest = hash(text);
   const bool wrapped = root.find("specs") != nullptr || root.find("version") != nullptr ||
                        root.find("defaults") != nullptr;
-  if (!wrapped && !root.value.is_array()) {
-    return {make_spec(root, nullptr, manifest, digest)};
-  }
   if (wrapped) {
     check_wrapper(root);
   }
   std::vector<Spec> specs;
-  for (const auto& own : wrapped ? root.children_of("specs") : root.children) {
-    specs.push_back(make_spec(own, root.find("defaults"), manifest, digest));
+  if (!wrapped && !root.value.is_array()) {
+    specs.push_back(make_spec(root, nullptr, manifest, digest));
+  } else {
+    for (const auto& own : wrapped ? root.children_of("specs") : root.children) {
+      specs.push_back(make_spec(own, root.find("defaults"), manifest, digest));
+    }
   }
+  check_exclusions(specs);
   return specs;
 }
 

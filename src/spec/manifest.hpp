@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "aot/artifact.hpp"
 #include "base/disk.hpp"
 #include "target/arch.hpp"
 
@@ -14,8 +15,12 @@ namespace kjit {
 struct Node;
 struct Point;
 
-/// The specs of a command must have fewer variants than this, before `exclude`.
+/// The specs of a command must have fewer variants than this before `exclude`, and fewer units
+/// after it.
 constexpr std::uint64_t kVariantLimit = 100'000;
+
+/// No file has this name; paths in a spec that is given as text start beside it.
+constexpr std::string_view kRequestManifest = "<request>";
 
 enum class Output : std::uint8_t { library, device };
 
@@ -37,6 +42,7 @@ struct Spec {
   /// Without the defaults, and the digest of the text that it was read from.
   std::shared_ptr<const Node> own;
   Digest text;
+  Choices choices;
   /// Where this is set, it stands in place of `matrix` and `variants`.
   std::shared_ptr<const std::vector<Point>> points;
 };

@@ -10,18 +10,6 @@
 namespace kjit {
 namespace {
 
-bool fits(const Node& pattern, const Value& value) {
-  if (pattern.value.is_object() && value.is_object()) {
-    return std::ranges::all_of(pattern.children, [&](const Node& member) {
-      return value.contains(member.key) && fits(member, value[member.key]);
-    });
-  }
-  return pattern.to_value() == value ||
-         (pattern.value.is_array() && !value.is_array() &&
-          std::ranges::any_of(pattern.children,
-                              [&](const Node& choice) { return fits(choice, value); }));
-}
-
 void append_words(const Value& value, std::string& words) {
   if (!value.is_structured()) {
     words += "_" + (value.is_null() ? "null" : print(value));
@@ -66,6 +54,36 @@ std::vector<Point> points_of(const Node& fields) {
     points.push_back({variant.to_value(), true});
   }
   return points;
+}
+
+std::uint64_t count_units(const Node& fields) {
+  std::uint64_t units = 0;
+  for (const auto& source : fields.children_of("sources")) {
+    units += source.find("archs") != nullptr    ? 0
+             : source.find("matrix") == nullptr ? 1
+                                                : count_points(source);
+  }
+  return units;
+}
+
+Choices choices_of(const Node& fields) {
+  const Node* matrix = fields.find("matrix");
+  const Node* listed = fields.find("variants");
+  return std::make_shared<const Value>(
+      Value{{"matrix", matrix == nullptr ? Value::object() : matrix->to_value()},
+            {"variants", listed == nullptr ? Value::array() : listed->to_value()}});
+}
+
+bool fits(const Node& pattern, const Value& value) {
+  if (pattern.value.is_object() && value.is_object()) {
+    return std::ranges::all_of(pattern.children, [&](const Node& member) {
+      return value.contains(member.key) && fits(member, value[member.key]);
+    });
+  }
+  return pattern.to_value() == value ||
+         (pattern.value.is_array() && !value.is_array() &&
+          std::ranges::any_of(pattern.children,
+                              [&](const Node& choice) { return fits(choice, value); }));
 }
 
 bool describes(const Node& pattern, const Value& values) {

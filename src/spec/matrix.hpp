@@ -4,25 +4,23 @@
 #include <string>
 #include <vector>
 
+#include "aot/choices.hpp"
 #include "base/text.hpp"
 #include "spec/node.hpp"
 
 namespace kjit {
-
-/// One combination of a matrix.
-struct Point {
-  Value values = Value::object();
-  /// Given in `variants`, where `exclude` does not reach.
-  bool listed = false;
-  /// The values that lie outside the spec's own. The name shows them, so that it is no other's.
-  Strings novel;
-};
 
 /// Of a spec or a source, without expanding anything. Throws at the limit.
 std::uint64_t count_points(const Node& fields);
 /// The cross product of `matrix`, the last axis fastest, and then `variants`.
 std::vector<Point> points_of(const Node& fields);
 
+/// The least that one variant has: a glob counts as one file, and a source with `archs` as none.
+std::uint64_t count_units(const Node& fields);
+Choices choices_of(const Node& fields);
+
+/// Whether a value is the pattern, has the members of it, or is one of its list.
+bool fits(const Node& pattern, const Value& value);
 /// Whether an object of `exclude` describes the values. A list stands for any of its members.
 bool describes(const Node& pattern, const Value& values);
 

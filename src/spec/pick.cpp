@@ -2,15 +2,11 @@
 
 #include <fmt/format.h>
 
+#include "base/log.hpp"
 #include "spec/matrix.hpp"
 
 namespace kjit {
 namespace {
-
-/// As the parameters of a query compare.
-bool is_same_value(const Value& one, const Value& other) {
-  return differences(Value{{"v", one}}.dump(), Value{{"v", other}}.dump()).empty();
-}
 
 bool placeholder_names(const Node& node, const std::string& word) {
   const std::string text = node.key + " " + (node.value.is_string() ? node.text() : "");
@@ -54,68 +50,13 @@ void check_known(const Spec& spec, const Value& given) {
   }
 }
 
-/// The point of the spec's own that the values single out, if there is one.
-std::optional<Point> own_point(const Spec& spec, const Value& given) {
-  std::vector<Point> fitting = points_of(*spec.fields);
-  std::erase_if(fitting, [&](const Point& point) {
-    return !std::ranges::all_of(given.items(), [&](const auto& item) {
-      return point.values.contains(item.key()) &&
-             (point.values[item.key()] == item.value() ||
-              is_same_value(point.values[item.key()], item.value()));
-    });
-  });
-  // One that is listed is not subject to `exclude`.
-  for (auto point = fitting.rbegin(); point != fitting.rend(); ++point) {
-    if (fitting.size() == 1 || point->values.size() == given.size()) {
-      return *point;
-    }
-  }
-  return std::nullopt;
-}
-
-/// The matrix's axes in their order, then the parameters that all listed variants have.
-Point new_point(const Spec& spec, const Value& given) {
-  const Node& fields = *spec.fields;
-  Value axes =
-      fields.find("matrix") == nullptr ? Value::object() : fields.find("matrix")->to_value();
-  const auto& listed = fields.children_of("variants");
-  for (const auto& variant : axes.empty() ? listed : std::vector<Node>{}) {
-    for (const auto& member : variant.children) {
-      if (std::ranges::all_of(listed, [&](const Node& other) { return other.find(member.key); })) {
-        axes[member.key].push_back(member.to_value());
-      }
-    }
-  }
-  Point point;
+Point point_for(const Spec& spec, const Value& given) {
+  check_known(spec, given);
   Strings missing;
-  for (const auto& [key, values] : axes.items()) {
-    const auto is_meant = [&, name = key](const Value& value) {
-      return is_same_value(value, given.contains(name) ? given[name] : values[0]);
-    };
-    if (const auto own = std::ranges::find_if(values, is_meant); own == values.end()) {
-      point.values[key] = given[key];
-      point.novel.push_back(key);
-    } else if (given.contains(key) || std::ranges::all_of(values, is_meant)) {
-      point.values[key] = *own;
-    } else {
-      missing.push_back(fmt::format("{} (such as {})", key, values[0].dump()));
-    }
-  }
+  Point point = choose_point(*spec.choices, given, missing);
   if (!missing.empty()) {
     throw Error(Fault::usage, fmt::format("{} has several variants that fit", spec.name),
                 "give " + join(missing, ", "));
-  }
-  return point;
-}
-
-Point point_for(const Spec& spec, const Value& given, const Arch& gpu, Expander& expander) {
-  check_known(spec, given);
-  if (const auto own = own_point(spec, given)) {
-    return *own;
-  }
-  Point point = new_point(spec, given);
-  if (const auto own = own_point(spec, point.values); own && own->values == point.values) {
-    point = *own;
   }
   // In a fixed order: first what the spec leaves open, then what overrides a derived value.
   const nlohmann::json sorted(given);
@@ -127,23 +68,45 @@ Point point_for(const Spec& spec, const Value& given, const Arch& gpu, Expander&
     }
   }
   for (const auto& param : spec.fields->children_of("params")) {
-    const std::string& key = param.key;
-    if (!given.contains(key) || point.values.contains(key)) {
-      continue;
-    }
-    const Value usual = Value::parse(expander.outline(spec, point, gpu).params);
-    if (!usual.contains(key) || !is_same_value(usual[key], given[key])) {
-      point.values[key] = given[key];
-      point.novel.push_back(key);
+    if (given.contains(param.key) && !point.values.contains(param.key)) {
+      point.asked[param.key] = given[param.key];
     }
   }
   return point;
 }
 
 Pick pick_of(const Spec& spec, const Point& point, std::string name) {
-  Pick pick{spec, std::move(name), point.values.dump()};
+  Value values = point.values;
+  values.update(point.asked);
+  Pick pick{spec, std::move(name), values.dump()};
   pick.spec.points = std::make_shared<const std::vector<Point>>(1, point);
   return pick;
+}
+
+/// The values that a file may have been asked for with. An index without choices does not tell
+/// whether an entry of `params` was overridden.
+std::vector<Value> requests_for(const Spec& spec, const Artifact& artifact) {
+  const Value held = Value::parse(artifact.params);
+  const auto derives = [](const Node& owner, const std::string& key) {
+    const Node* params = owner.find("params");
+    return params != nullptr && params->find(key) != nullptr;
+  };
+  std::vector<Value> requests(artifact.choices ? 1 : 2, Value::object());
+  for (const auto& item : held.items()) {
+    const std::string& key = item.key();
+    const bool is_axis = (*spec.choices)["matrix"].contains(key);
+    const bool is_param = derives(*spec.fields, key);
+    const bool is_conditional = std::ranges::any_of(
+        spec.fields->children_of("when"),
+        [&](const Node& condition) { return derives(*condition.find("then"), key); });
+    if (artifact.choices ? has(artifact.chosen, key) : is_axis || !(is_param || is_conditional)) {
+      requests[0][key] = item.value();
+    }
+    if (!artifact.choices && (is_axis || is_param || !is_conditional)) {
+      requests[1][key] = item.value();
+    }
+  }
+  return requests;
 }
 
 std::optional<Pick> pick_by_variant_name(const Spec& spec, const Query& query, const Arch& gpu,
@@ -152,7 +115,7 @@ std::optional<Pick> pick_by_variant_name(const Spec& spec, const Query& query, c
     return std::nullopt;
   }
   for (const auto& point : spec.points ? *spec.points : points_of(*spec.fields)) {
-    const Variant variant = expander.outline(spec, point, gpu);
+    const Variant variant = expander.outline(spec, point, {gpu});
     if (variant.name != query.name) {
       continue;
     }
@@ -200,25 +163,22 @@ std::optional<Pick> pick_variant(const std::vector<Spec>& specs, const Query& qu
   if (named.empty()) {
     return std::nullopt;
   }
-  const Point point = point_for(*named[0], Value::parse(query.params), gpu, expander);
-  return pick_of(*named[0], point, expander.outline(*named[0], point, gpu).name);
+  const Point point = point_for(*named[0], Value::parse(query.params));
+  return pick_of(*named[0], point, expander.outline(*named[0], point, {gpu}).name);
 }
 
-std::string chosen_params(const Spec& spec, const std::string& params) {
-  Value values = Value::parse(params);
-  const Node* matrix = spec.fields->find("matrix");
-  std::vector<const Node*> owners{spec.fields.get()};
-  for (const auto& condition : spec.fields->children_of("when")) {
-    owners.push_back(condition.find("then"));
-  }
-  for (const Node* owner : owners) {
-    for (const auto& param : owner->children_of("params")) {
-      if (matrix == nullptr || matrix->find(param.key) == nullptr) {
-        values.erase(param.key);
+std::optional<Pick> pick_artifact(const Spec& spec, const Artifact& artifact, Expander& expander) {
+  for (const auto& values : requests_for(spec, artifact)) {
+    try {
+      const Point point = point_for(spec, values);
+      if (expander.outline(spec, point, artifact.archs).name == artifact.name) {
+        return pick_of(spec, point, artifact.name);
       }
+    } catch (const Error& error) {
+      log::debug("{}: {}", artifact.name, error.what());
     }
   }
-  return values.dump();
+  return std::nullopt;
 }
 
 }  // namespace kjit

@@ -13,7 +13,8 @@ struct Pick {
   /// With that variant as its only point.
   Spec spec;
   std::string name;
-  /// The values that choose it, without derived ones, as the text of a JSON object.
+  /// The values that choose it, with the derived ones that were given, as the text of a JSON
+  /// object.
   std::string values;
 };
 
@@ -23,7 +24,8 @@ struct Pick {
 std::optional<Pick> pick_variant(const std::vector<Spec>& specs, const Query& query,
                                  const Arch& gpu, Expander& expander);
 
-/// The parameters of a built variant without those that its spec derives.
-std::string chosen_params(const Spec& spec, const std::string& params);
+/// The variant that a file was built as, if the spec still gives one of that name. The expander
+/// must answer with the artifact's toolkit version.
+std::optional<Pick> pick_artifact(const Spec& spec, const Artifact& artifact, Expander& expander);
 
 }  // namespace kjit

@@ -60,7 +60,9 @@ void add_pick(const Pick& pick, std::vector<Spec>& specs, Disk& disk) {
   }
   std::vector<Point> points = spec->points ? *spec->points : points_of(*spec->fields);
   const Point& point = pick.spec.points->front();
-  if (std::ranges::find(points, point.values, &Point::values) == points.end()) {
+  if (std::ranges::none_of(points, [&](const Point& other) {
+        return other.values == point.values && other.asked == point.asked;
+      })) {
     points.push_back(point);
     spec->points = std::make_shared<const std::vector<Point>>(std::move(points));
   }

@@ -1,5 +1,6 @@
 """A project with prebuilt kernels, and stand-in GPU drivers to launch them on."""
 
+import json
 import os
 from pathlib import Path
 
@@ -59,7 +60,11 @@ def prepare(project):
     project.write("scale.cu", SCALE)
     project.write("several.cu", SEVERAL)
     project.manifest(scale_spec([1, 2, 3, 4]), device("several"))
-    project.but(arch="sm_90a,compute_80").build()
+    tuned = {"kernels": ["scale<{{ b }}>"], "matrix": {"n": [1]}, "params": {"b": 128}}
+    project.manifest(device("tuned_{{ n }}_{{ b }}", "scale.cu", **tuned), file="tuned.json")
+    seen = {"name": "tuned", "params": {"b": 64}, "manifest": "tuned.json"}
+    project.write("seen.json", json.dumps({"version": 1, "recorded": [seen]}))
+    project.but(arch="sm_90a,compute_80", specs=("spec.json", "seen.json")).build()
 
     project.script("gate.sh", GATE)
     command = ["./gate.sh", f"{project.root}/{{{{ gate }}}}"]

@@ -326,18 +326,6 @@ def test_verify_names_a_symbol_that_nothing_defines(project):
     assert "helper(float)" in project.build(code=1).stderr
 
 
-def test_shipping_says_what_a_failed_build_left_out(project):
-    project.libraries("a", "b")
-    project.set_value("b", "oops")
-    project.build("--keep-going", code=1)
-    commands = (("verify",), ("pack",), ("publish", project.base / "published"))
-    for command in commands:
-        assert "cuda/b/b.so" in project.run(*command, "--out", project.out).stderr
-    project.set_value("b", 2)
-    project.build()
-    assert project.run("verify", project.out).stderr == ""
-
-
 def test_a_directory_is_not_published_onto_itself(built, project):
     refused = project.run("publish", built.aot, "--out", built.out, code=2)
     assert "is the directory that is to be published" in refused.stderr

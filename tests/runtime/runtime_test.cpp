@@ -231,6 +231,8 @@ TEST_CASE("the C interface checks what it is given", "[cuda]") {
   FAILS(kjit::load(Request("scale").params("[1]")), "not a JSON object");
   FAILS(kjit::load(Request("scale").arch("hopper")), "not an architecture");
   FAILS(kjit::load(Request("scale")), "fits 4 variants, such as scale_1 and scale_2; give n");
+  FAILS(kjit::load(Request("tuned", {{"n", 1}})), "what a request leaves out has its default");
+  CHECK_NOTHROW(kjit::load(Request("tuned", {{"b", 64}})));
   FAILS(kjit::load(scale(9)), "n is 4, not 9");
   FAILS(kjit::load(Request("sevral")), "did you mean 'several'?");
   FAILS(kjit::load(scale(1).arch("sm_75")), "compute_80 needs at least compute capability 8.0");

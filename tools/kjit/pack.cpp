@@ -62,10 +62,13 @@ PackRequest pack_request(const CommonOptions& common, const PackFlags& flags) {
   return request;
 }
 
-int pack_command(const CommonOptions& common, const PackFlags& flags) {
+int pack_command(const CommonOptions& common, const PackFlags& flags,
+                 const Environment& environment) {
+  const PackRequest request = pack_request(common, flags);
+  require_ready(request.directory, request.filter, common, environment);
   auto rows = nlohmann::ordered_json::array();
   std::string paths;
-  for (const auto& each : pack(pack_request(common, flags))) {
+  for (const auto& each : pack(request)) {
     rows.push_back({{"path", each.path},
                     {"sha256", each.sha256},
                     {"bytes", each.bytes},
@@ -78,20 +81,21 @@ int pack_command(const CommonOptions& common, const PackFlags& flags) {
 
 Subcommand describe_pack() {
   const auto flags = std::make_shared<PackFlags>();
-  return {
-      "pack",
-      "Make archives or wheels of an AOT directory",
-      {"kjit pack", "kjit pack --format wheel --name my-kernels --version 1.2 --split arch",
-       "kjit pack kjit-out/aot --max-size 100M --into dist"},
-      {{"DIR", "", "The AOT directory (that of --out)", &flags->directory},
-       {"--into", "DIR", "Where the packs go (dist)", &flags->into},
-       {"--format", "FORMAT", "tar.zst, the default, or wheel", &flags->format},
-       {"--name", "NAME", "What the packs' names start with (kernels)", &flags->name},
-       {"--version", "VERSION", "Their version (0.0.0 for a wheel)", &flags->version},
-       {"--only", "GLOB", "Only binaries with such a name, spec or path", &flags->only},
-       {"--split", "LIST", "One pack for each arch, spec or name", &flags->splits},
-       {"--max-size", "SIZE", "Split so that no pack is larger", &flags->max_size}},
-      [flags](const CommonOptions& common, Environment&) { return pack_command(common, *flags); }};
+  return {"pack",
+          "Make archives or wheels of an AOT directory",
+          {"kjit pack", "kjit pack --format wheel --name my-kernels --version 1.2 --split arch",
+           "kjit pack kjit-out/aot --max-size 100M --into dist"},
+          {{"DIR", "", "The AOT directory (that of --out)", &flags->directory},
+           {"--into", "DIR", "Where the packs go (dist)", &flags->into},
+           {"--format", "FORMAT", "tar.zst, the default, or wheel", &flags->format},
+           {"--name", "NAME", "What the packs' names start with (kernels)", &flags->name},
+           {"--version", "VERSION", "Their version (0.0.0 for a wheel)", &flags->version},
+           {"--only", "GLOB", "Only binaries with such a name, spec or path", &flags->only},
+           {"--split", "LIST", "One pack for each arch, spec or name", &flags->splits},
+           {"--max-size", "SIZE", "Split so that no pack is larger", &flags->max_size}},
+          [flags](const CommonOptions& common, Environment& environment) {
+            return pack_command(common, *flags, environment);
+          }};
 }
 
 const Registration pack_registration(62, describe_pack);

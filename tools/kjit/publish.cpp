@@ -33,6 +33,7 @@ int publish_command(const CommonOptions& common, const PublishFlags& flags,
   const Endpoint target =
       with_token(parse_endpoint(replace_all(flags.places.back(), "{sha256}", pin), environment),
                  flags.network);
+  require_ready(directory, {}, common, environment);
   const std::uint64_t bytes = publish(directory, listing, flags.extras, target, network);
   const std::size_t files = listing.sums.size() + flags.extras.size() + 1;
   log::info("published {} ({}) to {}", plural(files, "file"), format_size(bytes), target.shown);

@@ -53,11 +53,14 @@ void send_answer(const Server::Job& job, const Answer& answer) {
   if (answer.error) {
     return send_error(job.id, *answer.error, answer.log);
   }
+  // They can be long, and the request is settled.
+  Artifact artifact = answer.artifact;
+  artifact.choices = nullptr;
   send_line(job.id, {{"ok", true},
                      {"origin", answer.origin},
                      {"path", path::join(answer.directory, answer.artifact.path)},
                      {"directory", answer.directory},
-                     {"index", Message::parse(format_index({{answer.artifact}, {}}))},
+                     {"index", Message::parse(format_index({{artifact}}))},
                      {"warnings", job.demand->warnings}});
 }
 

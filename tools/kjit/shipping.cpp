@@ -5,29 +5,23 @@
 #include "base/log.hpp"
 #include "base/path.hpp"
 #include "base/quantity.hpp"
-#include "plan/ledger.hpp"
+#include "plan/faults.hpp"
+#include "report/status.hpp"
 #include "ship/verify.hpp"
 #include "target/choose.hpp"
 
 namespace kjit {
 namespace {
 
-/// A failed build leaves a sound directory, which only lacks something.
-void warn_of_unfinished_build(const std::string& directory) {
-  const std::string out = path::parent(directory);
-  if (path::name(directory) != "aot" || !stamp_of_entry(ledger_path(out))) {
-    return;
-  }
-  Strings lacking;
-  for (const auto& [path, record] : load_ledger(out).records) {
-    if (!record.has_file()) {
-      lacking.push_back(path);
+/// The output directory that has the AOT directory and a ledger, or nothing.
+std::string output_directory_of(const std::string& directory) {
+  const std::string given = path::absolute(directory);
+  for (const auto& aot : {path::tidy(given), real_path(given)}) {
+    if (path::name(aot) == "aot" && stamp_of_entry(ledger_path(path::parent(aot)))) {
+      return path::parent(aot);
     }
   }
-  if (!lacking.empty()) {
-    log::warning("{} lacks {} whose build failed or stopped: {:.300}", directory,
-                 plural(lacking.size(), "artifact"), join(lacking, ", "));
-  }
+  return {};
 }
 
 }  // namespace
@@ -82,9 +76,59 @@ Archs given_archs(const CommonOptions& common) {
 }
 
 std::string shipped_directory(const std::string& named, const CommonOptions& common) {
-  std::string directory = find_shippable(named.empty() ? common.out : named);
-  warn_of_unfinished_build(path::tidy(path::absolute(directory)));
-  return directory;
+  return find_shippable(named.empty() ? common.out : named);
+}
+
+void require_ready(const std::string& directory, const Filter& filter, const CommonOptions& common,
+                   const Environment& environment) {
+  constexpr std::size_t kMostShown = 20;
+  const Listing listing = read_listing(directory);
+  if (!listing.index) {
+    return;
+  }
+  // Another command may have filled the directory since its ledger was written.
+  const auto is_wanted = [&](const Artifact& artifact) {
+    const auto listed = listing.sums.find(artifact.path);
+    return (listed == listing.sums.end() ? "" : listed->second) == artifact.contents.sha256 &&
+           passes({artifact.name, artifact.spec, artifact.archs, {artifact.path}}, filter);
+  };
+  std::map<std::string, Row> faults;
+  for (const auto& lack : listing.index->lacking) {
+    if (const Row row = row_of(lack); is_wanted(row.artifact)) {
+      faults[lack.path] = row;
+    }
+  }
+  if (const std::string out = output_directory_of(directory); !out.empty()) {
+    const CachePlaces cache = choose_cache(common.cache_dir, common.cache_layers, environment);
+    for (const auto& row : faults_of(out, load_ledger(out), is_wanted, cache, environment)) {
+      faults[row.artifact.path] = row;
+    }
+  }
+  if (faults.empty()) {
+    return;
+  }
+  Strings lines;
+  for (const auto& [path, row] : faults) {
+    lines.push_back(fmt::format("{}: {}: {:.300}", path, to_string(row.state), row.reason));
+  }
+  if (lines.size() > kMostShown) {
+    lines.resize(kMostShown);
+    lines.push_back(fmt::format("and {} more", faults.size() - kMostShown));
+  }
+  throw Error(Fault::failed, fmt::format("{} is not ready:\n  {}", directory, join(lines, "\n  ")),
+              "build them, or give them up with `kjit build --prune`");
+}
+
+void warn_of_lacks(const std::string& directory, const Index& index) {
+  const std::string out = index.lacking.empty() ? output_directory_of(directory) : "";
+  Strings paths;
+  for (const auto& lack : out.empty() ? index.lacking : index_of(load_ledger(out)).lacking) {
+    paths.push_back(lack.path);
+  }
+  if (!paths.empty()) {
+    log::warning("{} lacks {} whose build failed or stopped, or that a build removed: {:.300}",
+                 directory, plural(paths.size(), "artifact"), join(paths, ", "));
+  }
 }
 
 }  // namespace kjit

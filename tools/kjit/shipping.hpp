@@ -3,6 +3,7 @@
 
 #include "common.hpp"
 #include "remote/endpoint.hpp"
+#include "remote/listing.hpp"
 #include "target/arch.hpp"
 
 namespace kjit {
@@ -25,5 +26,10 @@ Endpoint with_token(Endpoint endpoint, const NetworkFlags& flags);
 Archs given_archs(const CommonOptions& common);
 /// The AOT directory that was named, or else that of --out.
 std::string shipped_directory(const std::string& named, const CommonOptions& common);
+/// Throws, naming them, where artifacts that pass the filter failed, were removed or are stale.
+void require_ready(const std::string& directory, const Filter& filter, const CommonOptions& common,
+                   const Environment& environment);
+/// A failed build leaves a sound directory, which only lacks something.
+void warn_of_lacks(const std::string& directory, const Index& index);
 
 }  // namespace kjit

@@ -5,7 +5,10 @@
 #include "build/coverage.hpp"
 #include "build/progress.hpp"
 #include "last_request.hpp"
+#include "plan/faults.hpp"
+#include "plan/shard.hpp"
 #include "report/overview.hpp"
+#include "shipping.hpp"
 #include "store/upkeep.hpp"
 
 namespace kjit {
@@ -22,18 +25,50 @@ struct StatusFlags {
 /// For a directory whose manifests or toolchain are out of reach.
 std::vector<Row> unchecked_rows(const Ledger& ledger, const std::string& why) {
   std::vector<Row> rows;
-  for (const auto& record : ledger.records) {
-    rows.push_back({record.second.artifact,
-                    record.second.has_file() ? State::stale : State::missing, "",
-                    "cannot be checked: " + why});
+  for (const auto& [path, record] : ledger.records) {
+    rows.push_back(record.has_file()
+                       ? Row{record.artifact, State::stale, "", "cannot be checked: " + why}
+                   : record.failure.empty()
+                       ? Row{record.artifact, State::missing, "", describe(record.why_lacking())}
+                       : Row{record.artifact, State::failed, "", record.failure});
   }
   return rows;
+}
+
+/// The other shards' variants are not missing from a shard.
+void narrow_to_built_shard(Project& project) {
+  const std::string file = path::join(project.out + "/aot", kShardFile);
+  if (const auto text = try_read_file(file)) {
+    const Shard shard = parse_shard_file(*text, file);
+    project.leave_out([&](const Variant& variant) {
+      return variant.skipped.empty() &&
+             !std::ranges::binary_search(shard.artifacts, project.describe(variant).path);
+    });
+  }
+}
+
+/// What earlier builds left is shipped with what the last one made. `archs` is empty for all.
+void add_other_faults(const Project& project, const Archs& archs, const CachePlaces& cache,
+                      std::vector<Row>& rows) {
+  std::set<std::string> shown;
+  for (const auto& row : rows) {
+    shown.insert(row.artifact.path);
+  }
+  const auto is_wanted = [&](const Artifact& artifact) {
+    return !shown.contains(artifact.path) &&
+           passes({artifact.name, artifact.spec, artifact.archs, {artifact.path}}, {archs});
+  };
+  if (std::ranges::any_of(project.ledger.records,
+                          [&](const auto& record) { return is_wanted(record.second.artifact); })) {
+    append(rows, faults_of(project.out, project.ledger, is_wanted, cache, project.environment));
+  }
 }
 
 /// The index and the checksums are part of what is shipped.
 void check_index(const Project& project, std::vector<Row>& rows) {
   const Index index = index_of(project.ledger);
-  const std::string text = format_index(index);
+  const std::string held = try_read_file(project.out + "/aot/index.json").value_or("");
+  const std::string text = hash(held) == project.ledger.index ? held : format_index(index);
   for (const auto& [name, expected] :
        {std::pair{"index.json", text}, {"checksums.txt", format_checksums(index, text)}}) {
     if (try_read_file(project.out + "/aot/" + name) == expected) {
@@ -77,10 +112,16 @@ int status_command(const CommonOptions& common, const StatusFlags& flags,
     Request request = request_or_last(common, selection, ledger.request, environment);
     try {
       project.emplace(std::move(request), out, ledger, cache, environment);
+      if (selection.manifests.empty()) {
+        narrow_to_built_shard(*project);
+      }
       for (const auto& variant : project->variants) {
         status.rows.push_back(project->judge(variant));
       }
       check_index(*project, status.rows);
+      if (selection.manifests.empty() && selection.only.empty()) {
+        add_other_faults(*project, given_archs(common), cache, status.rows);
+      }
     } catch (const Error& error) {
       if (!selection.manifests.empty() || !selection.only.empty() || !common.archs.empty() ||
           error.fault() == Fault::interrupted) {

@@ -57,6 +57,7 @@ Verification verify_directory(const std::string& directory, const VerifyFlags& f
     }
     return result;
   }
+  warn_of_lacks(directory, *listing.index);
   append(result.problems, check_host(*listing.index, gpus, result.warnings));
   Strings libraries;
   for (const auto& artifact : listing.index->artifacts) {

@@ -1,0 +1,83 @@
+"""What a manifest and --only select: exclusions, names and the limit on work."""
+
+import json
+
+import pytest
+from harness import library
+
+
+def planned(project, *args, code=0, **fields):
+    project.write("m.c", "int a;\n")
+    fields = {"matrix": {"n": [1, 2], "t": ["a", "b"]}, "params": {"d": "{{ n * 2 }}"}} | fields
+    project.manifest(library(fields.pop("name", "m_{{ n }}{{ t }}"), "m.c") | fields)
+    result = project.build("--dry-run", *args, code=code, timeout=60)
+    return result.stderr if code else sorted(result.column("name"))
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(
+    "rule",
+    [
+        {"n": "1"},
+        {"n": 3},
+        {"n": []},
+        {"t": ["a", "c"]},
+        {"d": 3},
+        {"n": 1, "d": 4},
+        {"vendor": "nvidia"},
+        {"name": "m_3a"},
+        'n == "1"',
+        'n == 1 and t == "c"',
+    ],
+    ids=json.dumps,
+)
+def test_an_exclude_that_can_match_nothing_is_an_error(project, rule):
+    said = planned(project, exclude=[{"n": 1, "t": "a"}, rule], code=2)
+    assert "exclude[1]" in said
+    assert "can match nothing" in said
+
+
+def test_an_exclude_does_not_reach_listed_variants(project):
+    said = planned(project, variants=[{"n": 3, "t": "a"}], exclude=[{"n": 3}], code=2)
+    assert "can match nothing" in said
+
+
+def test_an_exclude_may_be_for_another_build_or_a_lookup(project):
+    rules = [{"vendor": "rocm"}, 'toolkit_version == "1"', "n > 64", {"d": 4}, {"name": "m_1b"}]
+    assert planned(project, exclude=rules) == ["m_1a"]
+
+
+def test_an_exclude_in_the_defaults_need_match_in_only_one_spec(project):
+    project.write("m.c", "int a;\n")
+    specs = [library(f"{name}{{{{ n }}}}", "m.c", matrix={"n": [1, n]}) for name, n in ("a2", "b3")]
+    project.write("spec.json", json.dumps({"defaults": {"exclude": [{"n": "3"}]}, "specs": specs}))
+    assert sorted(project.build("--dry-run").column("name")) == ["a1", "a2", "b1"]
+
+
+@pytest.mark.parametrize("field", ["name", "filename"])
+def test_a_null_in_a_name_is_an_error(project, field):
+    fields = {"name": "m", "matrix": {"t": ["a", None]}, field: "m_{{ t }}", "params": {}}
+    assert f"{field}: a placeholder is null" in planned(project, **fields, code=2)
+    assert len(planned(project, **fields, exclude=[{"t": None}])) == 1
+
+
+@pytest.mark.quick
+def test_only_takes_the_short_name_of_a_spec(project):
+    assert len(planned(project, "--only", "m")) == 4
+    project.write("other.c", "int b;\n")
+    project.manifest(library("m_{{ n }}", "m.c", matrix={"n": [1, 2]}), library("other"))
+    project.build()
+    for extra in ((), ("--aot", project.aot)):
+        assert sorted(project.status("--only", "m", *extra).column("name")) == ["m_1", "m_2"]
+        assert "no variant or spec" in project.status("--only", "typo", *extra, code=2).stderr
+    [pack] = project.run("pack", project.out, "--only", "m", "--json").report["packs"]
+    assert pack["artifacts"] == 2
+
+
+@pytest.mark.parametrize("fields", [{}, {"exclude": [{"n": 0}]}], ids=["plain", "exclude"])
+def test_the_limit_on_work_counts_units(project, fields):
+    axes = {"a": list(range(300)), "b": list(range(200))}
+    sources = [{"path": "m.c", "matrix": axes, "defines": {"A": "{{ a }}_{{ b }}"}}]
+    matrix = {"n": list(range(300)), "t": ["a"]}
+    said = planned(project, sources=sources, matrix=matrix, **fields, code=2)
+    assert "units to compile, and the limit is fewer than 100000" in said
