@@ -7,6 +7,7 @@
 
 #include "base/error.hpp"
 #include "base/file.hpp"
+#include "base/temporary.hpp"
 
 namespace kjit {
 namespace {
@@ -124,6 +125,15 @@ const std::string& Disk::real(const std::string& path) {
 
 bool Disk::holds(const Fact& fact, const std::string& path) {
   switch (fact.is) {
+    case Fact::Is::dated:
+      earlier_.push_back({{fact.is, path, hash_value(stamp(path).modified_ns)}, {}});
+      return earlier_.back().fact.digest == fact.digest;
+    case Fact::Is::passing:
+      if (fact.digest == moment_) {
+        earlier_.push_back({fact, {}});
+      }
+      return fact.digest == moment_;
+    case Fact::Is::shipped:
     case Fact::Is::content:
       return digest(path) == fact.digest;
     case Fact::Is::listing:
@@ -133,6 +143,10 @@ bool Disk::holds(const Fact& fact, const std::string& path) {
     default:
       return kind(path) == fact.is;
   }
+}
+
+const Digest& Disk::moment() {
+  return moment_ ? *moment_ : moment_.emplace(hash(temporary_name("")));
 }
 
 bool Disk::confirms(const std::vector<Observation>& observations) {

@@ -13,7 +13,20 @@ namespace kjit {
 
 /// Something that was true of a path.
 struct Fact {
-  enum class Is : std::uint8_t { absent, file, directory, content, listing, located };
+  enum class Is : std::uint8_t {
+    absent,
+    file,
+    directory,
+    content,
+    listing,
+    located,
+    /// Of its time of modification.
+    dated,
+    /// It holds for one Disk alone, and stands for whatever nobody could record.
+    passing,
+    /// As `content`, of a shared library that goes wherever the result goes.
+    shipped,
+  };
   Is is = Is::absent;
   std::string path;
   /// Of the content, of the names in the directory, or of the real path.
@@ -78,6 +91,8 @@ class Disk {
   void refresh();
 
   [[nodiscard]] std::vector<Observation> observations() const;
+  /// The digest of this view's `passing` fact.
+  [[nodiscard]] const Digest& moment();
   /// How many files had to be read because no stamp vouched for them.
   [[nodiscard]] std::size_t files_hashed() const { return files_hashed_; }
 
@@ -97,6 +112,7 @@ class Disk {
   std::unordered_map<std::string, std::string> reals_;
   std::unordered_map<std::string, std::pair<Stamp, Digest>> trusted_;
   std::vector<Observation> earlier_;
+  std::optional<Digest> moment_;
   std::size_t files_hashed_ = 0;
 };
 

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "base/hash.hpp"
 #include "base/path.hpp"
 
 namespace kjit {
@@ -23,6 +24,9 @@ const std::string& Environment::get(const std::string& name) const {
       found != variables_.end()) {
     entry->second = found->second;
   }
+  if (is_new && name == "*") {
+    entry->second = hash_value(without_shell_state(variables_)).hex();
+  }
   return entry->second;
 }
 
@@ -37,6 +41,14 @@ Strings Environment::paths(const std::string& name) const {
 void Environment::fall_back_on(const Variables& variables) {
   variables_.insert(variables.begin(), variables.end());
   consulted_.clear();
+}
+
+Variables without_shell_state(Variables variables) {
+  // kjit gives each program a TMPDIR of its own.
+  for (const char* name : {"_", "PWD", "OLDPWD", "SHLVL", "TMPDIR"}) {
+    variables.erase(name);
+  }
+  return variables;
 }
 
 bool is_switched_on(const std::string& value) {

@@ -18,6 +18,9 @@ class Environment {
 
   /// Empty where the variable is unset.
   [[nodiscard]] const std::string& get(const std::string& name) const;
+  /// A digest of all variables but those that shells keep for themselves, for a result that may
+  /// depend on any.
+  [[nodiscard]] const std::string& digest() const { return get("*"); }
   /// The entries of a colon-separated variable, as absolute paths.
   [[nodiscard]] Strings paths(const std::string& name) const;
   /// Gives values to those of the variables that have none.
@@ -30,6 +33,9 @@ class Environment {
   Variables variables_;
   mutable Variables consulted_;
 };
+
+/// Without what a shell sets by itself as it goes.
+Variables without_shell_state(Variables variables);
 
 /// Whether a variable such as KJIT_NO_JIT is set to anything but "", 0, false, no or off.
 bool is_switched_on(const std::string& value);

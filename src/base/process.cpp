@@ -11,6 +11,7 @@
 #include <csignal>
 
 #include "base/error.hpp"
+#include "base/observer.hpp"
 #include "base/signals.hpp"
 
 namespace kjit {
@@ -97,6 +98,9 @@ Process::Process(const Command& command) {
     dup2(out.write_end.get(), STDOUT_FILENO);
     dup2(err.write_end.get(), STDERR_FILENO);
     if (command.directory.empty() || chdir(command.directory.c_str()) == 0) {
+      if (command.observer != nullptr) {
+        command.observer->enter();
+      }
       execvpe(argv[0], argv.data(), envp.data());
     }
     const int code = errno;

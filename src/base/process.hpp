@@ -12,11 +12,14 @@
 
 namespace kjit {
 
+class Observer;
+
 /// A program to run, never through a shell. `argv[0]` is a path.
 struct Command {
   Strings argv;
   std::string directory;
   Variables environment;
+  const Observer* observer = nullptr;
 };
 
 struct Exit {

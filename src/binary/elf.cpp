@@ -1,11 +1,13 @@
 #include "binary/elf.hpp"
 
+#include <fcntl.h>
 #include <gelf.h>
 
 #include <cstring>
 #include <memory>
 
 #include "base/error.hpp"
+#include "base/file.hpp"
 
 namespace kjit {
 namespace {
@@ -34,6 +36,9 @@ void read_dynamic(Elf* elf, Elf_Data* data, std::size_t names, ElfFile& file) {
   for (int i = 0; gelf_getdyn(data, i, &entry) != nullptr; ++i) {
     if (entry.d_tag == DT_NEEDED) {
       file.needed.push_back(name_at(elf, names, entry.d_un.d_val));
+    }
+    if (entry.d_tag == DT_RUNPATH || entry.d_tag == DT_RPATH) {
+      file.run_path = name_at(elf, names, entry.d_un.d_val);
     }
     if (entry.d_tag == DT_SONAME) {
       file.soname = name_at(elf, names, entry.d_un.d_val);
@@ -109,6 +114,37 @@ ElfFile parse_elf(std::string_view bytes) {
   }
   if (header.e_shoff != 0 && file.sections.size() == 1) {
     refuse();
+  }
+  return file;
+}
+
+std::optional<ElfFile> read_dynamic_part(const std::string& path, bool with_symbols) {
+  elf_version(EV_CURRENT);
+  const Descriptor descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  const std::unique_ptr<Elf, int (*)(Elf*)> elf(elf_begin(descriptor.get(), ELF_C_READ, nullptr),
+                                                elf_end);
+  GElf_Ehdr header{};
+  if (!elf || gelf_getehdr(elf.get(), &header) == nullptr || header.e_type != ET_DYN) {
+    return std::nullopt;
+  }
+  ElfFile file;
+  Elf_Data* versions = nullptr;
+  GElf_Shdr about{};
+  for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf.get(), section)) != nullptr &&
+                                   gelf_getshdr(section, &about) != nullptr;) {
+    if (about.sh_type == SHT_DYNAMIC) {
+      read_dynamic(elf.get(), elf_getdata(section, nullptr), about.sh_link, file);
+    } else if (with_symbols && about.sh_type == SHT_DYNSYM) {
+      file.dynamic_symbols = read_symbols(elf.get(), elf_getdata(section, nullptr), about.sh_link);
+    } else if (with_symbols && about.sh_type == SHT_GNU_versym) {
+      versions = elf_getdata(section, nullptr);
+    }
+  }
+  int index = 0;
+  for (auto& symbol : file.dynamic_symbols) {
+    GElf_Versym version = 0;
+    symbol.has_version =
+        gelf_getversym(versions, index++, &version) != nullptr && version > VER_NDX_GLOBAL;
   }
   return file;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,6 +27,7 @@ struct ElfFile {
     std::uint32_t section = 0;
     std::uint64_t value = 0;
     std::uint64_t size = 0;
+    bool has_version = false;
   };
 
   std::uint16_t type = 0;
@@ -37,6 +39,7 @@ struct ElfFile {
   std::vector<Symbol> dynamic_symbols;
   std::string soname;
   Strings needed;
+  std::string run_path;
   /// The symbol versions that it asks of its libraries, such as "GLIBC_2.34".
   Strings needed_versions;
 
@@ -46,6 +49,9 @@ struct ElfFile {
 /// Throws where the bytes are not a whole ELF file.
 ElfFile parse_elf(std::string_view bytes);
 
+/// What a loader reads of a shared library, without the rest of a file that may have gigabytes.
+/// Nothing where the file is no shared library.
+std::optional<ElfFile> read_dynamic_part(const std::string& path, bool with_symbols = true);
 /// The oldest glibc that can load the file, such as "2.34"; empty where any can.
 std::string least_glibc(const ElfFile& file);
 

@@ -77,6 +77,9 @@ std::vector<Action> Builder::resolve(std::size_t index) {
   standing.resolution = project_.planner.resolve(
       *standing.variant, project_.request.mode,
       [&](Action& action) -> std::shared_ptr<const Stored> {
+        if (!options_.dry_run) {
+          orders_.keep_sources(action);
+        }
         if (options_.force) {
           project_.planner.identify(action);
           if (!troubles_[action.goals[0].id].made) {
@@ -376,6 +379,7 @@ Order Builder::order_for(const Action& action) {
       action.goals, [&](const Goal& goal) { return troubles_[goal.id].impatient; });
   order.planned_ns = planned_ns_;
   order.clock_lag_ns = ninja_ ? ninja_->clock_lag_ns() : 0;
+  order.observes = order.observes && troubles_[action.goals[0].id].is_observable;
   order.suspects = troubles_[action.goals[0].id].suspects;
   return order;
 }

@@ -88,6 +88,7 @@ class Builder {
     /// It shared a pass with a bad variant, and is built even if the build stops.
     bool promised = false;
     bool made = false;
+    bool is_observable = true;
     Suspects suspects;
     std::optional<Digest> busy_on;
     std::optional<Failure> failure;

@@ -204,6 +204,7 @@ Round::Verdict Builder::judge(const Action& action, const Report& report) {
   for (std::size_t i = 0; i < action.goals.size(); ++i) {
     const Outcome& outcome = report.outcomes[i];
     troubles_[action.goals[i].id].suspects = report.suspects;
+    troubles_[action.goals[i].id].is_observable &= !report.is_disturbed;
     const std::string remark = settle(action, action.goals[i], outcome);
     verdict.remark = verdict.failed ? verdict.remark : remark;
     verdict.failed = verdict.failed || remark == "failed";

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "toolchain/host.hpp"
+#include "toolchain/macros.hpp"
 
 namespace kjit {
 namespace {
@@ -11,9 +12,9 @@ namespace {
 bool is_beyond_doubt(const Unit& unit) {
   return std::ranges::none_of(unit.archs,
                               [](const Arch& arch) { return contains(arch.name, ":"); }) &&
-         std::ranges::all_of(unit.flags, [](const std::string& flag) {
-           return flag.starts_with("-I") || flag.starts_with("inc") ||
-                  is_one_of(flag, {"-std=c++17", "-O3", "-isystem"});
+         std::ranges::all_of(parse_arguments(unit.dialect, unit.flags), [](const Argument& flag) {
+           return flag.is_macro() || flag.role == Argument::Role::include_directory ||
+                  is_one_of(flag.words[0], {"-std=c++17", "-O3"});
          });
 }
 
@@ -22,7 +23,7 @@ const Place* place_of(const Action& action, std::string_view objection) {
   for (std::size_t i = 0; i < action.unit.flags.size(); ++i) {
     const std::string& flag = action.unit.flags[i];
     if (action.flag_places[i] == nullptr || flag.starts_with("-I") || flag.starts_with("inc") ||
-        flag == "-isystem") {
+        flag == "-isystem" || flag.starts_with("-D")) {
       continue;
     }
     const auto parts = split(flag, "=");
@@ -50,7 +51,8 @@ void FlagCheck::check(const std::vector<Action>& actions, Project& project) {
     const Backend& backend = backend_for(action.vendor, action.engine);
     const bool is_host = unit.archs.empty();
     if (!accepted_
-             .insert(is_host ? host_command(toolchain, unit) : backend.command(toolchain, unit))
+             .insert(without_macros(unit.dialect, is_host ? host_command(toolchain, unit)
+                                                          : backend.command(toolchain, unit)))
              .second) {
       continue;
     }
@@ -67,7 +69,8 @@ void FlagCheck::check(const std::vector<Action>& actions, Project& project) {
                                          action.goals[0].label, objection);
     const Place* place = place_of(action, objection);
     const bool is_joined =
-        std::ranges::any_of(unit.flags, [](const auto& flag) { return contains(flag, " -"); });
+        std::ranges::any_of(without_macros(unit.dialect, unit.flags),
+                            [](const auto& flag) { return contains(flag, " -"); });
     const char* remedy = is_joined ? "give each argument as an element of its own" : "";
     throw place == nullptr ? Error(Fault::usage, what, remedy) : place->error(what, remedy);
   }

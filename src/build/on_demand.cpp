@@ -168,7 +168,9 @@ struct LooseProject {
   LooseProject(const Demand& demand, const DemandSettings& settings)
       : environment(settings.environment),
         project({{}, {demand.question.gpu.arch}, {}, demand.question.mode, settings.tools},
-                store_root(settings.cache.wanted), {}, settings.cache, environment) {}
+                store_root(settings.cache.wanted), {}, settings.cache, environment) {
+    project.planner.stays_here = true;
+  }
 
   Environment environment;
   Project project;
@@ -199,8 +201,13 @@ std::optional<Answer> find_cached(Demand& demand, const DemandSettings& settings
   }
   Progress progress;
   Builder builder(project, settings.options, progress);
-  builder.plan();
-  for (const auto& standing : builder.standings) {
+  // A build's library is made for shipping, so it may need another link to load from here.
+  builder.leaves_to_others = [](const Variant& /*variant*/, const Action& action) {
+    return action.kind != Action::Kind::link && action.kind != Action::Kind::generate;
+  };
+  builder.run();
+  for (auto& standing : builder.standings) {
+    standing.compiled = false;
     if (auto answer = try_hand_out(standing, demand, project, builder)) {
       account({*answer}, project, builder);
       return answer;

@@ -39,8 +39,11 @@ struct Order {
   Suspects suspects;
   /// For messages: with generated files where the output directory will show them.
   Roots shown_roots;
+  /// Of the build's Disk.
+  Digest moment;
+  bool observes = true;
   KJIT_FIELDS(action, toolchain, cache, scratch_base, environment, time_limit, launcher, force,
-              impatient, threads, planned_ns, clock_lag_ns, suspects, shown_roots)
+              impatient, threads, planned_ns, clock_lag_ns, suspects, shown_roots, moment, observes)
 };
 
 /// How one goal ended.
@@ -94,7 +97,10 @@ struct Report {
   /// What must end the whole build, such as a full disk.
   std::string fatal;
   Fault fault = Fault::failed;
-  KJIT_FIELDS(outcomes, work, usage, warnings, commands, suspects, damaged, added, fatal, fault)
+  /// Its programs must run again without being observed.
+  bool is_disturbed = false;
+  KJIT_FIELDS(outcomes, work, usage, warnings, commands, suspects, damaged, added, fatal, fault,
+              is_disturbed)
 };
 
 }  // namespace kjit

@@ -36,13 +36,17 @@ Order OrderWriter::write(const Action& action) {
   const Environment& environment = project_.environment;
   Order order{action, project_.toolchains.of(action.vendor, action.engine).toolchain,
               project_.store.places(), scratch_base(environment),
-              makes_text(action) ? environment.all() : compiler_environment(environment)};
+              makes_text(action) ? without_shell_state(environment.all())
+                                 : compiler_environment(environment)};
   order.shown_roots = action.roots;
   order.planned_ns = wall_clock_ns();
+  order.moment = project_.disk.moment();
+  // Jinja2, Triton and the compilers that are libraries tell for themselves what they read.
+  order.observes = action.kind == Action::Kind::generate ||
+                   (action.kind != Action::Kind::render && action.engine == Engine::driver);
   if (makes_text(action)) {
     order.environment["PYTHONDONTWRITEBYTECODE"] = "1";
     order.environment["PATH"] = compiler_environment(environment)["PATH"];
-    order.environment.erase("PWD");
   }
   if (action.kind == Action::Kind::render) {
     order.action.command = find_pythons(project_.request.tools.python, environment);
@@ -51,6 +55,12 @@ Order OrderWriter::write(const Action& action) {
     return order;
   }
 
+  std::string& generated =
+      std::ranges::find(order.action.roots.items, kGeneratedRoot, &Root::name)->path;
+  if (action.unit.line_info) {
+    generated = keep_sources(action);
+    return order;
+  }
   if (!scratch_) {
     scratch_.emplace(order.scratch_base);
   }
@@ -63,9 +73,24 @@ Order OrderWriter::write(const Action& action) {
     }
   }
 
-  std::ranges::find(order.action.roots.items, kGeneratedRoot, &Root::name)->path =
-      copy->second.second;
+  generated = copy->second.second;
   return order;
+}
+
+std::string OrderWriter::keep_sources(const Action& action) {
+  if (!action.tree || !action.unit.line_info || project_.store.places().writable.empty()) {
+    return {};
+  }
+  const std::string store = store_root(project_.store.places().writable);
+  std::string directory = lasting_directory(store, *action.tree);
+  for (const auto& [name, text] : action.tree->files) {
+    const std::string file = path::join(directory, name);
+    if (try_read_file(file) != text) {
+      project_.store.prepare_to_write();
+      replace_file(file, text, store + "/tmp");
+    }
+  }
+  return directory;
 }
 
 std::pair<Entry, std::string> make_now(Project& project, Action action) {
@@ -74,6 +99,7 @@ std::pair<Entry, std::string> make_now(Project& project, Action action) {
   const Goal& goal = action.goals[0];
   OrderWriter orders(project);
   Suspects suspects;
+  bool is_observable = true;
   for (int tries = 0; tries < kMostTries; ++tries) {
     if (auto found = project.store.fetch(goal.key.digest(), {action.roots, action.tree.get()})) {
       return {found->first->entry, std::move(found->second)};
@@ -81,9 +107,11 @@ std::pair<Entry, std::string> make_now(Project& project, Action action) {
     project.store.prepare_to_write();
     Order order = orders.write(action);
     order.suspects = suspects;
+    order.observes = order.observes && is_observable;
     const Report report = Step(order, -1).run();
     const Outcome& outcome = report.outcomes[0];
     suspects = report.suspects;
+    is_observable = is_observable && !report.is_disturbed;
     if (outcome.ending == Outcome::Ending::busy) {
       Locks(project.store.lock_file()).take(outcome.lock, goal.label);
     } else if (outcome.ending == Outcome::Ending::failed ||

@@ -13,6 +13,8 @@ class OrderWriter {
 
   /// The options of the build are left to the caller.
   Order write(const Action& action);
+  /// Puts the generated files that the action's line tables name in their place, and returns that.
+  std::string keep_sources(const Action& action);
 
  private:
   Project& project_;

@@ -10,11 +10,15 @@
 #include "base/path.hpp"
 #include "binary/images.hpp"
 #include "toolchain/huge_pages.hpp"
+#include "toolchain/observed_reads.hpp"
+#include "toolchain/real_paths.hpp"
 
 namespace kjit {
 namespace {
 
 using Ending = Outcome::Ending;
+
+constexpr const char* kDisturbed = "it does not run the same while kjit observes it";
 
 /// Waits out the clock's tick, so that a file saved just before the build is older than the step.
 std::int64_t start_time(const Order& order) {
@@ -30,7 +34,12 @@ Variables environment_for(const Order& order) {
   const Action& action = order.action;
   const bool is_helped = action.kind == Action::Kind::compile && !action.plain &&
                          action.engine == Engine::driver && order.launcher.empty();
-  return is_helped ? with_huge_pages(order.environment) : order.environment;
+  Variables variables = is_helped ? with_huge_pages(order.environment) : order.environment;
+  // A ccache under a compiler's name would answer from its own files, and hide the inputs.
+  if (order.launcher.empty() && !makes_text(action)) {
+    variables["CCACHE_DISABLE"] = "1";
+  }
+  return variables;
 }
 
 /// A library may hold anybody's GPU code, and is no worse for one that kjit cannot read.
@@ -118,10 +127,15 @@ Step::Step(const Order& order, int lifeline)
       backend_(backend_for(action_.vendor, action_.engine)),
       store_(order.cache, disk_),
       workspace_({order.scratch_base, environment_for(order), order.time_limit, lifeline,
-                  order.launcher, store_root(order.cache.writable)}),
+                  order.launcher, store_root(order.cache.writable), order.observes}),
       locks_(order.impatient ? workspace_.path("locks") : store_.lock_file()),
       start_ns_(start_time(order)),
-      recorder_(action_.roots, action_.known, order.suspects, start_ns_) {
+      recorder_(action_.roots, action_.known, order.suspects, start_ns_, order.moment),
+      unit_(action_.unit),
+      toolchain_(order.toolchain) {
+  if (unit_.line_info) {
+    use_real_paths(unit_, toolchain_, action_.roots);
+  }
   report_.outcomes.resize(action_.goals.size());
   workspace_.threads = order.threads;
 }
@@ -158,6 +172,12 @@ Report Step::run() {
       generate();
     }
   }
+  report_.is_disturbed = workspace_.observed.is_disturbed;
+  for (auto& outcome : report_.outcomes) {
+    if (report_.is_disturbed && outcome.ending == Ending::failed) {
+      outcome = {Ending::changed, kDisturbed};
+    }
+  }
   report_.usage = {clock.seconds(), workspace_.peak_bytes};
   report_.commands = workspace_.commands;
   report_.added = store_.added();
@@ -165,6 +185,13 @@ Report Step::run() {
 }
 
 bool Step::inputs_held(const Recorder& recorder, const Indices& goals) {
+  if (workspace_.observed.is_disturbed) {
+    for (const auto goal : goals) {
+      report_.outcomes[goal] = {Ending::changed, kDisturbed};
+    }
+    return false;
+  }
+  unknown_ = recorder.unknown();
   report_.suspects.insert(recorder.suspects().begin(), recorder.suspects().end());
   for (const auto goal : recorder.changed().empty() ? Indices{} : goals) {
     report_.outcomes[goal] = {
@@ -178,9 +205,14 @@ void Step::publish(std::size_t goal, Entry entry, const Facts& facts, std::strin
   entry.names = action_.goals[goal].names;
   const Stored stored = store_.put(std::move(entry), facts, payload);
   if (const auto twin = twins_.find(goal); twin != twins_.end()) {
-    store_.point(twin->second, stored);
+    store_.point(twin->second.identical, stored);
+    if (twin->second.equivalent && stored.entry.log.empty()) {
+      store_.point(*twin->second.equivalent, stored);
+    }
   }
-  report_.outcomes[goal] = {Ending::made};
+  report_.outcomes[goal] = {
+      Ending::made,
+      unknown_.empty() ? "" : "done, and done again in each build, since " + unknown_};
 }
 
 void Step::fail(std::size_t goal, const Error& error) {
@@ -233,7 +265,7 @@ void Step::link() {
   } catch (const Error& error) {
     return fail(0, error);
   }
-  recorder_.add_files(workspace_.reads);
+  recorder_.add_files(reads_of_tools(workspace_, order_.toolchain, action_.roots, true));
   if (!inputs_held(recorder_, {0})) {
     return;
   }

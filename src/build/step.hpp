@@ -23,6 +23,13 @@ class Step {
  private:
   using Indices = std::vector<std::size_t>;
 
+  /// The keys under which others can find a goal by its preprocessed text.
+  struct Twins {
+    Key identical;
+    /// For sources that differ in comments and the like, where the compiler has nothing to say.
+    std::optional<Key> equivalent;
+  };
+
   void compile(Indices open);
   void compile_triton(const Indices& open);
   void link();
@@ -30,7 +37,10 @@ class Step {
   void render();
 
   /// Publishes the goals that the store has under their preprocessed text, and leaves the others.
-  Indices take_twins(const Indices& open, const Strings& passes);
+  Indices take_twins(const Indices& open, const Strings& passes, const Reads& reads);
+  /// What the compile's programs have read so far.
+  [[nodiscard]] Reads compile_reads() const;
+  [[nodiscard]] Reads as_logical(Reads reads) const;
   void compile_failed(const Indices& open, const Error& error, bool preprocessed);
   /// Stores which groups to try in place of merged sources that do not compile.
   void split_sources(const Error& error, bool preprocessed);
@@ -54,8 +64,12 @@ class Step {
   Locks locks_;
   std::int64_t start_ns_;
   Recorder recorder_;
-  /// For each goal, the key under which others can find it by its preprocessed text.
-  std::map<std::size_t, Key> twins_;
+  /// As the compiler gets them.
+  Unit unit_;
+  Toolchain toolchain_;
+  std::map<std::size_t, Twins> twins_;
+  /// Why the results hold for this build only.
+  std::string unknown_;
   Report report_;
 };
 

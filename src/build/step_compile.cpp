@@ -1,8 +1,11 @@
 #include <fmt/format.h>
 
+#include "base/path.hpp"
 #include "build/step.hpp"
 #include "plan/unity.hpp"
-#include "toolchain/fingerprint.hpp"
+#include "toolchain/macros.hpp"
+#include "toolchain/observed_reads.hpp"
+#include "toolchain/real_paths.hpp"
 #include "toolchain/stub.hpp"
 
 namespace kjit {
@@ -10,30 +13,43 @@ namespace {
 
 using Ending = Outcome::Ending;
 
-/// The key of what a goal is after preprocessing: its own, with the text in place of all that led
-/// to the text.
-Key twin_key(const Action& action, Key key, const Fingerprint& print,
-             const std::vector<std::size_t>& markers) {
-  std::erase_if(key.fields, [&](const auto& field) {
-    const std::string file = field.first.starts_with("file ") ? field.first.substr(5) : "";
-    return is_one_of(field.first, {"flags", "defines", "names kept apart"}) ||
-           has(action.unit.sources, file) || root_of(file) == kGeneratedRoot;
-  });
-  key.add("flags", quote_words(flags_after_preprocessing(action.unit.flags)));
-  std::string text = print.text.hex();
-  for (const auto marker : markers) {
-    text += marker < print.markers.size() ? print.markers[marker].hex() : "?";
-  }
-  key.add("preprocessed", text);
-  return key;
-}
-
 bool is_of_the_machine(const Workspace& workspace) {
   return workspace.out_of_memory || workspace.timed_out ||
          contains(workspace.log, "No space left") || contains(workspace.log, "quota exceeded");
 }
 
+/// Adds what the compile proper read beyond the preprocessor, such as a file of the assembler's.
+/// False where that is only the toolchain's own.
+bool add_later_reads(Reads& reads, const Reads& later) {
+  const std::set<std::string> earlier(reads.files.begin(), reads.files.end());
+  const auto is_news = [&](const std::string& file) {
+    const auto holds_it = [&](const std::string& directory) {
+      return path::is_under(file, directory);
+    };
+    const auto is_searched = [&](const SearchPath& search) {
+      return std::ranges::any_of(search.directories, holds_it);
+    };
+    return !earlier.contains(file) &&
+           (file.starts_with('/') ? std::ranges::none_of(later.search_paths, is_searched)
+                                  : !is_toolchain_root(root_of(file)));
+  };
+  const bool has_news = later.exact != reads.exact || !later.unknown.empty() ||
+                        std::ranges::any_of(later.files, is_news);
+  if (has_news) {
+    reads = later;
+  }
+  return has_news;
+}
+
 }  // namespace
+
+Reads Step::as_logical(Reads reads) const {
+  return unit_.line_info ? with_logical_paths(std::move(reads), action_.roots) : reads;
+}
+
+Reads Step::compile_reads() const {
+  return as_logical(reads_of_tools(workspace_, order_.toolchain, action_.roots, false));
+}
 
 std::vector<Strings> Step::variants_of(const Indices& goals) const {
   std::vector<Strings> variants;
@@ -45,32 +61,34 @@ std::vector<Strings> Step::variants_of(const Indices& goals) const {
 
 std::optional<Facts> Step::facts_of_compile(const Reads& reads, const Indices& goals) {
   Recorder recorder = recorder_;
+  const Strings macros = macros_in(unit_.dialect, unit_.flags);
   if (reads.exact) {
     recorder.add_files(reads);
   } else {
-    recorder.add_includes(reads, action_.unit.macros);
+    recorder.add_includes(reads, macros, unit_.archs.empty() && !toolchain_.host_is_clang);
   }
+  recorder.add_clocks(macros, has(toolchain_.features, kFixesDates));
   return inputs_held(recorder, goals) ? std::optional(recorder.facts()) : std::nullopt;
 }
 
 void Step::split_sources(const Error& error, bool preprocessed) {
   Entry entry;
-  entry.groups = preprocessed ? split_group(action_.unit.sources, workspace_.log)
-                              : singles(action_.unit.sources.size());
+  entry.groups =
+      preprocessed ? split_group(unit_.sources, workspace_.log) : singles(unit_.sources.size());
   // Without a list of what the merged unit read, those of its sources stand in.
-  for (const auto& source : preprocessed ? Strings{} : action_.unit.sources) {
-    Unit alone = action_.unit;
+  for (const auto& source : preprocessed ? Strings{} : unit_.sources) {
+    Unit alone = unit_;
     alone.sources = {source};
     alone.apart.clear();
     alone.preambles.clear();
     workspace_.log.clear();
     try {
-      start_compilation(order_.toolchain, alone, workspace_)->preprocess({{}});
+      start_compilation(toolchain_, alone, workspace_)->preprocess({{}});
     } catch (const Error& own) {
       return fail(0, own);
     }
   }
-  if (const auto facts = facts_of_compile(workspace_.reads, {0})) {
+  if (const auto facts = facts_of_compile(compile_reads(), {0})) {
     publish(0, std::move(entry), *facts, "");
     report_.outcomes[0].reason =
         fmt::format("does not merge, since {:.200}", trim(order_.shown_roots.reveal(error.what())));
@@ -88,11 +106,11 @@ void Step::compile_failed(const Indices& open, const Error& error, bool preproce
     return;
   }
 
-  const auto blamed = blamed_variants(action_.unit, variants_of(open), workspace_.log);
+  const auto blamed = blamed_variants(unit_, variants_of(open), workspace_.log);
   if (blamed.empty() && !workspace_.timed_out) {
     // What fails without any kernel fails for every variant.
     try {
-      start_compilation(order_.toolchain, action_.unit, workspace_)->translate({{}});
+      start_compilation(toolchain_, unit_, workspace_)->translate({{}});
     } catch (const Error& again) {
       if (again.fault() == Fault::interrupted) {
         throw;
@@ -109,45 +127,9 @@ void Step::compile_failed(const Indices& open, const Error& error, bool preproce
   }
 }
 
-Step::Indices Step::take_twins(const Indices& open, const Strings& passes) {
-  const bool is_nvcc = action_.vendor == Vendor::cuda && action_.unit.language == Language::gpu;
-  const auto print = fingerprint(passes, action_.unit, is_nvcc);
-  if (!print) {
-    return open;
-  }
-  const auto variants = variants_of(open);
-  std::optional<Facts> facts;
-  Indices rest;
-  for (std::size_t i = 0; i < open.size(); ++i) {
-    const Key& key = twins_[open[i]] =
-        twin_key(action_, action_.goals[open[i]].key, *print, markers_of(variants, i));
-    if (!locks_.try_take(key.digest())) {
-      report_.outcomes[open[i]].ending = Ending::busy;
-      report_.outcomes[open[i]].lock = key.digest();
-      continue;
-    }
-    auto twin = order_.force ? std::nullopt : store_.follow(key.digest());
-    if (!twin) {
-      rest.push_back(open[i]);
-      continue;
-    }
-    if (!facts) {
-      facts = facts_of_compile(workspace_.reads, open);
-    }
-    if (!facts) {
-      return {};
-    }
-    twins_.erase(open[i]);
-    publish(open[i], std::move(twin->first), *facts, twin->second);
-    report_.outcomes[open[i]] = {Ending::found,
-                                 "the same after preprocessing as a unit in the cache"};
-  }
-  return rest;
-}
-
 void Step::compile(Indices open) {
-  const Unit& unit = action_.unit;
-  const auto compilation = start_compilation(order_.toolchain, unit, workspace_);
+  const Unit& unit = unit_;
+  const auto compilation = start_compilation(toolchain_, unit, workspace_);
   Strings passes;
   try {
     if (!action_.plain && unit.stage.empty() && unit.language != Language::ptx) {
@@ -158,7 +140,8 @@ void Step::compile(Indices open) {
     return compile_failed(open, error, false);
   }
   const bool preprocessed = !passes.empty();
-  open = take_twins(open, std::exchange(passes, {}));
+  Reads reads = preprocessed ? compile_reads() : Reads{};
+  open = preprocessed ? take_twins(open, std::exchange(passes, {}), reads) : open;
   if (open.empty()) {
     return;
   }
@@ -168,7 +151,14 @@ void Step::compile(Indices open) {
   } catch (const Error& error) {
     return compile_failed(open, error, preprocessed);
   }
-  const auto facts = facts_of_compile(workspace_.reads, open);
+  if (!preprocessed) {
+    reads = compile_reads();
+  } else if (const bool was_exact = reads.exact;
+             add_later_reads(reads, compile_reads()) &&
+             (was_exact == reads.exact || !reads.unknown.empty())) {
+    twins_.clear();
+  }
+  const auto facts = facts_of_compile(reads, open);
   const std::string shared_log = workspace_.log;
   report_.warnings = facts ? shared_log : "";
   for (std::size_t i = 0; facts && i < open.size(); ++i) {

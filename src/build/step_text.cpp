@@ -5,6 +5,8 @@
 
 #include "base/path.hpp"
 #include "build/step.hpp"
+#include "toolchain/observed_reads.hpp"
+#include "toolchain/real_paths.hpp"
 
 namespace kjit {
 namespace {
@@ -21,10 +23,15 @@ void Step::generate() {
   const std::string directory = workspace_.path("generated");
   make_directories(directory);
   Tree tree;
+  Strings linked;
   try {
     ++report_.work.generators;
     workspace_.run(action_.command, {}, "generated");
     for (const auto& file : std::filesystem::recursive_directory_iterator(directory)) {
+      if (file.is_symlink() && !path::is_under(real_path(file.path()), real_path(directory))) {
+        linked.push_back(path::join(path::parent(file.path().native()),
+                                    std::filesystem::read_symlink(file).native()));
+      }
       if (file.is_regular_file()) {
         tree.files[file.path().native().substr(directory.size() + 1)] = read_file(file.path());
       }
@@ -33,13 +40,15 @@ void Step::generate() {
     return fail(0, {error.fault(), fmt::format("the generator failed: {}", error.what()), "",
                     error.code()});
   }
-  recorder_.add_files({});
+  Reads reads = reads_of_program(workspace_);
+  append(reads.files, linked);
+  recorder_.add_files(with_logical_paths(std::move(reads), action_.roots));
   if (!inputs_held(recorder_, {0})) {
     return;
   }
   Entry entry;
   entry.log = report_.warnings = workspace_.log;
-  publish(0, std::move(entry), {}, wire::encode(tree.files));
+  publish(0, std::move(entry), recorder_.facts(), wire::encode(tree.files));
 }
 
 void Step::render() {

@@ -15,9 +15,11 @@ namespace kjit {
 inline Key new_key(const std::string& kind) {
   Key key;
   key.add("kind", kind);
-  key.add("recipe", "1");
+  key.add("recipe", "2");
   return key;
 }
+
+constexpr const char* kGeneratorEnvironment = "generator's environment";
 
 /// One entry that an action is to store.
 struct Goal {

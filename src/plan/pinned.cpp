@@ -21,8 +21,8 @@ const Download& PinnedDirectories::need(const PrebuiltPin& pin) {
   }
 }
 
-Strings PinnedDirectories::include_flags(const Variant& variant) {
-  Strings flags;
+Strings PinnedDirectories::include_directories(const Variant& variant) {
+  Strings directories;
   for (const auto& pin : variant.prebuilt) {
     const auto [entry, is_new] = found_.try_emplace(pin.sha256);
     if (is_new) {
@@ -30,9 +30,9 @@ Strings PinnedDirectories::include_flags(const Variant& variant) {
     }
     const std::string directory =
         entry->second ? entry->second->directory : out_ + "/aot/" + pinned_path(pin);
-    append(flags, {"-I", directory, "-I", directory + "/include"});
+    append(directories, {directory, directory + "/include"});
   }
-  return flags;
+  return directories;
 }
 
 }  // namespace kjit

@@ -21,7 +21,7 @@ class PinnedDirectories {
   /// Fetches what the cache lacks. Throws the same error each time where that has failed.
   const Download& need(const PrebuiltPin& pin);
   /// Fetches nothing: where the cache has no copy, that of the output directory stands in.
-  Strings include_flags(const Variant& variant);
+  Strings include_directories(const Variant& variant);
 
  private:
   std::string out_;

@@ -6,6 +6,7 @@
 
 #include "base/path.hpp"
 #include "plan/unity.hpp"
+#include "toolchain/argument_paths.hpp"
 #include "toolchain/host.hpp"
 
 namespace kjit {
@@ -23,37 +24,27 @@ Action new_action(Action::Kind kind, const std::string& what, const Variant& var
   return action;
 }
 
-Action generate_action(const Variant& variant, Disk& disk) {
+Action generate_action(const Variant& variant, const Environment& environment, Disk& disk) {
   const Generator& generator = *variant.generator;
   Action action = new_action(Action::Kind::generate, "generate", variant, "generate");
   Key& key = action.goals[0].key;
   action.command = generator.command;
-  Strings command = generator.command;
+  action.roots.add("src", path::parent(variant.spec->manifest));
   for (const auto& [file, name] : generator.inputs) {
-    std::ranges::replace(command, file,
-                         "<" + name + ": " + (disk.is_file(file) ? path::name(file) : "") + ">");
     if (const auto digest = disk.digest(file)) {
       key.add(fmt::format("generator's {} ({})", name, path::name(file)), digest->hex());
       action.known.push_back({Fact::Is::content, file, *digest});
     }
+    // Its modules lie beside it, and are the spec's as much as it is.
+    if (file != generator.command[0] && disk.is_file(file)) {
+      action.roots.add("src", path::parent(file));
+    }
   }
-  key.add("generator's command", quote_words(command));
+  // It can see where it lies, and any variable.
+  key.add("generator's command", quote_words(generator.command));
+  key.add("generator's directory", action.roots.items[0].path);
+  key.add(kGeneratorEnvironment, environment.digest());
   return action;
-}
-
-std::string with_real_path(const std::string& argument, const Roots& roots) {
-  const auto equals = argument.rfind('=') + 1;
-  for (const std::string_view option : {"", "-I", "-B", "-iquote", "-idirafter", "-isysroot"}) {
-    const auto start = equals + option.size();
-    if (!std::string_view(argument).substr(equals).starts_with(option) ||
-        start >= argument.size() || argument[start] == '/') {
-      continue;
-    }
-    if (const std::string real = roots.resolve(argument.substr(start)); !real.empty()) {
-      return argument.substr(0, start) + real;
-    }
-  }
-  return argument;
 }
 
 CompileCommand command_of(const Action& action, const Toolchain& toolchain) {
@@ -64,12 +55,7 @@ CompileCommand command_of(const Action& action, const Toolchain& toolchain) {
       action.roots.resolve(unit.sources[0]),
       is_host ? host_command(toolchain, unit)
               : backend_for(toolchain.vendor, toolchain.engine).command(toolchain, unit)};
-  for (auto& argument : command.arguments) {
-    argument = with_real_path(argument, action.roots);
-  }
-  for (const auto& macro : unit.macros) {
-    command.arguments.push_back(is_nvcc ? replace_all(macro, ",", "\\,") : macro);
-  }
+  command.arguments = with_real_paths(unit.dialect, command.arguments, action.roots);
   if (is_nvcc && unit.language == Language::gpu && !command.file.ends_with(".cu")) {
     append(command.arguments, {"-x", "cu"});
   }
@@ -182,9 +168,10 @@ std::optional<std::string> Planner::text_of(const Rendering& rendering, const Va
 void Planner::make_files(Module& module, const Finder& find, Resolution& resolution) {
   const Variant& variant = module.variant;
   Tree tree;
-  if (const auto payload = variant.generator
-                               ? need_payload(generate_action(variant, disk_), find, resolution)
-                               : std::nullopt) {
+  if (const auto payload =
+          variant.generator
+              ? need_payload(generate_action(variant, environment_, disk_), find, resolution)
+              : std::nullopt) {
     tree.files = wire::decode<decltype(tree.files)>(*payload).value_or(tree.files);
   }
   std::vector<Input> made;
@@ -264,7 +251,9 @@ void Planner::add_objects(const Module& module, const std::vector<std::size_t>& 
 Resolution Planner::resolve(const Variant& variant, const Mode& mode, const Finder& find) {
   Resolution resolution;
   Module module{variant, mode, toolchains_.of(variant.vendor, variant.engine)};
-  module.pinned_flags = pinned.include_flags(variant);
+  module.pinned_directories = pinned.include_directories(variant);
+  module.store = store_root(store_.places().writable);
+  module.stays_here = stays_here;
   make_files(module, find, resolution);
   if (!resolution.wanted.empty()) {
     return resolution;
@@ -279,8 +268,11 @@ Resolution Planner::resolve(const Variant& variant, const Mode& mode, const Find
     return resolution;
   }
   const bool is_library = variant.spec->output == Output::library;
-  if (!is_library &&
-      (module.inputs.size() == 1 || variant.engine == Engine::rtc || !variant.kernels.empty())) {
+  module.relocatable = variant.engine != Engine::rtc &&
+                       (variant.needs_device_linking || maker_.asks_for_device_linking(module));
+  const bool is_whole =
+      module.inputs.size() == 1 && (!module.relocatable || variant.archs[0].is_ptx());
+  if (!is_library && (is_whole || variant.engine == Engine::rtc || !variant.kernels.empty())) {
     std::vector<std::size_t> all(module.inputs.size());
     std::iota(all.begin(), all.end(), 0);
     Action action = maker_.compile(module, all, Unit::Product::device_code);
@@ -293,8 +285,7 @@ Resolution Planner::resolve(const Variant& variant, const Mode& mode, const Find
                 fmt::format("{}: several sources cannot be linked into PTX", variant.name),
                 "build it without +PTX");
   }
-  module.relocatable =
-      !is_library || variant.needs_device_linking || maker_.asks_for_device_linking(module);
+  module.relocatable = module.relocatable || !is_library;
   std::vector<std::shared_ptr<const Stored>> objects;
   for (const auto& members : first_groups(module)) {
     add_objects(module, members, find, resolution, objects);

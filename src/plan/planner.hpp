@@ -54,6 +54,7 @@ class Planner {
         toolchains_(toolchains),
         store_(store),
         maker_(environment, disk),
+        environment_(environment),
         disk_(disk) {}
 
   Resolution resolve(const Variant& variant, const Mode& mode, const Finder& find);
@@ -61,6 +62,8 @@ class Planner {
   void identify(Action& action) { maker_.identify(action); }
 
   PinnedDirectories pinned;
+  /// Libraries are for this machine alone, and find other libraries where the link did.
+  bool stays_here = false;
 
  private:
   /// Null, with the action among those wanted, where there is no entry.
@@ -78,6 +81,7 @@ class Planner {
   Toolchains& toolchains_;
   Store& store_;
   ActionMaker maker_;
+  const Environment& environment_;
   Disk& disk_;
 };
 

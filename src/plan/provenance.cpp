@@ -9,6 +9,8 @@
 #include "base/machine.hpp"
 #include "base/path.hpp"
 #include "spec/triton.hpp"
+#include "toolchain/macros.hpp"
+#include "toolchain/nvcc_arguments.hpp"
 
 namespace kjit {
 namespace {
@@ -33,10 +35,44 @@ bool is_toolkit_directory(const std::string& directory, Disk& disk) {
          (path::name(directory) == "cccl" && disk.is_file(directory + "/../cuda_runtime.h"));
 }
 
+/// A project may hold the Python environment that runs its generator, and that is the machine's.
+bool is_of_an_interpreter(const std::string& logical) {
+  return matches_any({"*/lib/python[0-9]*", "*/bin/python*", "*/pyvenv.cfg", "*.pyc"}, logical) &&
+         !is_header(logical);
+}
+
+/// The flags but the macros, in the spelling that a record's "spec" is defined on: one for each
+/// option, and of several -O or -std only the last, in the place of the first.
+Strings comparable_flags(Dialect dialect, const Strings& flags) {
+  using Role = Argument::Role;
+  Strings words;
+  std::map<Role, std::size_t> places;
+  for (const auto& argument : parse_arguments(dialect, flags)) {
+    if (argument.role == Role::optimisation || argument.role == Role::standard) {
+      const std::size_t place = places.try_emplace(argument.role, words.size()).first->second;
+      words.resize(std::max(words.size(), place + 1));
+      words[place] = argument.with_value(argument.value)[0];
+    } else if (argument.role == Role::to_host_compiler) {
+      for (const auto& word : without_macros(Dialect::gnu, nvcc_host_words(argument.value))) {
+        words.push_back("-Xcompiler=" + replace_all(word, ",", "\\,"));
+      }
+    } else if (is_one_of(argument.name, {"-I", "-isystem", "-include"})) {
+      for (const auto& value : split(argument.value, ",")) {
+        append(words, argument.with_value(std::string(value)));
+      }
+    } else if (!argument.is_macro()) {
+      append(words, argument.words);
+    }
+  }
+  return words;
+}
+
 }  // namespace
 
 struct Provenance::Summary {
   Strings settings;
+  /// What `settings` leaves out or takes for the same.
+  Strings exact;
   std::vector<Digest> files;
   std::vector<Digest> headers;
   std::vector<const HeaderScan::Reach*> reaches;
@@ -66,17 +102,21 @@ Provenance::Summary Provenance::summarise(const Variant& variant) {
     none.vendor = variant.vendor;
     const Environment empty;
     Roots roots;
-    FlagReader reader(is_gpu && variant.vendor == Vendor::cuda ? Dialect::nvcc : Dialect::gnu, home,
-                      none, empty, roots, disk_);
+    const Dialect dialect = dialect_of(language, variant.vendor);
+    FlagReader reader(dialect, home, none, empty, roots, disk_);
+    reader.add_directories(variant.include_flags);
     for (const Texts* part :
-         {&variant.include_flags, is_gpu ? &variant.gpu_flags : &variant.host_flags,
-          &variant.defines, &own}) {
+         {is_gpu ? &variant.gpu_flags : &variant.host_flags, &variant.defines, &own}) {
       reader.add(*part);
     }
     const Flags flags = reader.finish();
-    append(settings, flags.args);
+    append(settings, comparable_flags(dialect, flags.args));
+    append(summary.exact, flags.args);
+    summary.exact.emplace_back(flags.relocatable ? "relocatable" : "");
     std::string directives = "\n";
-    for (const auto& [name, macro] : flags.macros) {
+    const Strings preprocessed =
+        dialect == Dialect::nvcc ? host_compiler_words(flags.args) : flags.args;
+    for (const auto& macro : final_macros(macros_in(Dialect::gnu, preprocessed))) {
       settings.push_back(macro);
       directives += "#define M " + macro.substr(macro.find('=') + 1) + "\n";
     }
@@ -91,14 +131,14 @@ Provenance::Summary Provenance::summarise(const Variant& variant) {
             disk_.is_directory(root.path) ? summary.absent_directory : root.path;
       }
     }
-    for (std::size_t i = 1; i < flags.args.size(); ++i) {
-      if (const std::string file = roots.resolve(flags.args[i]); flags.args[i - 1] != "-include") {
+    for (const auto& argument : parse_arguments(Dialect::gnu, preprocessed)) {
+      if (const std::string file = roots.resolve(argument.value); argument.name != "-include") {
         continue;
       } else if (disk_.is_file(file)) {
         add_file("forced include", file);
         add_reach("", file, directories);
       } else {
-        directives += "#include <" + flags.args[i] + ">\n";
+        directives += "#include <" + argument.value + ">\n";
       }
     }
     return std::pair(directories, directives);
@@ -122,6 +162,7 @@ Provenance::Summary Provenance::summarise(const Variant& variant) {
   settings = {fmt::format("{} {} {}", static_cast<int>(variant.spec->output),
                           static_cast<int>(variant.engine), variant.needs_device_linking),
               join(variant.kernels, "\n")};
+  summary.exact = variant.allow_undefined;
   for (const auto& source : variant.sources) {
     append(settings, names_of(source.archs));
     settings.push_back(std::to_string(static_cast<int>(source.language)));
@@ -190,6 +231,7 @@ std::string Provenance::record(const Variant& variant, const Mode& mode,
   }
   const Summary summary = summarise(variant);
   SourcesJson record{{"spec", short_hex(hash_value(summary.settings))},
+                     {"flags", short_hex(hash_value(summary.exact))},
                      {"files", short_hex(hash_value(summary.files))},
                      {"headers", short_hex(hash_value(summary.headers))}};
   for (const auto& [key, value] :
@@ -212,7 +254,7 @@ std::string Provenance::record(const Variant& variant, const Mode& mode,
       }
       // A download is pinned, and lies wherever the cache does.
       if (const std::filesystem::path file = roots.resolve(fact.path);
-          !contains(file.native(), "/kjit-v1/downloads/")) {
+          !contains(file.native(), "/kjit-v1/downloads/") && !is_of_an_interpreter(fact.path)) {
         record["others"][file.lexically_relative(home).native()] = short_hex(fact.digest);
       }
     }
@@ -236,7 +278,8 @@ Provenance::Verdict Provenance::compare(const Variant& variant, const std::strin
     return {"", "it does not say what it was built from"};
   }
   const Summary now = summarise(variant);
-  if (text_in(then, "spec") != short_hex(hash_value(now.settings))) {
+  if (text_in(then, "spec") != short_hex(hash_value(now.settings)) ||
+      (then.contains("flags") && text_in(then, "flags") != short_hex(hash_value(now.exact)))) {
     return {"the spec's sources, flags or kernels differ"};
   }
   if (text_in(then, "files") != short_hex(hash_value(now.files))) {
@@ -273,6 +316,9 @@ std::string Provenance::why_not_built_alike(const Variant& variant, const Mode& 
   if (artifact.toolkit_version != toolchain.version) {
     return fmt::format("it is from toolkit {}, not {}", artifact.toolkit_version,
                        toolchain.version);
+  }
+  if (!parse_sources(artifact.sources).contains("flags")) {
+    return "it is from an older kjit";
   }
   const Verdict verdict = compare(variant, artifact.sources);
   if (!verdict.difference.empty() || !verdict.doubt.empty()) {

@@ -10,9 +10,10 @@ namespace kjit {
 /// Says what an artifact was made from, apart from the toolchain, in a form that holds wherever the
 /// files lie and that can be checked without a compiler. Its answers last as long as the Disk's.
 ///
-/// The record is a JSON object: digests of the `spec`'s settings, of its source `files`, and of the
-/// `headers` that they could include; the build's `mode` and `environment`; and under `others`,
-/// what the compilers read beyond all that, by its path from the manifest.
+/// The record is a JSON object: digests of the `spec`'s settings, of its exact `flags`, of its
+/// source `files`, and of the `headers` that they could include; the build's `mode` and
+/// `environment`; and under `others`, what the compilers read beyond all that, by its path from the
+/// manifest.
 class Provenance {
  public:
   struct Verdict {

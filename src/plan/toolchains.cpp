@@ -6,6 +6,8 @@
 #include "base/machine.hpp"
 #include "plan/action.hpp"
 #include "toolchain/backend.hpp"
+#include "toolchain/observed_reads.hpp"
+#include "toolchain/wrapper.hpp"
 
 namespace kjit {
 namespace {
@@ -34,6 +36,21 @@ std::string as_text(const Variables& variables) {
   return quote_words(assignments);
 }
 
+/// Makes what a program read a part of the disk's observations.
+void look_at(const Reads& reads, Disk& disk) {
+  for (const auto& file : reads.files) {
+    disk.digest(file);
+  }
+  for (const auto* paths : {&reads.absent, &reads.present}) {
+    std::ranges::for_each(*paths, [&](const auto& path) { disk.kind(path); });
+  }
+  std::ranges::for_each(reads.listed, [&](const auto& path) { disk.list(path); });
+  std::ranges::for_each(reads.links, [&](const auto& path) { disk.real(path); });
+  if (!reads.unknown.empty()) {
+    disk.holds({Fact::Is::passing, "/", disk.moment()}, "/");
+  }
+}
+
 }  // namespace
 
 Toolchain Toolchains::probe(const Location& location) {
@@ -44,21 +61,46 @@ Toolchain Toolchains::probe(const Location& location) {
                        location.driver, location.companion, host_cpu()}));
   key.add("environment", as_text(locating_variables(environment_)));
   const Roots none;
-  if (const auto stored = store_.fetch(key.digest(), {none})) {
-    if (auto probe = wire::decode<Probe>(stored->second);
-        probe && disk_.confirms(probe->observations)) {
-      entries_.push_back(stored->first->path);
-      return std::move(probe->toolchain);
+  const auto recall = [&](const Key& name) -> std::optional<Probe> {
+    const auto stored = store_.fetch(name.digest(), {none});
+    auto probe = stored ? wire::decode<Probe>(stored->second) : std::nullopt;
+    if (!probe || !disk_.confirms(probe->observations)) {
+      return std::nullopt;
     }
+    entries_.push_back(stored->first->path);
+    return probe;
+  };
+  // A wrapper may go by any variable, so its answers are kept for each environment.
+  const auto for_wrapper = [&] {
+    Key own = key;
+    own.add("whole environment", environment_.digest());
+    return own;
+  };
+  auto known = recall(key);
+  known = known && has_wrapper(known->toolchain) ? recall(for_wrapper()) : known;
+  if (known) {
+    return std::move(known->toolchain);
   }
   Disk disk;
-  Workspace workspace({scratch_base(environment_), compiler_environment(environment_), kPatience});
+  Workspace::Settings settings{scratch_base(environment_), compiler_environment(environment_),
+                               kPatience};
+  settings.observes = location.engine == Engine::driver;
+  Workspace workspace(settings);
   Probe probe{
-      backend_for(location.vendor, location.engine).probe(location, environment_, workspace, disk),
-      disk.observations()};
+      backend_for(location.vendor, location.engine).probe(location, environment_, workspace, disk)};
+  const bool is_wrapped = has_wrapper(probe.toolchain);
+  if (is_wrapped) {
+    look_at(reads_of_program(workspace), disk);
+  }
+  probe.observations = disk.observations();
   probe.toolchain.engine = location.engine;
   disk_.confirms(probe.observations);
   try {
+    if (is_wrapped) {
+      entries_.push_back(store_.put({for_wrapper()}, {}, wire::encode(probe)).path);
+      // This only says that there is a wrapper.
+      probe.observations.clear();
+    }
     entries_.push_back(store_.put({key}, {}, wire::encode(probe)).path);
   } catch (const Error& error) {
     // Hits need no writable cache, and a miss will say what is wrong with this one.

@@ -4,6 +4,8 @@
 
 #include "base/path.hpp"
 #include "toolchain/directives.hpp"
+#include "toolchain/libraries.hpp"
+#include "toolchain/macros.hpp"
 
 namespace kjit {
 namespace {
@@ -16,15 +18,30 @@ bool needs_alias(std::string_view name) {
          });
 }
 
-void add_flags(Key& key, const Flags& flags) {
-  key.add("flags", quote_words(flags.args));
+void add_flags(Key& key, Dialect dialect, const Flags& flags) {
+  key.add("flags", quote_words(without_macros(dialect, flags.args)));
+  key.add("defines", quote_words(macros_in(dialect, flags.args)));
   key.add("flag meanings", quote_words(flags.meanings));
   for (const auto& file : flags.files) {
     key.add("file " + file.path, file.digest.hex());
   }
 }
 
+/// Line tables hold real paths, so such a unit is another one in another place.
+std::string places_in_line_tables(const Action& action, const Module& module) {
+  Strings places;
+  for (const auto& root : action.roots.items) {
+    places.push_back(root.name == kGeneratedRoot ? lasting_directory(module.store, *module.tree)
+                                                 : root.path);
+  }
+  return quote_words(places);
+}
+
 }  // namespace
+
+std::string lasting_directory(const std::string& store, const Tree& tree) {
+  return fmt::format("{}/files/sources/{}", store, hash_value(tree.files).hex());
+}
 
 Action start_action(const Module& module, Action::Kind kind, const std::string& what,
                     const std::string& detail) {
@@ -75,6 +92,10 @@ std::string ActionMaker::preamble(const Input& input, const Module& module,
     const std::string name(header.starts_with('"') ? header.substr(1, header.size() - 2) : "");
     const bool is_beside = !name.empty() && input.generated.empty() &&
                            disk_.is_file(path::join(path::parent(input.path), name));
+    // In the merged unit, such a name would lead into one of the compiler's logical directories.
+    if (!is_beside && is_root_name(root_of(name)) && contains(name, "/")) {
+      return {};
+    }
     text += is_beside ? fmt::format("#include \"{}\"\n", path::join(path::parent(logical), name))
                       : directive + "\n";
   }
@@ -86,24 +107,26 @@ Flags ActionMaker::read_flags(const Module& module, const std::vector<std::size_
   const Variant& variant = module.variant;
   const Language language = module.inputs[members[0]].language;
   const bool is_gpu = language == Language::gpu || language == Language::ptx;
-  FlagReader reader(is_gpu && variant.vendor == Vendor::cuda ? Dialect::nvcc : Dialect::gnu,
-                    path::parent(variant.spec->manifest), module.tools.toolchain, environment_,
-                    roots, disk_);
-  reader.add(module.mode.debug ? Strings{"-std=c++17", "-O0"}
-                               : Strings{"-std=c++17", "-O3", "-DNDEBUG"});
+  FlagReader reader(dialect_of(language, variant.vendor), path::parent(variant.spec->manifest),
+                    module.tools.toolchain, environment_, roots, disk_);
+  reader.add_base(module.mode.debug ? Strings{"-std=c++17", "-O0"}
+                                    : Strings{"-std=c++17", "-O3", "-DNDEBUG"});
   if (module.mode.debug || module.mode.line_info) {
-    reader.add(is_gpu ? backend_for(variant.vendor, variant.engine).debug_flags(module.mode.debug)
-                      : Strings{module.mode.debug ? "-g" : "-g1"});
+    reader.add_base(is_gpu
+                        ? backend_for(variant.vendor, variant.engine).debug_flags(module.mode.debug)
+                        : Strings{module.mode.debug ? "-g" : "-g1"});
   }
   reader.add_leading_environment();
   for (const auto& directory : beside) {
-    reader.add(Strings{"-iquote", directory});
+    reader.add_directory("-iquote", {directory});
   }
   if (module.tree) {
     reader.add_generated(module.tree_directory);
   }
-  reader.add(variant.include_flags);
-  reader.add(module.pinned_flags);
+  reader.add_directories(variant.include_flags);
+  for (const auto& directory : module.pinned_directories) {
+    reader.add_directory("-I", {directory});
+  }
   reader.add(is_gpu ? variant.gpu_flags : variant.host_flags);
   reader.add(variant.defines);
   for (const auto member : members) {
@@ -116,12 +139,16 @@ Flags ActionMaker::read_flags(const Module& module, const std::vector<std::size_
 }
 
 bool ActionMaker::asks_for_device_linking(const Module& module) {
-  const auto is_gpu = [](const Input& input) { return input.language == Language::gpu; };
-  const auto first = std::ranges::find_if(module.inputs, is_gpu);
-  Roots roots;
-  return first != module.inputs.end() &&
-         read_flags(module, {static_cast<std::size_t>(first - module.inputs.begin())}, roots, {})
-             .relocatable;
+  for (std::size_t i = 0; i < module.inputs.size(); ++i) {
+    const Input& input = module.inputs[i];
+    const bool is_like_last = i > 0 && input.flags.empty() && module.inputs[i - 1].flags.empty() &&
+                              module.inputs[i - 1].language == Language::gpu;
+    if (Roots roots; input.language == Language::gpu && !is_like_last &&
+                     read_flags(module, {i}, roots, {}).relocatable) {
+      return true;
+    }
+  }
+  return false;
 }
 
 Action ActionMaker::compile(const Module& module, const std::vector<std::size_t>& members,
@@ -144,6 +171,7 @@ Action ActionMaker::compile(const Module& module, const std::vector<std::size_t>
   Unit& unit = action.unit;
   unit.product = product;
   unit.language = first.language;
+  unit.dialect = dialect_of(first.language, variant.vendor);
 
   // A file that is not compiled where it lies must still find the headers beside it.
   Strings beside;
@@ -189,11 +217,8 @@ Action ActionMaker::compile(const Module& module, const std::vector<std::size_t>
   for (const auto& fact : action.known) {
     key.add("file " + fact.path, fact.digest.hex());
   }
-  add_flags(key, flags);
+  add_flags(key, unit.dialect, flags);
   append(action.known, flags.files);
-  for (auto& macro : flags.macros) {
-    unit.macros.push_back(std::move(macro.second));
-  }
   unit.flags = std::move(flags.args);
   action.flag_places = std::move(flags.places);
   unit.line_info = flags.line_info;
@@ -202,7 +227,9 @@ Action ActionMaker::compile(const Module& module, const std::vector<std::size_t>
     unit.apart = variant.unity->apart;
   }
   key.add("sources", quote_words(unit.sources));
-  key.add("defines", quote_words(unit.macros));
+  if (unit.line_info) {
+    key.add("places of the sources", places_in_line_tables(action, module));
+  }
   key.add("module id", unit.id.hex());
   key.add("names kept apart", join(unit.apart, " ") + join(unit.preambles, ""));
   key.add("plain", module.mode.plain ? "yes" : "");
@@ -217,13 +244,16 @@ Action ActionMaker::compile(const Module& module, const std::vector<std::size_t>
   }
 
   unit.archs = first.archs;
-  unit.relocatable = module.relocatable && !is_device_code;
+  unit.relocatable = module.relocatable;
   key.add("toolchain", module.tools.gpu_identity);
   key.add("architectures", join(names_of(unit.archs), " "));
   key.add("device linking", unit.relocatable ? "yes" : "");
   if (is_device_code) {
-    if (!variant.kernels.empty() && !unit.line_info && !module.mode.plain) {
+    if (!variant.kernels.empty() && !unit.line_info && !module.mode.plain && !unit.relocatable &&
+        !unit.archs[0].is_ptx() &&
+        (variant.engine == Engine::rtc || !makes_warnings_errors(unit.dialect, unit.flags))) {
       action.batch = key.digest();
+      unit.may_batch = true;
     }
     action.goals[0].arguments = variant.kernels;
   } else if (std::ranges::find(module.inputs, Language::gpu, &Input::language) ==
@@ -241,19 +271,27 @@ Action ActionMaker::link(const Module& module,
   Action action =
       start_action(module, Action::Kind::link,
                    variant.spec->output == Output::device ? "device link" : "link", "link");
-  FlagReader reader(Dialect::linker, path::parent(variant.spec->manifest), toolchain, environment_,
+  FlagReader reader(Dialect::gnu, path::parent(variant.spec->manifest), toolchain, environment_,
                     action.roots, disk_);
   reader.add(variant.link_flags);
-  reader.add_trailing_environment(Language::cxx);
+  reader.add_link_environment();
   Flags flags = reader.finish();
+  Strings run_paths = resolve_libraries(flags, toolchain, action.roots, disk_);
+  append(run_paths, toolchain.run_paths);
+  if (!module.stays_here) {
+    run_paths.clear();
+  }
   Key& key = action.goals[0].key;
-  add_flags(key, flags);
+  add_flags(key, Dialect::gnu, flags);
+  key.add("run paths", quote_words(run_paths));
+  key.add("allowed symbols", quote_words(variant.allow_undefined));
   action.known = flags.files;
   const bool has_device_code = std::ranges::any_of(module.inputs, [](const Input& input) {
     return input.language == Language::gpu || input.language == Language::ptx;
   });
-  action.link = {variant.spec->output, std::move(flags.args), variant.archs,
-                 module.relocatable && has_device_code};
+  action.link = {variant.spec->output,    std::move(flags.args),
+                 variant.archs,           module.relocatable && has_device_code,
+                 variant.allow_undefined, std::move(run_paths)};
   Strings digests;
   for (const auto& object : objects) {
     digests.push_back(object->entry.payload.hex());
@@ -262,7 +300,6 @@ Action ActionMaker::link(const Module& module,
   }
   key.add("objects", join(digests, " "));
   Strings runtime = toolchain.library_dirs;
-  append(runtime, toolchain.run_paths);
   append(runtime, {toolchain.runtime, to_string(variant.vendor)});
   key.add("runtime", quote_words(runtime));
   if (action.link.links_device_code) {

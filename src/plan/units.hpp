@@ -38,8 +38,15 @@ struct Module {
   std::vector<Input> inputs;
   bool relocatable = false;
   /// For the headers of the spec's `prebuilt` directories.
-  Strings pinned_flags;
+  Strings pinned_directories;
+  /// The root of the writable store.
+  std::string store;
+  /// Its library is loaded from the cache, and not shipped.
+  bool stays_here = false;
 };
+
+/// Where the files that were made for a variant lie when line tables are to name them.
+std::string lasting_directory(const std::string& store, const Tree& tree);
 
 /// An action with one goal, whose key has its kind `what`, the host compiler and the environment.
 /// `detail` tells it from the module's other actions.

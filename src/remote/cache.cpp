@@ -204,7 +204,8 @@ bool RemoteCache::brought(const std::string& entry_path) const {
 }
 
 void RemoteCache::offer(const Stored& stored) {
-  if (read_only_ || !usable_ || brought(stored.path) || !offered_.insert(stored.path).second) {
+  if (read_only_ || !usable_ || stored.entry.inputs.is_passing() || brought(stored.path) ||
+      !offered_.insert(stored.path).second) {
     return;
   }
   FactLists lists;

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "toolchain/nvcc_arguments.hpp"
+
 namespace kjit {
 namespace {
 
@@ -26,41 +28,19 @@ bool bears_on_parsing(std::string_view flag) {
 
 /// nvcc's own flags that bear on parsing, and those that it gives to the host compiler.
 Strings from_nvcc(const Strings& arguments) {
-  constexpr std::string_view kForHost = "-Xcompiler=";
-  Strings flags;
-  for (std::size_t i = 0; i < arguments.size(); ++i) {
-    const std::string flag = replace_all(arguments[i], "\\,", ",");
-    if (flag.starts_with(kForHost)) {
-      flags.push_back(flag.substr(kForHost.size()));
-    } else if (is_one_of(flag, {"-isystem", "-include"}) && i + 1 < arguments.size()) {
-      append(flags, {flag, arguments[++i]});
-    } else if (!contains(flag, "=") && (flag.starts_with("-X") || flag.ends_with("-options")) &&
-               !flag.starts_with("-I")) {
-      ++i;
-    } else if (starts_with_any(flag, {"-D", "-U", "-std="})) {
-      flags.push_back(flag);
-    } else if (starts_with_any(flag, {"-I", "-O"}) && !flag.starts_with("-Ofc")) {
-      flags.push_back(arguments[i]);
-    } else if (flag == "-rdc=true") {
-      flags.emplace_back("-fgpu-rdc");
-    }
+  Strings flags = host_compiler_words(arguments);
+  if (has(arguments, "-rdc=true")) {
+    flags.emplace_back("-fgpu-rdc");
   }
   return flags;
 }
 
 Strings parsing_flags(const Strings& arguments) {
-  Strings flags;
-  for (std::size_t i = 0; i < arguments.size(); ++i) {
-    const std::string& flag = arguments[i];
-    if (is_one_of(flag, {"-isystem", "-include", "-imacros", "-x"}) && i + 1 < arguments.size()) {
-      append(flags, {flag, arguments[++i]});
-    } else if (flag == "-mllvm" || (flag.starts_with("-X") && !contains(flag, "="))) {
-      ++i;
-    } else if (bears_on_parsing(flag)) {
-      flags.push_back(flag);
-    }
-  }
-  return flags;
+  return words_where(parse_arguments(Dialect::gnu, arguments), [](const Argument& argument) {
+    return is_one_of(argument.name,
+                     {"-isystem", "-include", "-imacros", "-x", "-std=", "--sysroot"}) ||
+           bears_on_parsing(argument.words[0]);
+  });
 }
 
 /// What follows `option` in the last argument that starts with it.

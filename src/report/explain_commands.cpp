@@ -4,24 +4,11 @@
 
 #include "base/path.hpp"
 #include "report/explain.hpp"
+#include "toolchain/argument_paths.hpp"
 #include "toolchain/host.hpp"
 
 namespace kjit {
 namespace {
-
-/// Replaces each logical path in an argument.
-std::string real_argument(const std::string& argument, const Roots& roots) {
-  std::string result;
-  for (std::size_t start = 0; start < argument.size();) {
-    const auto end = std::min(argument.find_first_of(",=", start), argument.size());
-    const std::string part = argument.substr(start, end - start);
-    const std::size_t option = is_one_of(part.substr(0, 2), {"-I", "-L", "-B", "-T"}) ? 2 : 0;
-    const std::string real = roots.resolve(part.substr(option));
-    result += (real.empty() ? part : part.substr(0, option) + real) + argument.substr(end, 1);
-    start = end + 1;
-  }
-  return result;
-}
 
 std::string file_from(const std::string& name, const std::string& text) {
   std::string mark = "EOF";
@@ -68,27 +55,11 @@ class ScriptWriter {
     if (output.empty()) {
       output = objects_.emplace_back(stem + (is_nvcc && !is_object ? ".cubin" : ".o"));
     }
-    Strings argv =
-        real(is_host ? host_command(toolchain_, unit)
-                     : backend_for(toolchain_.vendor, Engine::driver).command(toolchain_, unit),
-             action.roots);
-    // nvcc would hand these to a shell, or split them at commas.
-    std::string header;
-    for (const auto& macro : unit.macros) {
-      if (const auto equals = macro.find('=');
-          is_host || equals == std::string::npos ||
-          path::is_plain(
-              replace_all(macro.substr(2, equals - 2) + macro.substr(equals + 1), "::", ""))) {
-        argv.push_back(macro);
-      } else {
-        header +=
-            fmt::format("#define {} {}\n", macro.substr(2, equals - 2), macro.substr(equals + 1));
-      }
-    }
-    if (!header.empty()) {
-      lines.push_back(file_from(stem + ".h", header));
-      append(argv, {"-include", stem + ".h"});
-    }
+    Strings argv = with_real_paths(
+        unit.dialect,
+        is_host ? host_command(toolchain_, unit)
+                : backend_for(toolchain_.vendor, Engine::driver).command(toolchain_, unit),
+        action.roots);
     std::string source = action.roots.resolve(unit.sources[0]);
     if (const std::string stub = stub_of(action); !stub.empty()) {
       source = stem + ".cu";
@@ -114,7 +85,7 @@ class ScriptWriter {
       Unit unit;
       unit.archs = link.archs;
       Strings argv = backend_for(Vendor::cuda, Engine::driver).command(toolchain_, unit);
-      argv = real(argv, action.roots);
+      argv = with_real_paths(Dialect::nvcc, argv, action.roots);
       append(argv, objects_);
       append(argv, link.output == Output::device ? Strings{"-dlink", "-cubin", "-o", output}
                                                  : Strings{"-dlink", "-o", "device.o"});
@@ -136,7 +107,11 @@ class ScriptWriter {
     Strings argv = toolchain_.host;
     append(argv, {"-shared", "-o", output});
     append(argv, objects_);
-    append(argv, real(link.flags, action.roots));
+    for (const auto& word : with_real_paths(Dialect::gnu, link.flags, action.roots)) {
+      argv.push_back(contains(word, ".so") && !action.roots.resolve(word).empty()
+                         ? action.roots.resolve(word)
+                         : word);
+    }
     append(argv, library_dirs());
     if (link.links_device_code && is_cuda) {
       argv.emplace_back("-lcudadevrt");
@@ -149,7 +124,7 @@ class ScriptWriter {
         argv.push_back("--offload-arch=" + arch.name);
       }
     }
-    Strings run_paths = toolchain_.run_paths;
+    Strings run_paths = link.run_paths;
     if (!toolchain_.runtime.empty()) {
       argv.push_back("-l:" + path::name(toolchain_.runtime));
       add_once(run_paths, path::parent(toolchain_.roots.resolve(toolchain_.runtime)));
@@ -170,13 +145,6 @@ class ScriptWriter {
   }
 
  private:
-  static Strings real(Strings arguments, const Roots& roots) {
-    for (auto& argument : arguments) {
-      argument = real_argument(argument, roots);
-    }
-    return arguments;
-  }
-
   [[nodiscard]] Strings library_dirs() const {
     Strings flags;
     for (const auto& directory : toolchain_.library_dirs) {
@@ -235,6 +203,7 @@ Strings commands_by_hand(Project& project, const Variant& variant) {
   }
   Mode mode = project.request.mode;
   mode.no_unity = true;
+  project.planner.stays_here = true;
   std::vector<Action> actions;
   const Resolution resolution = project.planner.resolve(driven, mode, [&](Action& action) {
     if (makes_text(action)) {
@@ -243,6 +212,7 @@ Strings commands_by_hand(Project& project, const Variant& variant) {
     actions.push_back(action);
     return std::make_shared<const Stored>();
   });
+  project.planner.stays_here = false;
   if (!resolution.wanted.empty()) {
     return {"# Its generator or Jinja2 template has to run first. This runs all, and shows it:",
             "#   " + shows_them};

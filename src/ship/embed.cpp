@@ -113,7 +113,7 @@ std::string declaration_of(const Launcher& launcher, const std::string& prefix) 
       "\n" + c_comment(fmt::format("For {}: {}", join(archs, ", "), first.kernel.name)) + "\n";
   const Strings names = argument_names(first.signature);
   for (std::size_t i = 0; i < names.size(); ++i) {
-    const Argument& argument = first.signature.arguments[i];
+    const EmbedArgument& argument = first.signature.arguments[i];
     Strings notes{
         argument.remark,
         argument.bytes_at_address > 0
@@ -171,7 +171,7 @@ std::string definition_of(const Launcher& launcher, std::size_t index, const std
   std::string addresses;
   std::size_t count = 0;
   for (std::size_t i = 0; i < names.size(); ++i) {
-    const Argument& argument = signature.arguments[i];
+    const EmbedArgument& argument = signature.arguments[i];
     const auto require = [&](const std::string& condition, const std::string& rule) {
       checks += fmt::format("  if (!({})) return kjit_fail(-1, \"{}_{}: {} must {}\");\n",
                             condition, prefix, launcher.name, names[i], rule);

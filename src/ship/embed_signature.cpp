@@ -82,17 +82,17 @@ Strings type_words(std::string_view text) {
   return words;
 }
 
-Argument sized_argument(const Parameter& parameter) {
+EmbedArgument sized_argument(const Parameter& parameter) {
   if (parameter.is_pointer) {
     return {"void*"};
   }
   const auto bytes = parameter.bytes;
   return bytes == 1 || bytes == 2 || bytes == 4 || bytes == 8
-             ? Argument{fmt::format("$_value{}", bytes)}
-             : Argument{"const void*", "", std::max(bytes, 1U)};
+             ? EmbedArgument{fmt::format("$_value{}", bytes)}
+             : EmbedArgument{"const void*", "", std::max(bytes, 1U)};
 }
 
-std::optional<Argument> declared_argument(std::string_view text, const Parameter& parameter) {
+std::optional<EmbedArgument> declared_argument(std::string_view text, const Parameter& parameter) {
   Strings words = type_words(text.substr(0, text.find('=')));
   const auto first_star = std::ranges::find(words, "*");
   const bool is_const = std::find(words.begin(), first_star, "const") != first_star;
@@ -109,7 +109,7 @@ std::optional<Argument> declared_argument(std::string_view text, const Parameter
   const std::string spelling = replace_all(join(words, " "), " *", "*");
   const auto stars = std::erase(words, "*");
   const auto scalar = scalar_of(words);
-  Argument argument = sized_argument(parameter);
+  EmbedArgument argument = sized_argument(parameter);
   if (stars > 0) {
     argument = {fmt::format("{}{}*", is_const ? "const " : "",
                             scalar && stars == 1 ? scalar->type : "void")};
@@ -125,7 +125,7 @@ std::optional<Argument> declared_argument(std::string_view text, const Parameter
   return argument;
 }
 
-Argument triton_argument(const nlohmann::json& given) {
+EmbedArgument triton_argument(const nlohmann::json& given) {
   static const std::map<std::string, std::string> kTypes{
       {"i1", "bool"},      {"u1", "bool"},      {"i8", "int8_t"},     {"i16", "int16_t"},
       {"i32", "int32_t"},  {"i64", "int64_t"},  {"u8", "uint8_t"},    {"u16", "uint16_t"},
@@ -133,7 +133,7 @@ Argument triton_argument(const nlohmann::json& given) {
       {"fp32", "float"},   {"fp64", "double"}};
   constexpr std::uint32_t kTensorMapBytes = 128;
   const std::string type = given.at("type");
-  Argument argument{"void*", given.at("name")};
+  EmbedArgument argument{"void*", given.at("name")};
   if (type == "nvTmaDesc") {
     argument = {"const void*", argument.name, kTensorMapBytes, "CUtensorMap"};
   } else if (type.starts_with('*')) {

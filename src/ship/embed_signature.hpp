@@ -13,7 +13,7 @@
 
 namespace kjit {
 
-struct Argument {
+struct EmbedArgument {
   /// "$" stands for the embedding's prefix.
   std::string type;
   std::string name;
@@ -39,7 +39,7 @@ struct FixedLaunch {
 };
 
 struct Signature {
-  std::vector<Argument> arguments;
+  std::vector<EmbedArgument> arguments;
   std::optional<FixedLaunch> fixed;
 };
 

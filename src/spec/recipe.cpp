@@ -181,11 +181,14 @@ Texts RecipeReader::defines(const Node& fields, const Scope& scope) {
     if (value.is_structured()) {
       macro.refuse("this gives a list or an object", "use join() or one member");
     }
-    // In C, `#if true` is false.
-    const std::string text = value.is_null() || value == true ? "1"
-                             : value == false                 ? "0"
-                                                              : print(value);
-    flags.push_back({fmt::format("-D{}={}", name, text), macro.place.get()});
+    // In C, `#if true` is false. <assert.h> asks only whether NDEBUG is defined.
+    const std::string text = macro.value.is_number_float()      ? macro.value.dump()
+                             : value.is_null() || value == true ? "1"
+                             : value == false                   ? "0"
+                                                                : print(value);
+    flags.push_back(
+        {name == "NDEBUG" && value == false ? "-UNDEBUG" : fmt::format("-D{}={}", name, text),
+         macro.place.get(), true});
   }
   return flags;
 }
@@ -231,7 +234,7 @@ void RecipeReader::add_sources(const Node& source, const Scope& scope, const Val
 
 Generator RecipeReader::generator(const Node& fields, const Scope& scope) {
   Generator made{{}, {}, fields.place.get()};
-  for (const auto& [argument, place] : expanded(fields.children_of("command"), scope)) {
+  for (const auto& [argument, place, is_literal] : expanded(fields.children_of("command"), scope)) {
     const std::string file = path::tidy(path::join(directory_, argument));
     const bool is_program = made.command.empty();
     const bool names_input =
@@ -252,7 +255,7 @@ Generator RecipeReader::generator(const Node& fields, const Scope& scope) {
     fields.refuse("'command' is missing or empty");
   }
   std::size_t index = 0;
-  for (const auto& [pattern, place] : expanded(fields.children_of("inputs"), scope)) {
+  for (const auto& [pattern, place, is_literal] : expanded(fields.children_of("inputs"), scope)) {
     const std::string literal = path::tidy(path::join(directory_, pattern));
     const bool is_tree = disk_.is_directory(literal);
     // As an argument, "." is where the generator is to write.
@@ -285,7 +288,7 @@ Unity RecipeReader::unity(const Node& fields, const Scope& scope) {
       }
     }
   }
-  for (const auto& [name, place] : texts(fields.children_of("apart"), scope)) {
+  for (const auto& [name, place, is_literal] : texts(fields.children_of("apart"), scope)) {
     if (!is_identifier(name)) {
       throw place->error(fmt::format("'{}' is not an identifier", name));
     }
@@ -415,6 +418,9 @@ void RecipeReader::read(const Node& fields, const Scope& scope, Variant& variant
       fields.children_of(variant.vendor == Vendor::cuda ? "extra_cuda_cflags" : "extra_hip_cflags"),
       scope);
   variant.link_flags = expanded(fields.children_of("extra_ldflags"), scope);
+  for (const auto& pattern : texts(fields.children_of("allow_undefined"), scope)) {
+    variant.allow_undefined.push_back(pattern.value);
+  }
   variant.needs_device_linking = is_set("needs_device_linking");
 }
 

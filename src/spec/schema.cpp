@@ -80,6 +80,7 @@ Fields settings() {
       }
     };
   }
+  fields["allow_undefined"] = texts;
   fields["rtc"] = boolean;
   fields["triton"] = check_triton;
   fields["embed"] = object_of(text);

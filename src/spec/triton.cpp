@@ -147,7 +147,7 @@ void RecipeReader::read_triton(const Node& fields, const Scope& scope, Variant& 
     }
   }
   if (const Node* list = triton.find("python_path")) {
-    for (const auto& [entry, place] :
+    for (const auto& [entry, place, is_literal] :
          expanded(list->value.is_array() ? list->children : std::vector{*list}, scope)) {
       const std::string directory = path::tidy(path::join(directory_, entry));
       if (!disk_.is_directory(directory)) {

@@ -17,6 +17,8 @@ enum class Language : std::uint8_t { gpu, cxx, c, ptx, triton };
 struct Text {
   std::string value;
   const Place* place = nullptr;
+  /// It is a -D or -U whose macro is meant as it stands, whatever a compiler makes of commas.
+  bool is_literal = false;
 };
 using Texts = std::vector<Text>;
 
@@ -92,6 +94,8 @@ struct Variant {
   Texts host_flags;
   Texts gpu_flags;
   Texts link_flags;
+  /// Globs on the symbols that the loading process has.
+  Strings allow_undefined;
   bool needs_device_linking = false;
 };
 

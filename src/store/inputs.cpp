@@ -22,10 +22,11 @@ Inputs share_out(const Facts& facts, FactLists& lists) {
   for (const auto& fact : facts) {
     const auto root = root_of(fact.path);
     const bool is_near = root == kGeneratedRoot || root.starts_with("src");
-    (is_near && fact.is == Fact::Is::content ? inputs.own
-                                             : groups[is_toolchain_root(root) ? 2
-                                                      : is_near               ? 0
-                                                                              : 1])
+    ((is_near && fact.is == Fact::Is::content) || fact.is >= Fact::Is::dated
+         ? inputs.own
+         : groups[is_toolchain_root(root) ? 2
+                  : is_near               ? 0
+                                          : 1])
         .push_back(fact);
   }
   for (auto& group : groups) {
@@ -37,6 +38,10 @@ Inputs share_out(const Facts& facts, FactLists& lists) {
     }
   }
   return inputs;
+}
+
+bool Inputs::is_passing() const {
+  return std::ranges::count(own, Fact::Is::passing, &Fact::is) > 0;
 }
 
 Fact::Is Tree::kind(const std::string& name) const {
@@ -52,7 +57,8 @@ Fact::Is Tree::kind(const std::string& name) const {
 std::string Checker::first_difference(const Facts& facts, const Site& site) {
   for (const auto& fact : facts) {
     const bool is_made = site.tree != nullptr && root_of(fact.path) == kGeneratedRoot;
-    if (is_made && holds_in(*site.tree, fact)) {
+    if ((is_made && holds_in(*site.tree, fact)) ||
+        (fact.is == Fact::Is::passing && trusts_passing)) {
       continue;
     }
     const std::string path = site.roots.resolve(fact.path);
@@ -61,6 +67,9 @@ std::string Checker::first_difference(const Facts& facts, const Site& site) {
     }
     if (!is_made && disk_.holds(fact, path)) {
       continue;
+    }
+    if (fact.is == Fact::Is::passing) {
+      return "not all that it reads can be known";
     }
     return path + (fact.is == Fact::Is::absent                       ? " appeared"
                    : is_made || disk_.kind(path) != Fact::Is::absent ? " changed"

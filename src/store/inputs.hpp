@@ -22,6 +22,9 @@ struct Inputs {
   /// Long lists, such as the toolkit's headers, are stored and checked once for all who share them.
   std::vector<Digest> shared;
   KJIT_FIELDS(own, shared)
+
+  /// Whether they hold only for the build that recorded them.
+  [[nodiscard]] bool is_passing() const;
 };
 
 /// Splits facts into an Inputs and the lists that it refers to.
@@ -52,6 +55,9 @@ class Checker {
   /// Null unless `difference` has needed the list.
   [[nodiscard]] const Facts* list(const Digest& name) const;
   void refresh();
+
+  /// Takes what could not be recorded to be as it was.
+  bool trusts_passing = false;
 
  private:
   struct List {

@@ -15,8 +15,13 @@ bool is_private(std::string_view logical) { return root_of(logical) == kGenerate
 
 }  // namespace
 
-Recorder::Recorder(const Roots& roots, Facts known, Suspects earlier, std::int64_t start_ns)
-    : roots_(roots), known_(std::move(known)), earlier_(std::move(earlier)), start_ns_(start_ns) {
+Recorder::Recorder(const Roots& roots, Facts known, Suspects earlier, std::int64_t start_ns,
+                   Digest moment)
+    : roots_(roots),
+      known_(std::move(known)),
+      earlier_(std::move(earlier)),
+      start_ns_(start_ns),
+      moment_(moment) {
   for (const auto& root : roots.items) {
     if (!is_toolchain_root(root.name)) {
       listed_before_[root.path] = list_directory(root.path);
@@ -131,6 +136,14 @@ void Recorder::follow(const Directives::Mention& mention, const std::string& inc
   if (mention.quoted) {
     directories.insert(directories.begin(), includer);
   }
+  if (may_use_gch_ && mention.use == Use::include && !is_toolchain_root(root_of(includer))) {
+    const Search precompiled = search(directories, mention.name + ".gch", true);
+    add_probe(precompiled);
+    if (!precompiled.found.empty() ||
+        std::ranges::count(precompiled.passed, Fact::Is::directory, &Fact::is) > 0) {
+      add_unknown("it may use a precompiled " + mention.name);
+    }
+  }
   // Where #include_next and __has_include_next start depends on how the includer was found.
   const Search result = search(directories, mention.name, mention.use != Use::include);
   if (mention.use == Use::probe || mention.use == Use::data) {
@@ -183,7 +196,8 @@ void Recorder::add_unnamed(const std::string& file, const SearchPath& path,
   }
 }
 
-void Recorder::add_includes(const Reads& reads, const Strings& macros) {
+void Recorder::add_includes(const Reads& reads, const Strings& macros, bool may_use_gch) {
+  may_use_gch_ = may_use_gch;
   std::vector<std::pair<std::string, Directives>> scans;
   Strings missing;
   Strings computing;
@@ -198,6 +212,9 @@ void Recorder::add_includes(const Reads& reads, const Strings& macros) {
       continue;
     }
     scans.emplace_back(path::parent(file), scan_directives(disk_.read(real)));
+    if (scans.back().second.hides_a_name && !is_toolchain_root(root_of(file))) {
+      add_unknown(real + " computes the name of a file");
+    }
     if (scans.back().second.has_computed_include) {
       add_once(computing, scans.back().first);
     }
@@ -244,6 +261,48 @@ void Recorder::add_includes(const Reads& reads, const Strings& macros) {
       }
     }
   }
+  Reads rest = reads;
+  rest.files.clear();
+  add_files(rest);
+}
+
+void Recorder::add_unknown(const std::string& reason) {
+  unknown_ = reason;
+  facts_.insert({Fact::Is::passing, "/", moment_});
+}
+
+void Recorder::add_clocks(const Strings& macros, bool are_dates_fixed) {
+  constexpr std::uint64_t kLargestSource = std::uint64_t{64} << 20;
+  Strings sources;
+  for (const Facts& facts : {known_, Facts(facts_.begin(), facts_.end())}) {
+    for (const auto& fact : facts) {
+      if (fact.is == Fact::Is::content && !is_toolchain_root(root_of(fact.path))) {
+        sources.push_back(fact.path);
+      }
+    }
+  }
+  bool is_stamped = false;
+  for (std::size_t i = 0; i <= sources.size(); ++i) {
+    const std::string text =
+        i == sources.size()
+            ? join(macros, " ")
+            : try_read_file(roots_.resolve(sources[i]), kLargestSource).value_or("");
+    is_stamped = is_stamped || contains(text, "__TIMESTAMP__");
+    if (!are_dates_fixed && (contains(text, "__DATE__") || contains(text, "__TIME__"))) {
+      add_unknown("it uses the time of day");
+    }
+  }
+  for (const auto& source : is_stamped ? sources : Strings{}) {
+    if (is_private(source)) {
+      add_unknown("it uses the time of a generated file");
+    } else {
+      facts_.insert(
+          {Fact::Is::dated, source, hash_value(disk_.stamp(roots_.resolve(source)).modified_ns)});
+    }
+  }
+}
+
+void Recorder::add_directories(const Reads& reads) {
   for (const auto& printed : reads.duplicate_directories) {
     const std::string directory = roots_.logical(printed);
     if (!is_toolchain_root(root_of(directory)) && !is_private(directory) &&
@@ -251,10 +310,30 @@ void Recorder::add_includes(const Reads& reads, const Strings& macros) {
       facts_.insert({Fact::Is::located, directory, hash(disk_.real(roots_.resolve(directory)))});
     }
   }
-  add_files({{}, reads.absent, {}, {}});
+  for (const auto& link : reads.links) {
+    facts_.insert({Fact::Is::located, link, hash(disk_.real(link))});
+  }
+  for (const auto& directory : reads.listed) {
+    facts_.insert({Fact::Is::listing, directory, hash_value(disk_.list(directory))});
+    // Other programs come and go in a directory, so another try may fare no better.
+    if (is_as_new_as(disk_.stamp(directory).changed_ns, start_ns_)) {
+      add_unknown(directory + " changed while it was being listed");
+    }
+  }
+  for (const auto& logical : reads.present) {
+    const std::string path = roots_.resolve(logical);
+    facts_.insert({disk_.kind(path), logical, {}});
+    if (disk_.kind(path) == Fact::Is::absent && !is_toolchain_root(root_of(logical))) {
+      changed_[path] = {};
+    }
+  }
 }
 
 void Recorder::add_files(const Reads& reads) {
+  if (!reads.unknown.empty()) {
+    add_unknown(reads.unknown);
+  }
+  add_directories(reads);
   for (const auto& printed : reads.files) {
     const std::string file = roots_.logical(printed);
     if (!roots_.resolve(file).empty() && !add_content(file)) {
@@ -271,6 +350,13 @@ void Recorder::add_files(const Reads& reads) {
     if (disk_.kind(path) != Fact::Is::absent &&
         is_as_new_as(disk_.stamp(path).changed_ns, start_ns_)) {
       suspect(path, disk_.stamp(path));
+    }
+  }
+  for (const auto& printed : reads.shipped) {
+    const std::string file = roots_.logical(printed);
+    if (add_content(file)) {
+      facts_.insert(
+          {Fact::Is::shipped, file, disk_.digest(roots_.resolve(file)).value_or(Digest{})});
     }
   }
   for (const auto& fact : known_) {

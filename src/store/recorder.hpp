@@ -19,12 +19,20 @@ class Recorder {
  public:
   /// `known` is what the key already holds. A suspect of an earlier try that still looks the same
   /// has not changed, whatever the file server's clock says. `start_ns` is by that clock.
-  Recorder(const Roots& roots, Facts known, Suspects earlier, std::int64_t start_ns);
+  /// `moment` is that of the build, for a result that holds only for it.
+  Recorder(const Roots& roots, Facts known, Suspects earlier, std::int64_t start_ns,
+           Digest moment = {});
 
-  /// For a compile. `macros` may hold header names too.
-  void add_includes(const Reads& reads, const Strings& macros);
+  /// For a compile whose searches have to be retraced. `macros` may hold header names too.
+  void add_includes(const Reads& reads, const Strings& macros, bool may_use_gch = false);
   /// For any other action.
   void add_files(const Reads& reads);
+  /// After either, for a compile: __TIMESTAMP__, and __DATE__ and __TIME__ unless they are fixed.
+  void add_clocks(const Strings& macros, bool are_dates_fixed);
+  /// Makes the result hold for this build only.
+  void add_unknown(const std::string& reason);
+  /// Why it does; empty where it does not.
+  [[nodiscard]] const std::string& unknown() const { return unknown_; }
 
   /// Without the known ones.
   [[nodiscard]] Facts facts() const;
@@ -45,6 +53,7 @@ class Recorder {
   Search search(const Strings& directories, const std::string& name, bool exhaustive);
   void follow(const Directives::Mention& mention, const std::string& includer,
               const SearchPath& path);
+  void add_directories(const Reads& reads);
   void add_probe(const Search& search);
   void add_unnamed(const std::string& file, const SearchPath& path, const Strings& includers);
 
@@ -52,6 +61,9 @@ class Recorder {
   Facts known_;
   Suspects earlier_;
   std::int64_t start_ns_;
+  Digest moment_;
+  std::string unknown_;
+  bool may_use_gch_ = false;
   Disk disk_;
   std::map<std::string, Strings> listed_before_;
   std::set<Fact> facts_;

@@ -166,6 +166,16 @@ Stored Store::put(Entry entry, const Facts& facts, std::string_view payload) {
   }
   const Digest key = entry.key.digest();
   std::string path = key_directory(roots_[0], key) + "/" + hash_value(entry.inputs).hex();
+  // Such an entry serves one build, and each build adds another.
+  for (const auto& name :
+       entry.inputs.is_passing() ? list_directory(path::parent(path)) : Strings{}) {
+    constexpr std::int64_t kHourNs = 3'600'000'000'000;
+    const std::string other = path::join(path::parent(path), name);
+    if (stamp_of_entry(other).value_or(Stamp{}).modified_ns < file_clock_ns() - kHourNs &&
+        read_entry(other).value_or(Entry{}).inputs.is_passing()) {
+      unlink(other.c_str());
+    }
+  }
   publish(path, record::encode(entry).append(payload));
   forget(key);
   return {std::move(path), std::move(entry)};

@@ -8,6 +8,7 @@
 #include "base/disk.hpp"
 #include "binary/kernels.hpp"
 #include "spec/variant.hpp"
+#include "toolchain/arguments.hpp"
 #include "toolchain/toolchain.hpp"
 #include "toolchain/workspace.hpp"
 
@@ -27,25 +28,36 @@ struct Unit {
   Strings preambles;
   /// To instantiate in an object.
   Strings kernels;
+  Dialect dialect = Dialect::gnu;
   Strings flags;
-  Strings macros;
   Archs archs;
   bool relocatable = false;
   bool line_info = false;
+  /// Its kernels are cut out of a pass that other variants can share, even where none does.
+  bool may_batch = false;
   /// Makes the symbols of anonymous namespaces differ between the units of one link.
   Digest id;
   /// Asks for the text of this stage, such as "ptx", in place of the product.
   std::string stage;
-  KJIT_FIELDS(product, language, sources, apart, preambles, kernels, flags, macros, archs,
-              relocatable, line_info, id, stage)
+  KJIT_FIELDS(product, language, sources, apart, preambles, kernels, dialect, flags, archs,
+              relocatable, line_info, may_batch, id, stage)
 };
+
+inline Dialect dialect_of(Language language, Vendor vendor) {
+  return vendor == Vendor::cuda && (language == Language::gpu || language == Language::ptx)
+             ? Dialect::nvcc
+             : Dialect::gnu;
+}
 
 struct Link {
   Output output = Output::library;
   Strings flags;
   Archs archs;
   bool links_device_code = false;
-  KJIT_FIELDS(output, flags, archs, links_device_code)
+  Strings allow_undefined;
+  /// For a library that stays on this machine. One that is shipped has none.
+  Strings run_paths;
+  KJIT_FIELDS(output, flags, archs, links_device_code, allow_undefined, run_paths)
 };
 
 /// An object, or a cubin, hsaco or PTX file with its kernels.
@@ -55,7 +67,7 @@ struct Code {
 };
 
 /// The compile of one unit. Device code can be made for several variants, each a list of name
-/// expressions, with one pass of the front end. One empty list keeps all that the sources define.
+/// expressions, with one pass of the front end. One empty list asks for no kernel in particular.
 class Compilation {
  public:
   virtual ~Compilation() = default;
@@ -81,7 +93,7 @@ class Backend {
 
   /// The flags for debugging or, without `debug`, for line tables.
   [[nodiscard]] virtual Strings debug_flags(bool debug) const = 0;
-  /// The compiler with the unit's own flags and targets; no macros, input or output.
+  /// The compiler with the unit's own flags and targets; no input or output.
   [[nodiscard]] virtual Strings command(const Toolchain& toolchain, const Unit& unit) const = 0;
   /// Why the compiler will not take the unit's flags or targets, or nothing. Compiles nothing.
   virtual std::string objection(const Toolchain& toolchain, const Unit& unit,

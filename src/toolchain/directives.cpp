@@ -9,29 +9,6 @@ namespace {
 
 using Use = Directives::Use;
 
-/// The logical line that starts at `at`, without splices and comments. Moves `at` past it.
-std::string take_line(std::string_view text, std::size_t& at) {
-  std::string line;
-  bool quoted = false;
-  bool commented = false;
-  for (; at < text.size() && text[at] != '\n'; ++at) {
-    const auto rest = text.substr(at);
-    if (rest.starts_with("\\\n") || rest.starts_with("\\\r\n")) {
-      at += rest[1] == '\r' ? 2 : 1;
-    } else if (commented || (!quoted && rest.starts_with("//"))) {
-      commented = true;
-    } else if (!quoted && rest.starts_with("/*")) {
-      at = std::min(text.find("*/", at + 2), text.size() - 2) + 1;
-      line += ' ';
-    } else {
-      quoted = quoted != (text[at] == '"');
-      line += text[at];
-    }
-  }
-  at += at < text.size() ? 1 : 0;
-  return line;
-}
-
 /// The keyword of a directive, and what follows it.
 std::pair<std::string_view, std::string_view> parts_of(std::string_view directive) {
   const auto body = trim(trim(directive).substr(1));
@@ -69,8 +46,24 @@ void mention_arguments(Directives& found, std::string_view text, bool in_conditi
   }
 }
 
+bool probes_computed_name(std::string_view text) {
+  constexpr std::string_view kProbe = "has_include";
+  const std::string folded = lower(text);
+  for (auto at = folded.find(kProbe); at != std::string::npos; at = folded.find(kProbe, at + 1)) {
+    const auto rest = trim(
+        text.substr(std::min(folded.find_first_not_of("_next", at + kProbe.size()), text.size())));
+    if (rest.starts_with('(') && header_name(trim(rest.substr(1))).empty()) {
+      return true;
+    }
+  }
+  return false;
+}
+
 void read_directive(Directives& found, std::string_view directive) {
   const auto [keyword, rest] = parts_of(directive);
+  found.hides_a_name =
+      found.hides_a_name ||
+      (probes_computed_name(rest) && !(keyword == "define" && rest.starts_with("__has_include")));
   if (is_one_of(keyword, {"include", "include_next", "import", "embed"})) {
     const auto name = header_name(rest);
     found.has_computed_include = found.has_computed_include || name.empty();
@@ -96,6 +89,28 @@ std::string_view without_byte_order_mark(std::string_view text) {
 
 }  // namespace
 
+std::string take_line(std::string_view text, std::size_t& at) {
+  std::string line;
+  bool quoted = false;
+  bool commented = false;
+  for (; at < text.size() && text[at] != '\n'; ++at) {
+    const auto rest = text.substr(at);
+    if (rest.starts_with("\\\n") || rest.starts_with("\\\r\n")) {
+      at += rest[1] == '\r' ? 2 : 1;
+    } else if (commented || (!quoted && rest.starts_with("//"))) {
+      commented = true;
+    } else if (!quoted && rest.starts_with("/*")) {
+      at = std::min(text.find("*/", at + 2), text.size() - 2) + 1;
+      line += ' ';
+    } else {
+      quoted = quoted != (text[at] == '"');
+      line += text[at];
+    }
+  }
+  at += at < text.size() ? 1 : 0;
+  return line;
+}
+
 Directives scan_directives(std::string_view text) {
   text = without_byte_order_mark(text);
   Directives found;
@@ -115,7 +130,11 @@ Directives scan_directives(std::string_view text) {
     if (pieces.size() > 1) {
       found.mentions.push_back({Use::data, true, std::string(pieces[1])});
     }
+    found.hides_a_name = found.hides_a_name || pieces.size() < 2 ||
+                         pieces[1].find_first_of(" #%") != std::string_view::npos;
   }
+  found.hides_a_name =
+      found.hides_a_name || contains(text, ".include ") || contains(text, ".include\\");
   return found;
 }
 

@@ -28,6 +28,8 @@ struct Directives {
   /// An #include names a macro.
   bool has_computed_include = false;
   bool has_line_directive = false;
+  /// It may look for a file whose name is put together, or have the assembler include one.
+  bool hides_a_name = false;
 };
 
 Directives scan_directives(std::string_view text);
@@ -35,6 +37,8 @@ Directives scan_directives(std::string_view text);
 /// The directives that a source starts with, up to its last #include before any code, one to a
 /// string, without comments and with no conditional left open.
 std::vector<std::string> leading_directives(std::string_view text);
+/// The logical line that starts at `at`, without splices and comments. Moves `at` past it.
+std::string take_line(std::string_view text, std::size_t& at);
 /// What an #include directive names, with its quotes or brackets; empty for anything else.
 std::string_view included_by(std::string_view directive);
 

@@ -3,6 +3,9 @@
 #include <map>
 #include <set>
 
+#include "toolchain/directives.hpp"
+#include "toolchain/flags.hpp"
+#include "toolchain/nvcc_arguments.hpp"
 #include "toolchain/stub.hpp"
 
 namespace kjit {
@@ -62,6 +65,7 @@ std::string open_raw_string(std::string_view line) {
 std::string reduced(std::string_view text, Macros& macros) {
   std::string out;
   out.reserve(text.size());
+  bool in_system_header = false;
   for (std::size_t start = 0; start < text.size();) {
     auto end = std::min(text.find('\n', start), text.size());
     const auto line = text.substr(start, end - start);
@@ -85,6 +89,10 @@ std::string reduced(std::string_view text, Macros& macros) {
       out.append(text.substr(start, end - start)).push_back(' ');
     } else if (directive.empty()) {
       add_tokens(line, out);
+    } else if (const bool is_system = contains(line.substr(line.rfind('"') + 1), "3");
+               std::exchange(in_system_header, is_system) != is_system) {
+      // Compilers are more lenient there.
+      out += "\n# system\n";
     }
     start = end + 1;
   }
@@ -97,7 +105,66 @@ bool any_contains(const Strings& texts, std::initializer_list<std::string_view> 
   });
 }
 
+/// Of the text before the markers, without the lines that -dD adds and that stand for them.
+Digest layout_of(std::string_view text) {
+  Hasher hasher;
+  std::uint64_t number = 0;
+  std::string_view file;
+  text = text.substr(0, text.find(kMarker));
+  for (std::size_t start = 0, end = 0; start < text.size(); start = end + 1, ++number) {
+    end = std::min(text.find('\n', start), text.size());
+    const auto line = text.substr(start, end - start);
+    if (line.size() > 2 && line.starts_with("# ") && is_digit(line[2])) {
+      const auto space = std::min(line.find(' ', 2), line.size());
+      number = parse_number(line.substr(2, space - 2)).value_or(0) - 1;
+      file = line.substr(space, line.rfind('"') - space);
+    } else if (!trim(line).empty() && !line.starts_with("#define ") &&
+               !line.starts_with("#undef ")) {
+      hasher.add(file);
+      hasher.add(std::to_string(number));
+      hasher.add(line);
+    }
+  }
+  return hasher.digest();
+}
+
+bool asks_for_warnings(const Unit& unit) {
+  const Strings host = unit.dialect == Dialect::nvcc ? host_compiler_words(unit.flags) : unit.flags;
+  return makes_warnings_errors(unit.dialect, unit.flags) ||
+         std::ranges::any_of(host, [](const std::string& flag) {
+           return contains(flag, "-pedantic") ||
+                  (flag.starts_with("-W") && !flag.starts_with("-Wno-") &&
+                   !flag.starts_with("-Wl,") && !flag.starts_with("-Wa,"));
+         });
+}
+
 }  // namespace
+
+bool raises_warnings(std::string_view preprocessed) {
+  for (auto at = preprocessed.find("#pragma"); at != std::string_view::npos;
+       at = preprocessed.find("#pragma", at + 1)) {
+    const auto words = split(preprocessed.substr(at, preprocessed.find('\n', at) - at), " \t=");
+    if (words.size() > 1 &&
+        (words[1].ends_with("diag_error") || words[1].ends_with("diag_warning") ||
+         (words.size() > 3 && words[2] == "diagnostic" &&
+          is_one_of(words[3], {"error", "warning", "fatal"})))) {
+      return true;
+    }
+  }
+  return false;
+}
+
+std::string without_comments_and_definitions(std::string_view source) {
+  std::string code;
+  for (std::size_t at = 0; at < source.size();) {
+    const std::string line = take_line(source, at);
+    const auto text = trim(line);
+    if (!text.empty() && !(text[0] == '#' && trim(text.substr(1)).starts_with("define"))) {
+      code.append(line, 0, line.find_last_not_of(" \t\r") + 1).push_back('\n');
+    }
+  }
+  return code;
+}
 
 std::optional<Fingerprint> fingerprint(const Strings& passes, const Unit& unit, bool is_final) {
   const bool instruments = any_contains(
@@ -110,7 +177,7 @@ std::optional<Fingerprint> fingerprint(const Strings& passes, const Unit& unit, 
     Macros macros;
     texts.push_back(reduced(pass, macros));
   }
-  if (any_contains(texts, {".incbin", ".include "}) ||
+  if (any_contains(texts, {".incbin", ".include ", "pch_preprocess"}) ||
       (!is_final && any_contains(texts, {"__builtin_COLUMN", "__builtin_source_location"}))) {
     return std::nullopt;
   }
@@ -134,23 +201,20 @@ std::optional<Fingerprint> fingerprint(const Strings& passes, const Unit& unit, 
     }
   }
   result.text = hasher.digest();
+  for (const auto& pass : passes) {
+    result.layout = hash_value(std::pair(result.layout, layout_of(pass)));
+  }
+  result.has_usual_warnings =
+      !asks_for_warnings(unit) && std::ranges::none_of(passes, raises_warnings);
   return result;
 }
 
-Strings flags_after_preprocessing(const Strings& flags) {
-  Strings kept;
-  for (std::size_t i = 0; i < flags.size(); ++i) {
-    const std::string& flag = flags[i];
-    const bool is_passed_on =
-        i > 0 && (flags[i - 1].starts_with("-X") && !contains(flags[i - 1], "="));
-    if (!is_passed_on && is_one_of(flag, {"-isystem", "-include"})) {
-      ++i;
-    } else if (is_passed_on || !(flag.starts_with("-I") || flag.starts_with("-iquote") ||
-                                 flag.starts_with("-Xcompiler=-iquote"))) {
-      kept.push_back(flag);
-    }
-  }
-  return kept;
+Strings flags_after_preprocessing(const Unit& unit) {
+  return words_where(parse_arguments(unit.dialect, unit.flags), [](const Argument& argument) {
+    return !argument.is_macro() && argument.role != Argument::Role::include_directory &&
+           argument.role != Argument::Role::forced_include &&
+           !argument.words[0].starts_with("-Xcompiler=-iquote");
+  });
 }
 
 }  // namespace kjit

@@ -14,6 +14,10 @@ struct Fingerprint {
   Digest text;
   /// Of each marker's expression.
   std::vector<Digest> markers;
+  /// Of the passes with their lines and spacing, which the compiler's messages can depend on.
+  Digest layout;
+  /// Neither a flag nor a pragma asks for more warnings, or makes errors of any.
+  bool has_usual_warnings = false;
 };
 
 /// Line numbers and spacing count only where the result could record them. Nothing where the text
@@ -21,7 +25,14 @@ struct Fingerprint {
 /// as nvcc's does; otherwise the text must keep its #define lines, for the sake of pragmas.
 std::optional<Fingerprint> fingerprint(const Strings& passes, const Unit& unit, bool is_final);
 
+/// Whether a pragma in the text turns on a warning, or makes an error of one.
+bool raises_warnings(std::string_view preprocessed);
+
+/// A source without its comments, empty lines and #define lines. Of two units with equal
+/// fingerprints, it shows whether the same tokens come from macros.
+std::string without_comments_and_definitions(std::string_view source);
+
 /// The flags that still matter after preprocessing.
-Strings flags_after_preprocessing(const Strings& flags);
+Strings flags_after_preprocessing(const Unit& unit);
 
 }  // namespace kjit

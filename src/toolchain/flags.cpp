@@ -2,14 +2,20 @@
 
 #include <fmt/format.h>
 
+#include <set>
+
 #include "base/glob.hpp"
 #include "base/machine.hpp"
 #include "base/path.hpp"
 #include "target/flags.hpp"
-#include "toolchain/libraries.hpp"
+#include "toolchain/argument_paths.hpp"
+#include "toolchain/macros.hpp"
+#include "toolchain/nvcc_arguments.hpp"
 
 namespace kjit {
 namespace {
+
+using Role = Argument::Role;
 
 [[noreturn]] void refuse(const Place* place, const std::string& what,
                          const std::string& remedy = {}) {
@@ -17,58 +23,79 @@ namespace {
                          : Error(Fault::usage, "a flag from the environment: " + what, remedy);
 }
 
-std::string_view option_of(std::string_view text) { return text.substr(0, text.find('=')); }
+bool writes_side_file(Dialect dialect, const Argument& argument) {
+  const std::string& word = argument.words[0];
+  // A listing and a report go to the terminal unless they are given a file.
+  return argument.role == Role::side_file ||
+         (contains(word, "=") &&
+          word.starts_with(dialect == Dialect::assembler ? "-a" : "-fopt-info") &&
+          !word.ends_with("=stderr"));
+}
 
-void check_is_users_to_set(const std::string& text, const Place* place) {
-  const auto option = option_of(text);
-  if (sets_target(text)) {
+void check_is_users_to_set(Dialect dialect, const Argument& argument, const Place* place) {
+  const std::string text = join(argument.words, " ");
+  if (argument.role == Role::target) {
     refuse(place, fmt::format("'{}' sets a target", text), kTargetFlagRemedy);
   }
-  if (is_one_of(option, {"-ccbin", "--compiler-bindir"})) {
+  if (argument.role == Role::host_compiler) {
     refuse(place, fmt::format("'{}' picks the host compiler", text), "set CXX instead");
   }
-  if (is_one_of(option, {"-o",
-                         "--output-file",
-                         "-c",
-                         "--compile",
-                         "-E",
-                         "-S",
-                         "-M",
-                         "-MM",
-                         "-MD",
-                         "-MMD",
-                         "-MF",
-                         "-MT",
-                         "-ptx",
-                         "--ptx",
-                         "-cubin",
-                         "--cubin",
-                         "-fatbin",
-                         "--fatbin",
-                         "-x",
-                         "--dryrun",
-                         "-dryrun",
-                         "-dlink",
-                         "--genco",
-                         "--generate-dependencies-with-compile",
-                         "--dependency-output"})) {
+  if (argument.role == Role::product) {
     refuse(place, fmt::format("'{}' is for kjit to set", text),
            "remove it; 'output' and 'language' say what to make from what");
   }
-}
-
-/// Options whose next word belongs to another program.
-bool passes_next_word(std::string_view text) {
-  return (text.starts_with("-X") && !contains(text, "=")) ||
-         (text.starts_with("--") && text.ends_with("-options")) || text == "-mllvm";
-}
-
-/// Of an option that nvcc warns about when it is given twice.
-std::string_view family_of(std::string_view arg) {
-  if (arg.starts_with("-std=")) {
-    return "std";
+  if (writes_side_file(dialect, argument)) {
+    refuse(
+        place, fmt::format("'{}' writes a side file, which a cached build cannot give", text),
+        "remove it, and add it to the commands that `kjit explain` shows; `kjit inspect --stage` "
+        "shows intermediate code");
   }
-  return arg.size() == 3 && arg.starts_with("-O") ? "O" : "";
+  if (argument.lacks_value) {
+    refuse(place, fmt::format("'{}' needs a value", text));
+  }
+  if (argument.is_macro() && argument.value.find_first_of("\r\n") != std::string::npos) {
+    refuse(place, "a macro must be on one line");
+  }
+}
+
+/// nvcc starts its programs through a shell, which must not act on a user's text.
+Strings safe_for_nvcc(const Argument& argument, const Place* place) {
+  const std::string text = join(argument.words, " ");
+  if (argument.is_macro()) {
+    if (text.find_first_of("`$") == std::string::npos) {
+      return argument.words;
+    }
+    Strings macros = nvcc_macros(argument.value);
+    std::ranges::transform(macros, macros.begin(), as_nvcc_macro);
+    return argument.with_value(join(macros, ","));
+  }
+  if (argument.role == Role::to_host_compiler && !contains(text, "\n")) {
+    Strings words = nvcc_host_words(argument.value);
+    std::ranges::transform(words, words.begin(), as_nvcc_host_word);
+    return text.find_first_of("`$;&|<>()*?[{#~") == std::string::npos ? argument.words : words;
+  }
+  if (text.find_first_of("`$;&|<>()'\"\\\n") != std::string::npos) {
+    refuse(place, fmt::format("nvcc would hand '{}' to a shell", text),
+           "write it without quotes and shell characters");
+  }
+  return argument.words;
+}
+
+Strings names_set_by(Dialect dialect, const Argument& argument) {
+  Strings names;
+  for (const auto& macro : argument.is_macro() ? macros_in(dialect, argument.words) : Strings{}) {
+    names.emplace_back(macro_name(std::string_view(macro).substr(2)));
+  }
+  return names;
+}
+
+bool overrides(const Argument& later, const Argument& base) {
+  if (base.is_macro()) {
+    return later.is_macro() && macro_name(later.value) == macro_name(base.value);
+  }
+  // One list of flags serves a spec's C and C++ sources.
+  return later.role == base.role && (base.role == Role::optimisation ||
+                                     (base.role == Role::standard && contains(later.value, "++")));
 }
 
 }  // namespace
@@ -84,33 +111,52 @@ FlagReader::FlagReader(Dialect dialect, std::string directory, const Toolchain& 
 
 void FlagReader::add(const Texts& flags) {
   for (const auto& flag : flags) {
-    pending_.push_back({flag.value, flag.place});
+    words_.push_back(flag);
+    if (flag.is_literal && dialect_ == Dialect::nvcc) {
+      words_.back().value = flag.value.substr(0, 2) + as_nvcc_macro(flag.value.substr(2));
+    }
   }
-  read_all();
 }
 
 void FlagReader::add(const Strings& flags) {
   for (const auto& flag : flags) {
-    pending_.push_back({flag});
+    words_.push_back({flag});
   }
-  read_all();
+}
+
+void FlagReader::add_directory(const std::string& option, const Text& written) {
+  const std::string name = directory(written.value, option == "-L");
+  if (option == "-isystem") {
+    words_.push_back({option, written.place, true});
+  }
+  words_.push_back({option == "-isystem" ? name
+                    : option == "-iquote" && dialect_ == Dialect::nvcc
+                        ? as_nvcc_host_word(option + name)
+                        : option + name,
+                    written.place, true});
+}
+
+void FlagReader::add_directories(const Texts& flags) {
+  for (std::size_t i = 1; i < flags.size(); i += 2) {
+    add_directory(flags[i - 1].value, flags[i]);
+  }
 }
 
 void FlagReader::add_generated(const std::string& directory) {
   roots_.items.push_back({std::string(kGeneratedRoot), directory});
-  emit({}, "-I" + roots_.items.back().name);
+  words_.push_back({fmt::format("-I{}", kGeneratedRoot), nullptr, true});
 }
 
 void FlagReader::add_variable(const char* name) {
-  Strings words = split_words(environment_.get(name));
   // The host compiler was already chosen by it.
-  for (auto word = words.begin(); word != words.end();) {
-    const bool picks_host = is_one_of(option_of(*word), {"-ccbin", "--compiler-bindir"});
-    word = picks_host
-               ? words.erase(word, word + (contains(*word, "=") || word + 1 == words.end() ? 1 : 2))
-               : word + 1;
+  add(words_where(parse_arguments(dialect_, split_words(environment_.get(name))),
+                  [](const Argument& argument) { return argument.role != Role::host_compiler; }));
+}
+
+void FlagReader::add_paths(const char* variable, const std::string& option) {
+  for (const auto& entry : environment_.paths(variable)) {
+    add_directory(option, {entry});
   }
-  add(words);
 }
 
 void FlagReader::add_leading_environment() {
@@ -120,293 +166,209 @@ void FlagReader::add_leading_environment() {
 }
 
 void FlagReader::add_trailing_environment(Language language) {
-  const auto add_paths = [&](const char* variable, const char* flag) {
-    for (const auto& entry : environment_.paths(variable)) {
-      add(Strings{flag, entry});
-    }
-  };
-  if (dialect_ == Dialect::linker) {
-    if (toolchain_.vendor == Vendor::rocm) {
-      add_variable("HIPCC_LINK_FLAGS_APPEND");
-    }
-    add_paths("LIBRARY_PATH", "-L");
-    return;
-  }
   if (language == Language::gpu) {
     add_variable(dialect_ == Dialect::nvcc ? "NVCC_APPEND_FLAGS" : "HIPCC_COMPILE_FLAGS_APPEND");
   }
   // nvcc names its own headers with -I, which comes before CPATH.
   if (dialect_ == Dialect::nvcc && !environment_.paths("CPATH").empty() &&
       !toolchain_.include_dirs.empty()) {
-    emit({}, "-I" + toolchain_.include_dirs[0]);
+    words_.push_back({"-I" + toolchain_.include_dirs[0], nullptr, true});
   }
   add_paths("CPATH", "-I");
   add_paths(language == Language::c ? "C_INCLUDE_PATH" : "CPLUS_INCLUDE_PATH", "-isystem");
 }
 
-void FlagReader::read_all() {
-  while (!pending_.empty()) {
-    const Word word = std::move(pending_.front());
-    pending_.pop_front();
-    if (!read_macro(word) && !read_indirection(word) && !read_directory(word)) {
-      read_other(word);
-    }
+void FlagReader::add_link_environment() {
+  if (toolchain_.vendor == Vendor::rocm) {
+    add_variable("HIPCC_LINK_FLAGS_APPEND");
   }
+  add_paths("LIBRARY_PATH", "-L");
 }
 
-std::optional<std::string> FlagReader::value_of(const Word& word,
-                                                std::initializer_list<std::string_view> options) {
-  for (const auto option : options) {
-    if (!word.text.starts_with(option)) {
-      continue;
-    }
-    std::string rest = word.text.substr(option.size());
-    if (rest.starts_with('=')) {
-      return rest.substr(1);
-    }
-    if (!rest.empty() && (option.size() == 2 || option.starts_with("-i")) &&
-        !rest.starts_with('-')) {
-      return rest;
-    }
-    if (!rest.empty()) {
-      continue;
-    }
-    if (!pending_.empty() && word.for_host) {
-      const Word next = std::move(pending_.front());
-      pending_.pop_front();
-      if (!read_indirection(next)) {
-        pending_.push_front(next);
-      }
-    }
-    if (pending_.empty()) {
-      refuse(word.place, fmt::format("'{}' needs a value", word.text));
-    }
-    std::string value = std::move(pending_.front().text);
-    pending_.pop_front();
-    return value;
-  }
-  return std::nullopt;
-}
-
-bool FlagReader::read_indirection(const Word& word) {
-  constexpr int kDeepest = 16;
-  Strings words;
-  bool for_host = word.for_host;
-  const bool is_nvcc = dialect_ == Dialect::nvcc && !word.for_host;
-  if (const auto list =
-          is_nvcc ? value_of(word, {"-Xcompiler", "--compiler-options"}) : std::nullopt) {
-    for (const auto& part : split_words(replace_all(replace_all(*list, "\\,", "\x01"), ",", " "))) {
-      words.push_back(replace_all(part, "\x01", ","));
-    }
-    for_host = true;
-  } else if (const auto name = word.text.starts_with('@')
-                                   ? word.text.substr(1)
-                                   : value_of(word, {"--options-file", "-optf"})) {
-    const std::string file = path::join(directory_, *name);
-    if (!disk_.is_file(file)) {
-      refuse(word.place, fmt::format("the option file '{}' does not exist", *name));
-    }
-    if (word.depth > kDeepest) {
-      refuse(word.place, fmt::format("the option file '{}' includes itself", *name));
-    }
-    words = split_words(disk_.read(file));
-  } else {
-    return false;
-  }
-  for (auto text = words.rbegin(); text != words.rend(); ++text) {
-    pending_.push_front({*text, word.place, for_host, word.depth + 1});
-  }
-  return true;
-}
-
-bool FlagReader::read_macro(const Word& word) {
-  if (dialect_ == Dialect::linker) {
-    return false;
-  }
-  auto macro = value_of(word, {"-D", "--define-macro"});
-  const bool defines = macro.has_value();
-  if (!defines) {
-    macro = value_of(word, {"-U", "--undefine-macro"});
-  }
-  if (!macro) {
-    return false;
-  }
-  if (macro->find_first_of("\r\n") != std::string::npos) {
-    refuse(word.place, "a macro must be on one line");
-  }
-  flags_.macros[macro->substr(0, macro->find_first_of("=("))] = (defines ? "-D" : "-U") + *macro;
-  return true;
-}
-
-std::string FlagReader::directory(const std::string& written, std::string_view stem) {
+std::string FlagReader::directory(const std::string& written, bool has_libraries) {
   const std::string& real = disk_.real(path::tidy(path::join(directory_, written)));
-  for (const auto& own :
-       dialect_ == Dialect::linker ? toolchain_.library_dirs : toolchain_.include_dirs) {
+  for (const auto& own : has_libraries ? toolchain_.library_dirs : toolchain_.include_dirs) {
     if (disk_.real(toolchain_.roots.resolve(own)) == real) {
       return own;
     }
   }
-  return roots_.add(stem, real);
+  return roots_.add(has_libraries ? "lib" : "inc", real);
 }
 
 std::string FlagReader::file(const std::string& written) {
   const std::string full = path::tidy(path::join(directory_, written));
   const std::string name = path::name(full);
-  return path::is_plain(name) ? directory(path::parent(full), "dir") + "/" + name
-                              : roots_.add("file", full);
+  if (!path::is_plain(name)) {
+    return roots_.add("file", full);
+  }
+  const std::string& home = disk_.real(path::parent(full));
+  for (const auto& own : toolchain_.include_dirs) {
+    if (disk_.real(toolchain_.roots.resolve(own)) == home) {
+      return path::join(own, name);
+    }
+  }
+  return path::join(roots_.add("dir", home), name);
 }
 
-bool FlagReader::read_directory(const Word& word) {
-  const Word direct{word.text, word.place};
-  const bool links = dialect_ == Dialect::linker;
-  const Word wrapped{word.text, word.place, dialect_ == Dialect::nvcc};
-  if (const auto value = links ? value_of(word, {"-L"})
-                               : value_of(word, {"-I", "--include-path", "--include-directory"})) {
-    const bool is_list =
-        dialect_ == Dialect::nvcc && !disk_.is_directory(path::join(directory_, *value));
-    for (const auto part : split(*value, is_list ? "," : "")) {
-      emit(direct, (links ? "-L" : "-I") + directory(std::string(part), links ? "lib" : "inc"));
-    }
-    return true;
-  }
-  if (const auto value = value_of(word, {"-isystem", "--system-include"})) {
-    emit(direct, "-isystem");
-    emit(direct, directory(*value, "inc"));
-    return true;
-  }
-  for (const std::string option :
-       {"-iquote", "-idirafter", "-isysroot", "--sysroot", "--gcc-toolchain", "--gcc-install-dir",
-        "-B", "--hip-device-lib-path", "--libdevice-directory", "-ldir"}) {
-    const auto value = value_of(word, {option});
-    if (!value) {
-      continue;
-    }
-    const std::string logical = directory(*value, "inc");
-    const bool is_nvccs = option == "-ldir" || option == "--libdevice-directory";
-    emit(is_nvccs ? direct : wrapped,
-         option + (option.starts_with("--") || is_nvccs ? "=" : "") + logical);
-    // No compiler reports the programs and bitcode that it takes from these.
-    if (option == "-B" || contains(option, "lib") || is_nvccs) {
-      for (const auto& found : glob(roots_.resolve(logical), "*", disk_)) {
-        flags_.files.push_back({Fact::Is::content, logical + "/" + path::name(found),
+std::string FlagReader::logical(const Argument& argument, const std::string& written) {
+  const std::string full = path::join(directory_, written);
+  switch (argument.role) {
+    case Role::include_directory:
+    case Role::directory:
+    case Role::library_directory:
+      return written == "-" ? written
+                            : directory(written, argument.role == Role::library_directory);
+    case Role::tool_directory: {
+      const std::string name = directory(written, false);
+      // No compiler reports the programs and bitcode that it takes from these.
+      for (const auto& found : glob(roots_.resolve(name), "*", disk_)) {
+        flags_.files.push_back({Fact::Is::content, path::join(name, path::name(found)),
                                 disk_.digest(found).value_or(Digest{})});
       }
+      return name;
     }
-    return true;
+    case Role::forced_include:
+      return disk_.is_file(full) ? file(written) : written;
+    default:
+      break;
   }
-  for (const auto* option : {"-include", "--pre-include", "-imacros"}) {
-    if (const auto value = value_of(word, {option})) {
-      const bool only_macros = std::string_view(option) == "-imacros";
-      emit(only_macros ? wrapped : direct, only_macros ? option : "-include");
-      emit(only_macros ? wrapped : direct,
-           disk_.is_file(path::join(directory_, *value)) ? file(*value) : *value);
-      return true;
-    }
+  // An unknown option's "fast" is not the file of that name.
+  const bool may_be_file =
+      argument.role != Role::other ||
+      (written.find_first_of("./") != std::string::npos && !is_digit(written[0]));
+  if (argument.role == Role::file && disk_.is_directory(full)) {
+    return directory(written, false);
   }
-  return false;
+  if (!may_be_file || !disk_.is_file(full)) {
+    return written;
+  }
+  std::string name = file(written);
+  flags_.files.push_back({Fact::Is::content, name, disk_.digest(full).value_or(Digest{})});
+  return name;
 }
 
-std::string FlagReader::with_logical_files(const std::string& argument) {
-  std::string result;
-  const bool is_one_path =
-      !argument.starts_with('-') && disk_.is_file(path::join(directory_, argument));
-  for (std::size_t start = 0; start <= argument.size();) {
-    const auto end = std::min(is_one_path ? argument.size() : argument.find_first_of(",=@", start),
-                              argument.size());
-    std::string part = argument.substr(start, end - start);
-    if (part.starts_with("-T") && part.size() > 2 && dialect_ == Dialect::linker) {
-      result += "-T";
-      part.erase(0, 2);
-    }
-    const bool is_no_input =
-        is_one_of(previous_part_, {"-soname", "--soname", "-h", "-Map", "--exclude-libs", "-z"}) ||
-        previous_part_.ends_with("-prefix-map");
-    if (part != "-Xlinker" && part != "-Wl") {
-      previous_part_ = part;
-    }
-    const std::string full = path::join(directory_, part);
-    if (!is_no_input && !part.starts_with('-') && (is_one_path || start > 0) && !part.empty() &&
-        !parse_number(part) && disk_.is_file(full)) {
-      part = file(part);
-      flags_.files.push_back({Fact::Is::content, part, disk_.digest(full).value_or(Digest{})});
-    }
-    result += part + argument.substr(end, 1);
-    start = end + 1;
+void FlagReader::note(Dialect dialect, const Argument& argument) {
+  check_is_users_to_set(dialect, argument, place_);
+  const std::string& word = argument.words[0];
+  flags_.line_info = flags_.line_info || (argument.role == Role::debug_information &&
+                                          word != "-g0" && !word.starts_with("-gno-"));
+  if (word.ends_with("=native")) {
+    add_once(flags_.meanings, "cpu " + cpu_model().hex());
   }
-  return result;
-}
-
-void FlagReader::read_other(const Word& word) {
-  const std::string& text = word.text;
-  check_is_users_to_set(text, word.place);
-  if (const auto value = dialect_ == Dialect::nvcc
-                             ? value_of(word, {"-rdc", "--relocatable-device-code"})
-                             : std::nullopt) {
-    flags_.relocatable = *value == "true";
-  } else if (is_one_of(text, {"-dc", "--device-c", "-fgpu-rdc"})) {
-    flags_.relocatable = true;
-  } else if (const auto standard = value_of(word, {"-std", "--std"})) {
-    emit(word, "-std=" + *standard);
-  } else if (const auto library =
-                 dialect_ == Dialect::linker ? value_of(word, {"-l"}) : std::nullopt) {
-    emit(word, "-l" + *library);
-  } else if (dialect_ == Dialect::linker && !text.starts_with('-') &&
-             contains(path::name(text), ".so") && disk_.is_file(path::join(directory_, text))) {
-    // Linked by its path, a library without a soname would be looked for by that path.
-    emit(word, "-L" + directory(path::parent(text), "lib"));
-    emit(word, "-l:" + path::name(text));
-  } else {
-    flags_.line_info =
-        flags_.line_info ||
-        is_one_of(text, {"-G", "--device-debug", "-lineinfo", "--generate-line-info", "--debug"}) ||
-        (text.starts_with("-g") && text != "-g0");
-    if (text.ends_with("=native")) {
-      add_once(flags_.meanings, "cpu " + cpu_model().hex());
-    }
-    if (text.starts_with("-fuse-ld=")) {
-      const std::string linker = find_program("ld." + text.substr(9), environment_, disk_);
-      flags_.meanings.push_back("linker " + disk_.digest(linker).value_or(Digest{}).hex());
-    }
-    emit(word, with_logical_files(text));
-    if (passes_next_word(text) && !pending_.empty()) {
-      const Word next = std::move(pending_.front());
-      pending_.pop_front();
-      emit(next, with_logical_files(next.text));
-    }
+  if (word.starts_with("-fuse-ld=")) {
+    const std::string linker = find_program("ld." + word.substr(9), environment_, disk_);
+    flags_.meanings.push_back("linker " + disk_.digest(linker).value_or(Digest{}).hex());
   }
 }
 
-void FlagReader::emit(const Word& word, const std::string& text) {
-  if (dialect_ == Dialect::nvcc && text.find_first_of("`$;&|<>()'\"\\\n") != std::string::npos) {
-    refuse(word.place, fmt::format("nvcc would hand '{}' to a shell", text),
-           "write it without quotes and shell characters");
+Texts FlagReader::with_logical_paths() {
+  constexpr int kDeepest = 16;
+  Strings written;
+  for (const auto& word : words_) {
+    // The paths in kjit's own words are logical already.
+    const bool is_final = word.is_literal && !word.value.starts_with("-D");
+    written.push_back(is_final ? "-Dliteral" : word.value);
   }
-  std::string arg = word.for_host ? "-Xcompiler=" + replace_all(text, ",", "\\,") : text;
-  const auto is_free = [&](std::size_t index) {
-    return index == 0 || !passes_next_word(flags_.args[index - 1]);
-  };
-  if (const auto family = family_of(arg); !family.empty() && is_free(flags_.args.size())) {
-    for (std::size_t i = 0; i < flags_.args.size(); ++i) {
-      if (family_of(flags_.args[i]) == family && is_free(i)) {
-        flags_.args[i] = arg;
-        flags_.places[i] = word.place;
-        return;
+  const auto edited = edit_paths(
+      dialect_, written,
+      {[&](const Argument& argument, const std::string& path) { return logical(argument, path); },
+       [&](Dialect dialect, const Argument& argument, std::size_t word) {
+         place_ = words_[word].place;
+         note(dialect, argument);
+       },
+       [&](const std::string& name, int depth) {
+         const std::string file = path::join(directory_, name);
+         if (!disk_.is_file(file) || depth > kDeepest) {
+           refuse(place_, fmt::format("the option file '{}' {}", name,
+                                      depth > kDeepest ? "includes itself" : "does not exist"));
+         }
+         return split_words(disk_.read(file));
+       }});
+  Texts words;
+  for (std::size_t i = 0; i < words_.size(); ++i) {
+    const Text& word = words_[i];
+    if (!word.is_literal) {
+      for (const auto& value : edited[i]) {
+        words.push_back({value, word.place});
       }
+      continue;
+    }
+    if (edited[i].empty()) {
+      refuse(words_[i - 1].place, fmt::format("'{}' needs a value", words_[i - 1].value));
+    }
+    words.push_back(word);
+  }
+  return words;
+}
+
+void FlagReader::emit(const Strings& words, const Place* place) {
+  append(flags_.args, words);
+  flags_.places.resize(flags_.args.size(), place);
+}
+
+void FlagReader::emit_base(const Strings& others) {
+  // nvcc puts its own -O and -D after those that it hands on.
+  const Arguments later = parse_arguments(
+      Dialect::gnu, dialect_ == Dialect::nvcc ? host_compiler_words(others) : others);
+  for (const auto& base : parse_arguments(dialect_, base_)) {
+    if (std::ranges::none_of(later, [&](const auto& other) { return overrides(other, base); })) {
+      note(dialect_, base);
+      emit(base.words, nullptr);
     }
   }
-  flags_.args.push_back(std::move(arg));
-  flags_.places.push_back(word.place);
+}
+
+/// A macro of `defines` replaces what came before it and yields to what comes after it, without the
+/// compiler's complaint of a redefinition.
+void FlagReader::emit_others(const Arguments& arguments, const Texts& words) {
+  std::map<std::string, const Argument*> last;
+  for (const auto& argument : arguments) {
+    for (const auto& name : names_set_by(dialect_, argument)) {
+      last[name] = &argument;
+    }
+  }
+  std::set<std::string> defined;
+  auto word = words.begin();
+  for (const auto& argument : arguments) {
+    const Text& first = *word;
+    word += static_cast<std::ptrdiff_t>(argument.words.size());
+    check_is_users_to_set(dialect_, argument, first.place);
+    const Strings names = names_set_by(dialect_, argument);
+    if (argument.role == Role::relocatable) {
+      flags_.relocatable = argument.value != "false" && argument.name != "-fno-gpu-rdc";
+    } else if (!first.is_literal || names.empty()) {
+      defined.insert(names.begin(), names.end());
+      emit(dialect_ == Dialect::nvcc ? safe_for_nvcc(argument, first.place) : argument.words,
+           first.place);
+    } else if (last[names[0]] == &argument) {
+      if (defined.contains(names[0]) && argument.role == Role::define) {
+        emit({"-U" + names[0]}, first.place);
+      }
+      emit(argument.words, first.place);
+    }
+  }
 }
 
 Flags FlagReader::finish() {
-  if (dialect_ == Dialect::linker) {
-    for (const auto& directory : resolve_libraries(flags_, toolchain_, roots_, disk_)) {
-      for (const auto& arg : Strings{"-Xlinker", "-rpath", "-Xlinker", directory}) {
-        emit({}, arg);
-      }
-    }
-  }
+  const Texts words = with_logical_paths();
+  Strings values;
+  std::ranges::transform(words, std::back_inserter(values), &Text::value);
+  place_ = nullptr;
+  emit_base(values);
+  emit_others(parse_arguments(dialect_, values), words);
   return std::move(flags_);
+}
+
+bool makes_warnings_errors(Dialect dialect, const Strings& flags) {
+  const auto is_strict = [](const Argument& argument) {
+    const std::string text = join(argument.words, " ");
+    return argument.name == "-Werror"
+               ? contains(argument.value, "all-warnings")
+               : contains(text, "-Werror") || contains(text, "diag-error") ||
+                     contains(text, "diag_error") || contains(text, "promote_warnings") ||
+                     contains(text, "-pedantic-errors");
+  };
+  return std::ranges::any_of(parse_arguments(dialect, flags), is_strict);
 }
 
 }  // namespace kjit

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "toolchain/host.hpp"
+#include "toolchain/macros.hpp"
 
 namespace kjit {
 namespace {
@@ -33,7 +34,7 @@ Strings Hip::command(const Toolchain& toolchain, const Unit& unit) const {
 
 std::string Hip::objection(const Toolchain& toolchain, const Unit& unit,
                            Workspace& workspace) const {
-  Strings argv = command(toolchain, unit);
+  Strings argv = without_macros(Dialect::gnu, command(toolchain, unit));
   workspace.write("unit.cu", "");
   append(argv, {"-###", "-c", "unit.cu"});
   const Exit exit = workspace.ask(argv);

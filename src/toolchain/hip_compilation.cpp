@@ -3,11 +3,14 @@
 #include <fmt/format.h>
 
 #include "base/path.hpp"
+#include "toolchain/fingerprint.hpp"
 #include "toolchain/hip.hpp"
 #include "toolchain/host.hpp"
 #include "toolchain/identity.hpp"
 #include "toolchain/llvm_ir.hpp"
+#include "toolchain/macros.hpp"
 #include "toolchain/stub.hpp"
+#include "toolchain/whole_device_code.hpp"
 
 namespace kjit {
 namespace {
@@ -41,9 +44,16 @@ class HipCompilation : public Compilation {
         unit_(unit),
         workspace_(workspace),
         command_(hip.command(toolchain, unit)) {
-    const Strings macros =
-        macro_arguments(unit, toolchain.driver[0] != toolchain.host[0], workspace);
-    command_.insert(command_.begin() + 1, macros.begin(), macros.end());
+    // hipcc hands its arguments to a shell.
+    if (const Strings macros = macros_in(Dialect::gnu, command_);
+        toolchain.driver[0] != toolchain.host[0] &&
+        !std::ranges::all_of(macros, [](const std::string& macro) {
+          return path::is_plain(replace_all(replace_all(macro.substr(1), "=", ""), "::", ""));
+        })) {
+      workspace.write("macros.h", macro_directives(macros));
+      command_ = without_macros(Dialect::gnu, command_);
+      command_.insert(command_.begin() + 1, {"-imacros", "macros.h"});
+    }
     append(command_, prefix_maps(toolchain));
     command_.push_back(unit.product == Unit::Product::device_code ? "-fuse-cuid=none"
                                                                   : "-cuid=" + unit.id.hex());
@@ -54,21 +64,21 @@ class HipCompilation : public Compilation {
 
   Strings preprocess(const std::vector<Strings>& variants) override {
     // For an object, the driver bundles the texts of all passes into one file.
-    run_tracked({"-E", "-dD", main_file(unit_, variants, workspace_), "-o", "unit.ii"});
+    run_tracked({"-E", "-dD", file_for(variants), "-o", "unit.ii"});
     tracked_ = true;
-    return {workspace_.read("unit.ii")};
+    preprocessed_ = workspace_.read("unit.ii");
+    return {preprocessed_};
   }
 
   void translate(const std::vector<Strings>& variants) override {
     variants_ = variants;
-    const bool is_batch = !variants[0].empty() && unit_.stage != "preprocessed";
-    Strings arguments = is_batch ? Strings{"-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes"}
+    const bool is_batch = !is_compiled_whole(unit_, variants) && unit_.stage != "preprocessed";
+    Strings arguments = is_batch                        ? unoptimised_ir()
                         : unit_.stage == "preprocessed" ? Strings{"-E"}
                         : unit_.stage == "llir"         ? Strings{"-S", "-emit-llvm"}
                         : unit_.stage == "amdgcn"       ? Strings{"-S"}
                                                         : Strings{"-c"};
-    append(arguments,
-           {main_file(unit_, variants, workspace_), "-o", is_batch ? "unit.ll" : "unit.o"});
+    append(arguments, {file_for(variants), "-o", is_batch ? "unit.ll" : "unit.o"});
     // The compile repeats the preprocessor's warnings.
     workspace_.log.clear();
     if (!tracked_) {
@@ -80,26 +90,23 @@ class HipCompilation : public Compilation {
       workspace_.run_launched(arguments);
     }
     if (is_batch) {
-      module_.emplace(workspace_.read("unit.ll"));
+      divide();
     }
   }
 
   std::optional<Code> finish(std::size_t variant) override {
-    Strings symbols;
     if (module_) {
-      if (variants_.size() > 1 && !module_->can_slice()) {
+      const auto& kept = kept_[variant];
+      if (variants_.size() > 1 && !kept) {
         return std::nullopt;
       }
-      for (const auto marker : markers_of(variants_, variant)) {
-        symbols.push_back(module_->marked_symbol(marker));
-      }
       workspace_.write("slice.ll",
-                       module_->can_slice() ? module_->slice(symbols) : module_->text());
+                       kept ? module_->slice(*kept, symbols_[variant]) : module_->text());
       if (back_end_.empty()) {
         // The driver's own device pass, with all that hipcc and the flags add, but starting from
         // IR.
         back_end_ = bare(planned({"-c", "unit.cu"})[0],
-                         {"-mlink-builtin-bitcode", "-mlink-bitcode-file", "-include"});
+                         {"-mlink-builtin-bitcode", "-mlink-bitcode-file", "-include", "-imacros"});
         append(back_end_, {unit_.stage.empty()     ? "-emit-obj"
                            : unit_.stage == "llir" ? "-emit-llvm"
                                                    : "-S",
@@ -113,17 +120,61 @@ class HipCompilation : public Compilation {
                       "slice.o", "-o", "unit.o"});
     }
     Code code{workspace_.read("unit.o"), {}};
-    if (!unit_.stage.empty()) {
+    if (!unit_.stage.empty() || unit_.product != Unit::Product::device_code) {
       return code;
     }
-    if (unit_.product == Unit::Product::device_code) {
-      code.kernels = read_kernels(parse_elf(code.bytes));
-    }
-    name_kernels(code.kernels, variants_[variant], symbols);
+    code.bytes = linked_if_relocatable(std::move(code.bytes), toolchain_, unit_, workspace_);
+    code.kernels = read_kernels(parse_elf(code.bytes));
+    const auto known = module_ ? symbols_[variant] : evident_symbols(code.kernels, variants_[0]);
+    name_kernels(code.kernels, variants_[variant],
+                 known ? *known : marked_symbols(IrModule(ir_of(variants_)), 0));
     return code;
   }
 
  private:
+  static Strings unoptimised_ir() {
+    return {"-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes"};
+  }
+
+  std::string file_for(const std::vector<Strings>& variants) {
+    return main_file(unit_, variants,
+                     is_compiled_whole(unit_, variants) ? Markers::host : Markers::device,
+                     workspace_);
+  }
+
+  /// Another pass, which only tells what is in it.
+  std::string ir_of(const std::vector<Strings>& variants) {
+    Strings argv = command_;
+    append(argv, unoptimised_ir());
+    append(argv, {write_stub(unit_, variants, Markers::device, workspace_), "-o", "other.ll"});
+    std::string log = workspace_.log;
+    workspace_.run(argv);
+    workspace_.log = std::move(log);
+    return workspace_.read("other.ll");
+  }
+
+  [[nodiscard]] Strings marked_symbols(const IrModule& module, std::size_t variant) const {
+    Strings symbols;
+    for (const auto marker : markers_of(variants_, variant)) {
+      symbols.push_back(module.marked_symbol(marker));
+    }
+    return symbols;
+  }
+
+  /// Works out which of the module's kernels and variables are whose.
+  void divide() {
+    const IrModule& module = module_.emplace(workspace_.read("unit.ll"));
+    for (std::size_t i = 0; i < variants_.size(); ++i) {
+      symbols_.push_back(marked_symbols(module, i));
+    }
+    kept_.resize(variants_.size());
+    if (module.can_slice() && (variants_.size() == 1 || !raises_warnings(preprocessed_))) {
+      kept_ = exports_alone({module.exports(), symbols_,
+                             [&](const Strings& symbols) { return module.reach(symbols); },
+                             preprocessed_, [&] { return IrModule(ir_of({})).exports(); }});
+    }
+  }
+
   /// -MD would list one pass only. Sent to stdout, the lists of all passes follow one another.
   void run_tracked(const Strings& arguments) {
     Strings argv = command_;
@@ -169,7 +220,11 @@ class HipCompilation : public Compilation {
   Strings back_end_;
   bool tracked_ = false;
   std::vector<Strings> variants_;
+  std::string preprocessed_;
+  // These are of a batch. The lists have a member for each variant.
   std::optional<IrModule> module_;
+  std::vector<Strings> symbols_;
+  std::vector<std::optional<Symbols>> kept_;
 };
 
 }  // namespace

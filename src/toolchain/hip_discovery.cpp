@@ -5,6 +5,7 @@
 #include "toolchain/hip.hpp"
 #include "toolchain/identity.hpp"
 #include "toolchain/installed.hpp"
+#include "toolchain/wrapper.hpp"
 
 namespace kjit {
 namespace {
@@ -152,6 +153,14 @@ Toolchain Hip::probe(const Location& location, const Environment& environment, W
     identity.add_file(location.driver + suffix);
   }
   identity.add_driven(plan);
+  // ROCm's own hipcc reads only the variables that kjit knows.
+  if (const std::string home = path::parent(disk.real(location.driver));
+      home != disk.real(rocm + "/bin") && home != path::parent(disk.real(commands[0][0]))) {
+    toolchain.features.emplace_back(kDriverIsWrapped);
+    argv.emplace_back("-fuse-cuid=none");
+    toolchain.gpu_files["commands of the wrapper"] =
+        digest_of_plan(answer(argv, workspace), workspace);
+  }
   toolchain.device_linker = find_program("lld", Strings{path::parent(commands[0][0])}, disk);
   for (const auto& command : commands) {
     if (has(command, "-flavor")) {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/path.hpp"
+#include "toolchain/linked_library.hpp"
 #include "toolchain/stub.hpp"
 
 namespace kjit {
@@ -21,10 +22,7 @@ bool any_mentions(const Strings& flags, std::string_view part) {
 class HostCompilation : public Compilation {
  public:
   HostCompilation(const Toolchain& toolchain, const Unit& unit, Workspace& workspace)
-      : unit_(unit),
-        workspace_(workspace),
-        command_(host_command(toolchain, unit)) {
-    append(command_, macro_arguments(unit, false, workspace));
+      : unit_(unit), workspace_(workspace), command_(host_command(toolchain, unit)) {
     append(command_, prefix_maps(toolchain));
     if (!toolchain.host_is_clang) {
       append(command_, {"-fno-canonical-system-headers", "-frandom-seed=" + unit.id.hex()});
@@ -32,14 +30,18 @@ class HostCompilation : public Compilation {
   }
 
   Strings preprocess(const std::vector<Strings>& variants) override {
+    // Without -fpch-preprocess, gcc would pass over a precompiled header that the compile then
+    // uses.
     workspace_.run(
-        tracking(with({"-E", "-dD", main_file(unit_, variants, workspace_), "-o", "unit.ii"})));
+        tracking(with({"-E", "-dD", "-fpch-preprocess",
+                       main_file(unit_, variants, Markers::host, workspace_), "-o", "unit.ii"})));
     note_reads();
     return {workspace_.read("unit.ii")};
   }
 
   void translate(const std::vector<Strings>& variants) override {
-    const Strings argv = with({"-c", main_file(unit_, variants, workspace_), "-o", "unit.o"});
+    const Strings argv =
+        with({"-c", main_file(unit_, variants, Markers::host, workspace_), "-o", "unit.o"});
     // The compile repeats the preprocessor's warnings.
     workspace_.log.clear();
     workspace_.run_launched(tracked_ ? argv : tracking(argv));
@@ -88,21 +90,14 @@ Strings prefix_maps(const Toolchain& toolchain) {
   return maps;
 }
 
-std::string main_file(const Unit& unit, const std::vector<Strings>& variants,
-                      Workspace& workspace) {
-  const bool is_bare = unit.sources.size() == 1 && unit.kernels.empty() && variants[0].empty();
-  return is_bare ? unit.sources[0] : write_stub(unit, variants, workspace);
-}
-
 Strings host_command(const Toolchain& toolchain, const Unit& unit) {
   Strings argv = toolchain.host;
   argv.emplace_back("-fPIC");
-  for (const auto& flag : unit.flags) {
-    // One list of flags serves a spec's C and C++ sources.
-    if (!flag.starts_with("-std=") || contains(flag, "++") == (unit.language == Language::cxx)) {
-      argv.push_back(flag);
-    }
-  }
+  // One list of flags serves a spec's C and C++ sources.
+  append(argv, words_where(parse_arguments(Dialect::gnu, unit.flags), [&](const Argument& flag) {
+           return flag.role != Argument::Role::standard ||
+                  contains(flag.value, "++") == (unit.language == Language::cxx);
+         }));
   for (const auto& directory : toolchain.include_dirs) {
     append(argv, {"-isystem", directory});
   }
@@ -139,7 +134,13 @@ std::string host_link(const Toolchain& toolchain, const Link& link, const String
     append(argv, {"-Wl,--push-state,--as-needed", "-l:" + path::name(toolchain.runtime),
                   "-Wl,--pop-state"});
   }
-  for (const auto& directory : toolchain.run_paths) {
+  if (has(toolchain.features, kHostIsForC)) {
+    append(argv, toolchain.host_is_clang                ? Strings{"--driver-mode=g++"}
+                 : has(link.flags, "-static-libstdc++") ? Strings{"-l:libstdc++.a", "-lm"}
+                                                        : Strings{"-lstdc++", "-lm"});
+  }
+  argv.emplace_back("-Wl,--enable-new-dtags,-rpath,$ORIGIN/../../lib");
+  for (const auto& directory : link.run_paths) {
     append(argv, {"-Xlinker", "-rpath", "-Xlinker", directory});
   }
   if (!any_mentions(link.flags, "-version-script")) {
@@ -150,11 +151,27 @@ std::string host_link(const Toolchain& toolchain, const Link& link, const String
   const bool is_gnu =
       !any_mentions(link.flags, "-fuse-ld=") && !toolchain.host_files.contains("lld");
   argv.emplace_back(is_gnu ? "-Wl,--verbose" : "-Wl,--trace");
-  take_linker_trace(workspace.run(argv).out, workspace.reads);
+  Reads traced;
+  take_linker_trace(workspace.run(argv).out, traced);
   // The driver's own temporary objects.
-  std::erase_if(workspace.reads.files,
+  std::erase_if(traced.files,
                 [&](const auto& file) { return path::is_under(file, workspace.path("")); });
-  return workspace.read("linked");
+  append(workspace.reads.files, traced.files);
+  append(workspace.reads.absent, traced.absent);
+
+  LinkedLibrary library("linked", traced.files, toolchain, link, workspace);
+  library.check_symbols();
+  workspace.reads.shipped = library.own();
+  // A run path serves only the library's direct needs.
+  for (const auto& file : library.own_and_indirect()) {
+    append(argv, {"-L" + path::parent(file), "-Wl,--no-as-needed", "-l:" + path::name(file)});
+  }
+  if (!library.own_and_indirect().empty()) {
+    workspace.run(argv);
+  }
+  std::string bytes = workspace.read("linked");
+  drop_unasked_run_paths(bytes, argv);
+  return bytes;
 }
 
 }  // namespace kjit

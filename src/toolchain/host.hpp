@@ -16,7 +16,5 @@ std::string host_link(const Toolchain& toolchain, const Link& link, const String
 
 /// Flags that keep the toolchain's own location out of __FILE__ and debug information.
 Strings prefix_maps(const Toolchain& toolchain);
-/// The one source where no stub is needed, or else a stub.
-std::string main_file(const Unit& unit, const std::vector<Strings>& variants, Workspace& workspace);
 
 }  // namespace kjit

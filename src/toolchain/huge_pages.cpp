@@ -19,14 +19,13 @@ Variables with_huge_pages(Variables variables) {
   if (is_switched_on(Environment(variables).get("KJIT_NO_HUGE_PAGES"))) {
     return variables;
   }
-  // The user's own entries win: of tunables the last does, and of libraries the first.
+  // The user's own tunables win, since the last does.
   std::string& tunables = variables["GLIBC_TUNABLES"];
   tunables = kTunables + (tunables.empty() ? "" : ":" + tunables);
   const std::string library = path::join(path::parent(own_executable()), "kjit_pages.so");
   // The loader has no way to quote these.
   if (library.find_first_of(" :$") == std::string::npos && stamp_of_entry(library)) {
-    std::string& preloaded = variables["LD_PRELOAD"];
-    preloaded += (preloaded.empty() ? "" : ":") + library;
+    variables["LD_PRELOAD"] = library;
   }
   return variables;
 }

@@ -5,18 +5,21 @@
 #include "base/error.hpp"
 #include "base/glob.hpp"
 #include "base/path.hpp"
+#include "toolchain/wrapper.hpp"
 
 namespace kjit {
-namespace {
 
-/// These change with every security update, and not what a compiler makes.
 bool is_system_runtime(std::string_view library) {
   return is_one_of(
       library.substr(0, library.find(".so")),
       {"libc", "libm", "libdl", "libpthread", "librt", "libutil", "libgcc_s", "libstdc++"});
 }
 
-}  // namespace
+bool is_system_library_directory(const std::string& directory) {
+  return is_one_of(directory, {"/lib", "/lib64", "/usr/lib", "/usr/lib64"}) ||
+         (is_one_of(path::parent(directory), {"/lib", "/usr/lib"}) &&
+          directory.ends_with("-linux-gnu"));
+}
 
 void Identity::add_file(const std::string& file) {
   if (const auto digest = disk_.digest(file)) {
@@ -96,10 +99,8 @@ std::string answer(const Strings& argv, Workspace& workspace) {
 
 void add_run_path(Toolchain& toolchain, const std::string& library, Disk& disk) {
   const std::string directory = path::parent(disk.real(library));
-  const bool is_searched = is_one_of(directory, {"/lib", "/lib64", "/usr/lib", "/usr/lib64"}) ||
-                           (is_one_of(path::parent(directory), {"/lib", "/usr/lib"}) &&
-                            directory.ends_with("-linux-gnu"));
-  if (library.starts_with('/') && disk.is_file(library) && !is_searched) {
+  if (library.starts_with('/') && disk.is_file(library) &&
+      !is_system_library_directory(directory)) {
     add_once(toolchain.run_paths, directory);
   }
 }
@@ -122,10 +123,31 @@ void probe_host(Toolchain& toolchain, const Environment& environment, Workspace&
   Identity identity(toolchain.host_files, environment, workspace, disk);
   identity.add_program(toolchain.host[0]);
   identity.add_driven(plan);
+  if (!has(commands.back(), "-lstdc++") && !has(commands.back(), "-lc++")) {
+    toolchain.features.emplace_back(kHostIsForC);
+  }
   if (!toolchain.host_is_clang) {
     identity.add_program(std::string(trim(ask({"-print-prog-name=ld"}))));
   }
 
+  const std::string driver =
+      toolchain.host_is_clang ? commands[0][0] : std::string(line_after(plan, "COLLECT_GCC="));
+  if (const std::string& own = disk.real(toolchain.host[0]);
+      own != disk.real(find_program(driver, environment, disk)) && path::name(own) != "amdllvm") {
+    toolchain.features.emplace_back(kHostIsWrapped);
+    workspace.write("unit.c", "");
+    workspace.write("unit.cpp", "");
+    toolchain.host_files["commands of the wrapper"] = digest_of_plan(
+        plan + ask({"-###", "-c", "unit.c", "-o", "unit.o"}) +
+            ask({"-###", "-c", "unit.cpp", "-o", "unit.o"}) + ask({"-###", "-E", "unit.cpp"}),
+        workspace);
+  }
+  workspace.write("date.c", "__DATE__\n");
+  Strings dating = toolchain.host;
+  append(dating, {"-E", "-x", "c", "date.c"});
+  if (contains(workspace.ask(dating, {{"SOURCE_DATE_EPOCH", "0"}}).out, " 1970\"")) {
+    toolchain.features.emplace_back(kFixesDates);
+  }
   // gcc has cc1plus in PREFIX/lib*/gcc, and clang is its own compiler in PREFIX/bin.
   const std::string& compiler = commands[0][0];
   const auto below = std::min({compiler.find("/bin/"), compiler.find("/lib/gcc"),

@@ -33,6 +33,10 @@ class Identity {
   Strings seen_;
 };
 
+/// The C and C++ libraries change with every security update, and not what a compiler makes.
+bool is_system_runtime(std::string_view library);
+/// Whether every loader looks there.
+bool is_system_library_directory(const std::string& directory);
 /// The commands in the output of -###.
 std::vector<Strings> planned_commands(std::string_view plan);
 

@@ -5,12 +5,12 @@
 
 namespace kjit {
 
-Strings resolve_libraries(Flags& flags, const Toolchain& toolchain, const Roots& roots,
-                          Disk& disk) {
+Strings resolve_libraries(Flags& flags, const Toolchain& toolchain, Roots& roots, Disk& disk) {
   Strings directories;
-  for (const auto& arg : flags.args) {
-    if (arg.starts_with("-L")) {
-      directories.push_back(arg.substr(2));
+  const Arguments arguments = parse_arguments(Dialect::gnu, flags.args);
+  for (const auto& argument : arguments) {
+    if (argument.role == Argument::Role::library_directory) {
+      directories.push_back(argument.value);
     }
   }
   append(directories, toolchain.library_dirs);
@@ -35,15 +35,29 @@ Strings resolve_libraries(Flags& flags, const Toolchain& toolchain, const Roots&
     return {};
   };
   Strings run_paths;
-  for (auto& arg : flags.args) {
-    const auto [logical, name] =
-        arg.starts_with("-l") ? locate(arg.substr(2)) : std::pair<std::string, std::string>{};
+  flags.args.clear();
+  for (const auto& argument : arguments) {
+    append(flags.args, argument.words);
+    std::string logical;
+    std::string name;
+    if (argument.role == Argument::Role::library) {
+      std::tie(logical, name) = locate(argument.value);
+    } else if (argument.role == Argument::Role::operand && contains(argument.words[0], ".so")) {
+      logical = path::parent(argument.words[0]);
+      name = roots.resolve(logical).empty() ? "" : path::name(argument.words[0]);
+    }
     if (name.empty()) {
       continue;
     }
-    flags.meanings.push_back(path::join(logical, name));
-    if (contains(name, ".so.")) {
-      arg = "-l:" + name;
+    const std::string file = path::join(logical, name);
+    flags.meanings.push_back(file);
+    if (argument.role == Argument::Role::operand && roots.resolve(name).empty()) {
+      // A library without a soname is looked for by the path that it was linked by.
+      roots.items.push_back({name, roots.resolve(file)});
+      flags.args.back() = name;
+    } else if (argument.role == Argument::Role::library && contains(name, ".so.")) {
+      flags.args.resize(flags.args.size() - argument.words.size());
+      flags.args.push_back("-l:" + name);
     }
     const std::string& real = disk.real(roots.resolve(logical));
     if (contains(name, ".so") && !name.starts_with("libcudart.") && path::name(real) != "stubs") {

@@ -4,8 +4,8 @@
 
 namespace kjit {
 
-/// Finds the file behind each -l of a linker's flags, and adds it to their meanings. Returns the
-/// directories in which the result must look for them when it is loaded.
-Strings resolve_libraries(Flags& flags, const Toolchain& toolchain, const Roots& roots, Disk& disk);
+/// Finds the file behind each library of a link's flags, and adds it to their meanings. Returns the
+/// directories of the shared ones.
+Strings resolve_libraries(Flags& flags, const Toolchain& toolchain, Roots& roots, Disk& disk);
 
 }  // namespace kjit

@@ -27,6 +27,15 @@ struct Reads {
   std::vector<SearchPath> search_paths;
   /// Include directories that were dropped as being another of the list.
   Strings duplicate_directories;
+  /// The shared libraries that must go wherever the result goes.
+  Strings shipped;
+  /// Paths of which only the kind was of interest, directories whose names were, and paths that
+  /// were resolved.
+  Strings present;
+  Strings listed;
+  Strings links;
+  /// Why the result may depend on more than all this; empty where it does not.
+  std::string unknown;
   /// `files` and `absent` hold every place that was looked at, so no search has to be retraced.
   bool exact = false;
 };

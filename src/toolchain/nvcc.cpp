@@ -70,7 +70,8 @@ class ObjectCompilation : public Compilation {
       workspace.write("unit.ptx", workspace.read(unit.sources[0]));
     }
     append(argv_, {unit.product == Unit::Product::object ? "-c" : "-cubin",
-                   is_ptx_ ? "unit.ptx" : write_stub(unit, {}, workspace), "-o", "unit.o"});
+                   is_ptx_ ? "unit.ptx" : main_file(unit, {{}}, Markers::host, workspace), "-o",
+                   "unit.o"});
     run_.emplace(toolchain, argv_, workspace);
   }
 
@@ -112,12 +113,8 @@ Strings Nvcc::command(const Toolchain& toolchain, const Unit& unit) const {
   return argv;
 }
 
-Strings Nvcc::full_command(const Toolchain& toolchain, const Unit& unit,
-                           Workspace& workspace) const {
+Strings Nvcc::full_command(const Toolchain& toolchain, const Unit& unit) const {
   Strings argv = command(toolchain, unit);
-  const Strings macros = macro_arguments(unit, true, workspace);
-  argv.insert(argv.begin() + static_cast<std::ptrdiff_t>(toolchain.driver.size()), macros.begin(),
-              macros.end());
   append(argv, repeatable_flags(toolchain, unit.id));
   if (has(toolchain.features, "--orig_src_path_name")) {
     for (const char* program : {"-Xcudafe", "-Xcicc"}) {
@@ -153,14 +150,14 @@ std::unique_ptr<Compilation> Nvcc::start(const Toolchain& toolchain, const Unit&
   if (unit.product == Unit::Product::device_code) {
     return start_device_code(toolchain, unit, workspace);
   }
-  return std::make_unique<ObjectCompilation>(toolchain, unit,
-                                             full_command(toolchain, unit, workspace), workspace);
+  return std::make_unique<ObjectCompilation>(toolchain, unit, full_command(toolchain, unit),
+                                             workspace);
 }
 
 std::string Nvcc::link(const Toolchain& toolchain, const Link& link, const Strings& objects,
                        Workspace& workspace) const {
   Strings all = objects;
-  Strings flags{"-Wl,--enable-new-dtags,-rpath,$ORIGIN/../../lib"};
+  Strings flags;
   if (link.links_device_code) {
     Strings argv = toolchain.driver;
     append(argv, target_flags(link.archs));

@@ -19,8 +19,8 @@ class Nvcc : public Backend {
   std::string link(const Toolchain& toolchain, const Link& link, const Strings& objects,
                    Workspace& workspace) const override;
 
-  /// `command` with the macros, and all that makes the result the same in any directory.
-  Strings full_command(const Toolchain& toolchain, const Unit& unit, Workspace& workspace) const;
+  /// `command` with all that makes the result the same in any directory.
+  [[nodiscard]] Strings full_command(const Toolchain& toolchain, const Unit& unit) const;
 
  private:
   std::unique_ptr<Compilation> start_device_code(const Toolchain& toolchain, const Unit& unit,

@@ -1,11 +1,15 @@
-// Device code from nvcc: one pass to PTX for all variants, then ptxas on each one's slice.
+// Device code from nvcc: one ordinary call, or one pass to PTX for all variants and then ptxas on
+// each one's slice.
 #include <fmt/format.h>
 
 #include "binary/figures.hpp"
+#include "toolchain/fingerprint.hpp"
 #include "toolchain/nvcc.hpp"
+#include "toolchain/nvcc_arguments.hpp"
 #include "toolchain/nvcc_run.hpp"
 #include "toolchain/ptx.hpp"
 #include "toolchain/stub.hpp"
+#include "toolchain/whole_device_code.hpp"
 
 namespace kjit {
 namespace {
@@ -41,6 +45,12 @@ std::vector<Kernel> with_spills(std::vector<Figures> all, std::string& log, bool
   return kernels;
 }
 
+bool asks_for_report(const Argument& argument) {
+  const Strings theirs = argument.name == "-Xptxas" ? nvcc_host_words(argument.value) : Strings{};
+  return has(theirs, "-v") || has(theirs, "--verbose") ||
+         is_one_of(argument.words[0], {"-res-usage", "--resource-usage"});
+}
+
 class DeviceCompilation : public Compilation {
  public:
   DeviceCompilation(const Nvcc& nvcc, const Toolchain& toolchain, const Unit& unit,
@@ -48,89 +58,156 @@ class DeviceCompilation : public Compilation {
       : toolchain_(toolchain),
         unit_(unit),
         workspace_(workspace),
-        command_(nvcc.full_command(toolchain, unit, workspace)) {}
+        command_(nvcc.full_command(toolchain, unit)),
+        wants_report_(
+            std::ranges::any_of(parse_arguments(Dialect::nvcc, unit.flags), asks_for_report)) {
+    if (!wants_report_) {
+      command_.emplace_back("-Xptxas=-v");
+    }
+  }
 
   Strings preprocess(const std::vector<Strings>& variants) override {
     prepare(variants);
     Strings passes = run_->preprocess();
-    tracked_ = !passes.empty();
+    preprocessed_ = join(passes, "");
     return passes;
   }
 
   void translate(const std::vector<Strings>& variants) override {
-    const bool shared = variants.size() > 1;
-    if (unit_.language == Language::ptx) {
-      variants_ = variants;
-      module_.emplace(workspace_.read(unit_.sources[0]));
-      return;
-    }
-    if (unit_.stage == "preprocessed") {
-      preprocessed_ = join(preprocess(variants), "");
-      if (preprocessed_.empty()) {
+    if (unit_.stage == "preprocessed" && unit_.language != Language::ptx) {
+      if (preprocess(variants).empty()) {
         throw Error(Fault::failed, "nvcc does not show how it preprocesses with these flags");
       }
       return;
     }
     // The reads must come the same way whichever variants are left, or their record would differ.
-    if (tracked_ && variants != variants_) {
+    if (!preprocessed_.empty() && variants != variants_) {
       preprocess(variants);
     }
     prepare(variants);
-    run_->complete();
-    module_.emplace(workspace_.read("unit.ptx"));
-    for (std::size_t i = 0; i < variants.size(); ++i) {
-      Strings& symbols = symbols_.emplace_back();
-      for (const auto marker : markers_of(variants, i)) {
-        symbols.push_back(module_->marked_symbol(marker));
+    if (unit_.language == Language::ptx) {
+      workspace_.write("unit.ptx", workspace_.read(unit_.sources[0]));
+      if (!wants_ptx()) {
+        workspace_.run(with({"-cubin", "unit.ptx", "-o", "unit.cubin"}));
       }
-      if (!symbols.empty() && module_->can_slice()) {
-        slices_.push_back(module_->slice(symbols));
-      }
+    } else {
+      run_->complete();
     }
-    for (const auto& slice : slices_) {
-      for (const auto& name : slice.local_statics) {
-        ++static_users_[name];
-      }
+    if (is_compiled_whole(unit_, variants)) {
+      // It is taken out of the log once the kernels are known.
+      report_ = std::exchange(workspace_.log, "");
+    } else {
+      divide();
     }
-    alignment_in_doubt_ = shared && is_alignment_in_doubt();
   }
 
   std::optional<Code> finish(std::size_t variant) override {
-    if (variants_.size() > 1 && !stands_alone(variant)) {
-      return std::nullopt;
-    }
-    if (!module_) {
+    if (unit_.stage == "preprocessed" && unit_.language != Language::ptx) {
       return Code{preprocessed_};
     }
-    const std::string& ptx = slices_.empty() ? module_->text() : slices_[variant].text;
-    if (!unit_.stage.empty()) {
+    if (!module_) {
+      return finish_whole();
+    }
+    const auto& kept = kept_[variant];
+    if (variants_.size() > 1 && !(kept && stands_alone(variant, *kept))) {
+      return std::nullopt;
+    }
+    const std::string ptx = kept ? module_->slice(*kept, symbols_[variant]) : module_->text();
+    if (wants_ptx()) {
       return Code{ptx};
     }
-    Code code;
-    if (unit_.archs[0].is_ptx()) {
-      code.bytes = ptx;
-      for (const auto& symbol : ptx_entries(ptx)) {
-        code.kernels.push_back({demangle(symbol), symbol});
-      }
-    } else {
-      code = assemble(ptx);
+    if (ptxas_.empty()) {
+      // The very command that nvcc would run, without starting nvcc for each variant.
+      ptxas_ = NvccRun(toolchain_, with({"-cubin", "slice.ptx", "-o", "slice.cubin"}), workspace_)
+                   .ptxas();
     }
-    if (!variants_[variant].empty()) {
-      name_kernels(code.kernels, variants_[variant], symbols_[variant]);
-    }
+    workspace_.write("slice.ptx", ptx);
+    workspace_.run(ptxas_);
+    Code code = with_kernels(workspace_.read("slice.cubin"));
+    name_kernels(code.kernels, variants_[variant], symbols_[variant]);
     return code;
   }
 
  private:
-  [[nodiscard]] bool stands_alone(std::size_t variant) const {
-    if (slices_.empty()) {
-      return false;
+  [[nodiscard]] bool wants_ptx() const { return unit_.archs[0].is_ptx() || !unit_.stage.empty(); }
+
+  [[nodiscard]] Strings with(const Strings& arguments) const {
+    Strings argv = command_;
+    append(argv, arguments);
+    return argv;
+  }
+
+  Code with_kernels(std::string cubin) {
+    Code code{std::move(cubin), {}};
+    code.kernels = with_spills(read_figures(parse_elf(code.bytes)), workspace_.log, wants_report_);
+    return code;
+  }
+
+  /// Another pass, which only tells what is in it.
+  std::string ptx_of(const std::vector<Strings>& variants) {
+    std::string log = workspace_.log;
+    workspace_.run(with(
+        {"-ptx", write_stub(unit_, variants, Markers::device, workspace_), "-o", "other.ptx"}));
+    workspace_.log = std::move(log);
+    return workspace_.read("other.ptx");
+  }
+
+  static Strings marked_symbols(const PtxModule& module, const std::vector<Strings>& variants,
+                                std::size_t variant) {
+    Strings symbols;
+    for (const auto marker : markers_of(variants, variant)) {
+      symbols.push_back(module.marked_symbol(marker));
     }
-    const auto& slice = slices_[variant];
-    return !slice.has_function_body &&
-           !(alignment_in_doubt_ && contains(slice.text, ".extern .shared")) &&
-           std::ranges::all_of(slice.local_statics,
-                               [&](const auto& name) { return static_users_.at(name) == 1; });
+    return symbols;
+  }
+
+  Code finish_whole() {
+    workspace_.log = report_;
+    Code code;
+    if (wants_ptx()) {
+      code.bytes = workspace_.read("unit.ptx");
+      for (const auto& symbol : ptx_entries(code.bytes)) {
+        code.kernels.push_back({demangle(symbol), symbol});
+      }
+    } else {
+      code = with_kernels(
+          linked_if_relocatable(workspace_.read("unit.cubin"), toolchain_, unit_, workspace_));
+    }
+    const auto evident = evident_symbols(code.kernels, variants_[0]);
+    name_kernels(code.kernels, variants_[0],
+                 evident ? *evident : marked_symbols(PtxModule(ptx_of(variants_)), variants_, 0));
+    return code;
+  }
+
+  /// Works out which of the module's kernels and variables are whose.
+  void divide() {
+    const PtxModule& module = module_.emplace(workspace_.read("unit.ptx"));
+    for (std::size_t i = 0; i < variants_.size(); ++i) {
+      const Symbols& reached = reaches_.emplace_back(
+          module.reach(symbols_.emplace_back(marked_symbols(module, variants_, i))));
+      for (const auto& symbol : reached) {
+        ++users_[symbol];
+      }
+    }
+    kept_.resize(variants_.size());
+    if (module.can_slice() && (variants_.size() == 1 || !raises_warnings(preprocessed_))) {
+      kept_ = exports_alone({module.exports(), symbols_,
+                             [&](const Strings& symbols) { return module.reach(symbols); },
+                             preprocessed_, [&] { return PtxModule(ptx_of({})).exports(); }});
+    }
+    alignment_in_doubt_ = variants_.size() > 1 && is_alignment_in_doubt();
+  }
+
+  [[nodiscard]] bool stands_alone(std::size_t variant, const Symbols& kept) const {
+    const Strings arrays = alignment_in_doubt_ ? module_->dynamic_shared_arrays() : Strings{};
+    return std::ranges::none_of(
+        module_->reach({kept.begin(), kept.end()}), [&](const std::string& symbol) {
+          const auto users = users_.find(symbol);
+          const bool has_other_users =
+              users != users_.end() && users->second > (reaches_[variant].contains(symbol) ? 1 : 0);
+          return module_->is_function_body(symbol) || has(arrays, symbol) ||
+                 (has_other_users && module_->is_optimised_variable(symbol));
+        });
   }
 
   /// Whether variants could have given one dynamic shared array different alignments without an
@@ -179,42 +256,33 @@ class DeviceCompilation : public Compilation {
     if (variants.size() > 1 && has(toolchain_.features, "--diag-error")) {
       argv.push_back(fmt::format("--diag-error={}", kAlignmentWarning));
     }
-    append(argv, {"-ptx", write_stub(unit_, variants, workspace_), "-o", "unit.ptx"});
+    const bool is_whole = is_compiled_whole(unit_, variants);
+    const std::string file =
+        unit_.language == Language::ptx
+            ? "unit.ptx"
+            : main_file(unit_, variants, is_whole ? Markers::host : Markers::device, workspace_);
+    append(argv, is_whole && !wants_ptx() ? Strings{"-cubin", file, "-o", "unit.cubin"}
+                                          : Strings{"-ptx", file, "-o", "unit.ptx"});
     run_.emplace(toolchain_, argv, workspace_);
-  }
-
-  Code assemble(const std::string& ptx) {
-    if (ptxas_.empty()) {
-      // The very command that nvcc would run, without starting nvcc for each variant.
-      Strings argv = command_;
-      append(argv, {"-cubin", "slice.ptx", "-o", "slice.cubin"});
-      ptxas_ = NvccRun(toolchain_, argv, workspace_).ptxas();
-      wants_report_ = has(ptxas_, "-v") || has(ptxas_, "--verbose");
-      if (!wants_report_) {
-        ptxas_.emplace_back("-v");
-      }
-    }
-    workspace_.write("slice.ptx", ptx);
-    run_listed(ptxas_, {}, workspace_);
-    Code code{workspace_.read("slice.cubin"), {}};
-    code.kernels = with_spills(read_figures(parse_elf(code.bytes)), workspace_.log, wants_report_);
-    return code;
   }
 
   const Toolchain& toolchain_;
   const Unit& unit_;
   Workspace& workspace_;
   Strings command_;
+  bool wants_report_;
   std::optional<NvccRun> run_;
-  bool tracked_ = false;
   std::string preprocessed_;
+  std::string report_;
   Strings ptxas_;
-  bool wants_report_ = false;
   std::vector<Strings> variants_;
+  // These are of a batch. The lists have a member for each variant.
   std::optional<PtxModule> module_;
   std::vector<Strings> symbols_;
-  std::vector<PtxModule::Slice> slices_;
-  std::map<std::string, int> static_users_;
+  std::vector<Symbols> reaches_;
+  std::vector<std::optional<Symbols>> kept_;
+  /// How many variants' kernels refer to each symbol.
+  std::map<std::string, int> users_;
   bool alignment_in_doubt_ = false;
 };
 

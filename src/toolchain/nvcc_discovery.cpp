@@ -6,6 +6,7 @@
 #include "toolchain/identity.hpp"
 #include "toolchain/installed.hpp"
 #include "toolchain/nvcc.hpp"
+#include "toolchain/wrapper.hpp"
 
 namespace kjit {
 namespace {
@@ -156,6 +157,13 @@ Toolchain probe_nvcc(const Location& location, const Environment& environment, W
   toolchain.driver = {is_wrapper ? location.driver : toolchain.roots.logical(location.driver),
                       "-ccbin", host};
   add_directories(toolchain, plan, home, disk);
+  if (is_wrapper) {
+    toolchain.features.emplace_back(kDriverIsWrapped);
+    toolchain.gpu_files["commands of the wrapper"] = digest_of_plan(
+        plan +
+            answer({location.driver, "--dryrun", "-ccbin", host, "-cubin", "unit.cu"}, workspace),
+        workspace);
+  }
   for (const char* option : {"--frandom-seed", "--objdir-as-tempdir", "--diag-error"}) {
     if (contains(help, option)) {
       toolchain.features.emplace_back(option);

@@ -2,36 +2,20 @@
 
 #include "base/glob.hpp"
 #include "base/path.hpp"
+#include "toolchain/arguments.hpp"
 
 namespace kjit {
 namespace {
 
 std::string depfile(std::size_t pass) { return "unit" + std::to_string(pass) + ".d"; }
 
-bool writes_line_table(const Strings& command) {
-  return path::name(command[0]) == "ptxas" &&
-         (has(command, "--generate-line-info") || has(command, "-lineinfo"));
-}
+bool sets_threads(const Argument& argument) { return argument.role == Argument::Role::threads; }
 
 }  // namespace
 
-void run_listed(Strings command, const Variables& variables, Workspace& workspace) {
-  if (!writes_line_table(command)) {
-    workspace.run(command, variables);
-    return;
-  }
-  // ptxas records the time of each source that it finds. From another directory it finds none.
-  for (std::size_t i = 0; i < command.size(); ++i) {
-    if ((i > 0 && command[i - 1] == "-o") || stamp_of_entry(workspace.path(command[i]))) {
-      command[i] = path::join("..", command[i]);
-    }
-  }
-  workspace.write("lines/empty", "");
-  workspace.run(command, variables, "lines");
-}
-
 void NvccRun::read_list() {
-  Strings argv = argv_;
+  // With threads, the list sends each program's output to a file.
+  Strings argv = words_where(parse_arguments(Dialect::nvcc, argv_), std::not_fn(sets_threads));
   argv.emplace_back("--dryrun");
   const Exit exit = workspace_.ask(argv);
   bool understood = exit.status == 0;
@@ -88,7 +72,7 @@ Strings NvccRun::preprocess() {
 
 void NvccRun::complete() {
   const unsigned threads = workspace_.threads;
-  const bool is_wrapped = toolchain_.driver[0].starts_with('/') || workspace_.has_launcher();
+  const bool is_wrapped = has(toolchain_.features, kDriverIsWrapped) || workspace_.has_launcher();
   if (preprocessed_ && !is_wrapped) {
     workspace_.log += remarks_;
     std::erase_if(commands_, [](const Strings& command) { return has(command, "-E"); });
@@ -97,9 +81,8 @@ void NvccRun::complete() {
       const std::string program = path::name(command[0]);
       return program == "cudafe++" ? 0 : program == "cicc" ? 1 : program == "ptxas" ? 2 : 3;
     };
-    const bool is_usual = threads > 1 && stage(commands_[0]) == 0 &&
-                          std::ranges::count(commands_, 0, stage) == 1 &&
-                          std::ranges::none_of(commands_, writes_line_table);
+    const bool is_usual =
+        threads > 1 && stage(commands_[0]) == 0 && std::ranges::count(commands_, 0, stage) == 1;
     for (int side_by_side = 0; is_usual && side_by_side < 3; ++side_by_side) {
       std::vector<Strings> group;
       std::ranges::copy_if(commands_, std::back_inserter(group),
@@ -108,7 +91,7 @@ void NvccRun::complete() {
     }
     for (const auto& command : commands_) {
       if (!is_usual || stage(command) == 3) {
-        run_listed(command, variables_, workspace_);
+        workspace_.run(command, variables_);
       }
     }
     return;
@@ -120,7 +103,8 @@ void NvccRun::complete() {
   } else {
     append(argv, {"-MD", "-MF", "unit.d"});
   }
-  if (threads > 1 && !workspace_.has_launcher()) {
+  if (threads > 1 && !workspace_.has_launcher() &&
+      std::ranges::none_of(parse_arguments(Dialect::nvcc, argv), sets_threads)) {
     argv.push_back("--threads=" + std::to_string(threads));
   }
   workspace_.run_launched(argv);

@@ -7,9 +7,6 @@
 
 namespace kjit {
 
-/// Runs one of the commands that nvcc lists.
-void run_listed(Strings command, const Variables& variables, Workspace& workspace);
-
 /// One call of nvcc, which can pause after preprocessing. nvcc only starts other programs, and
 /// --dryrun lists them, so kjit runs that list itself and preprocesses nothing twice.
 class NvccRun {

@@ -56,11 +56,16 @@ std::string ptx_without_comments(std::string_view text) {
   return code;
 }
 
-/// Renumbers, by first use, the names that the compiler numbers through the whole module.
+/// The stem of a variable that nvcc numbers through the whole module, or nothing.
+std::string_view numbered_stem(std::string_view name) {
+  return name.starts_with("$str") ? "$str" : name.starts_with("__unnamed_") ? "__unnamed_" : "";
+}
+
+/// Renumbers, in the order of the text, the names that the compiler numbers through the module.
 std::string renumbered(std::string_view text) {
   std::string result;
   std::unordered_map<std::string_view, std::size_t> numbers;
-  std::map<std::string_view, std::size_t> counts;
+  std::map<std::string_view, std::size_t> counts{{"__unnamed_", 1}};
   const char* done = text.data();
   for_each_name(text, [&](std::string_view name) {
     for (const std::string_view stem :
@@ -68,10 +73,10 @@ std::string renumbered(std::string_view text) {
       if (name.starts_with(stem) && (stem[0] == '$' || parse_number(name.substr(stem.size())))) {
         const auto [entry, is_new] = numbers.try_emplace(name, counts[stem]);
         counts[stem] += is_new ? 1 : 0;
-        result.append(done, name.data())
-            .append(stem)
-            .append(stem == "$str" ? "$" : "")
-            .append(std::to_string(entry->second));
+        result.append(done, name.data()).append(stem);
+        if (stem != "$str" || entry->second > 0) {
+          result.append(stem == "$str" ? "$" : "").append(std::to_string(entry->second));
+        }
         done = name.data() + name.size();
       }
     }
@@ -79,24 +84,30 @@ std::string renumbered(std::string_view text) {
   return result.append(done, text.data() + text.size());
 }
 
-/// nvcc declares a shared variable inside a kernel if no other kernel uses it. This puts all of
-/// them there, in an order that does not depend on other kernels.
-std::string with_shared_variables(std::string_view entry, std::string_view name, Strings borrowed) {
-  const auto body = entry.find("\n{") + 2;
-  Strings own;
-  std::string rest;
-  for (const auto line : lines(entry.substr(body))) {
-    if (line.starts_with("\t.shared .align ") && line.ends_with(';') &&
-        first_name(line).starts_with("_Z")) {
-      (contains(line, name.substr(name.starts_with("_Z") ? 2 : 0)) ? own : borrowed)
-          .emplace_back(trim(line));
-    } else if (!trim(line).empty()) {
-      rest.append(line).append("\n");
+/// Sorts those of `order` that have the same non-empty group among their own places.
+template <class Group, class Rank>
+void sort_in_groups(std::vector<std::size_t>& order, const Group& group_of, const Rank& rank_of) {
+  std::map<std::string, std::vector<std::size_t>> groups;
+  for (std::size_t place = 0; place < order.size(); ++place) {
+    groups[group_of(order[place])].push_back(place);
+  }
+  groups.erase("");
+  for (const auto& [name, places] : groups) {
+    std::vector<std::size_t> members;
+    for (const auto place : places) {
+      members.push_back(order[place]);
+    }
+    std::ranges::stable_sort(members, {}, rank_of);
+    for (std::size_t i = 0; i < places.size(); ++i) {
+      order[places[i]] = members[i];
     }
   }
-  std::ranges::sort(borrowed, {}, first_name);
-  append(borrowed, own);
-  return fmt::format("{}\n{}\n{}", entry.substr(0, body), join(borrowed, "\n"), rest);
+}
+
+/// Instances of templates stand in the order of their instantiation, namespace by namespace.
+std::string group_of_instance(std::string_view symbol) {
+  const std::string name = template_of(std::string(symbol));
+  return name.empty() ? "" : "in " + name.substr(0, name.size() - own_name(name).size());
 }
 
 }  // namespace
@@ -115,6 +126,13 @@ PtxModule::PtxModule(std::string text)
       add_item(trim(code.substr(start, at + 1 - start)));
       start = at + 1;
     }
+  }
+  for (auto& item : items_) {
+    for_each_name(item.text, [&](std::string_view name) {
+      if (name != item.name && by_name_.contains(name)) {
+        add_once(item.uses, name);
+      }
+    });
   }
   can_slice_ = can_slice_ && !items_.empty() && trim(code.substr(start)).empty();
 }
@@ -137,71 +155,118 @@ void PtxModule::add_item(std::string_view text) {
 }
 
 std::string PtxModule::marked_symbol(std::size_t marker) const {
-  return std::string(first_name(line_after(code_, fmt::format(" {}{} = ", kMarker, marker))));
+  const std::string own = fmt::format("{}{}", kMarker, marker);
+  const auto found = by_name_.find(fmt::format("_ZN12kjit_markers{}{}EPPv", own.size(), own));
+  return std::string(found == by_name_.end() || items_[found->second].uses.empty()
+                         ? ""
+                         : items_[found->second].uses[0]);
 }
 
-void PtxModule::reach(std::string_view name, std::set<std::string_view>& seen,
-                      std::vector<std::size_t>& order) const {
-  const auto [first, last] = by_name_.equal_range(name);
-  if (first == last || !seen.insert(first->first).second) {
-    return;
+std::vector<Export> PtxModule::exports() const {
+  std::vector<Export> all;
+  Symbols used;
+  for (const auto& item : items_) {
+    used.insert(item.uses.begin(), item.uses.end());
   }
-  for (auto item = first; item != last; ++item) {
-    for_each_name(items_[item->second].text,
-                  [&](std::string_view used) { reach(used, seen, order); });
+  for (const auto& item : items_) {
+    const std::string name(item.name);
+    const bool is_private = !numbered_stem(name).empty() || name.starts_with("_ZZ") ||
+                            name.starts_with("__cudart_") || contains(name, "$");
+    const bool is_variable = !item.is_entry && !item.is_function &&
+                             !item.text.starts_with(".extern") && !item.text.starts_with(".shared");
+    if (item.is_entry ? item.has_body && !contains(name, kMarker)
+                      : is_variable && !(is_private && used.contains(name))) {
+      all.push_back({name, item.is_entry, !is_private && template_of(name).empty()});
+    }
   }
-  for (auto item = first; item != last; ++item) {
-    order.push_back(item->second);
-  }
+  return all;
 }
 
-PtxModule::Slice PtxModule::slice(const Strings& symbols) const {
-  std::set<std::string_view> seen;
-  std::vector<std::size_t> order;
+Symbols PtxModule::reach(const Strings& symbols) const {
+  Symbols seen(symbols.begin(), symbols.end());
+  for (std::vector<std::string_view> open(symbols.begin(), symbols.end()); !open.empty();) {
+    const auto [first, last] = by_name_.equal_range(open.back());
+    open.pop_back();
+    for (auto item = first; item != last; ++item) {
+      std::ranges::copy_if(items_[item->second].uses, std::back_inserter(open),
+                           [&](std::string_view used) { return seen.emplace(used).second; });
+    }
+  }
+  return seen;
+}
+
+std::vector<std::size_t> PtxModule::items_of(const Symbols& symbols) const {
+  std::vector<std::size_t> indices;
   for (const auto& symbol : symbols) {
-    reach(symbol, seen, order);
-  }
-  Slice slice{fmt::format("{}\n", header_)};
-  std::size_t entries = 0;
-  for (const auto index : order) {
-    const Item& item = items_[index];
-    slice.has_function_body = slice.has_function_body || (item.is_function && item.has_body);
-    entries += item.is_entry && item.has_body ? 1 : 0;
-    if (item.name.starts_with("_ZZ") && contains(item.text.substr(0, 20), ".global")) {
-      slice.local_statics.emplace(item.name);
+    const auto [first, last] = by_name_.equal_range(symbol);
+    for (auto item = first; item != last; ++item) {
+      indices.push_back(item->second);
     }
   }
-  if (slice.has_function_body) {
-    std::ranges::sort(order);
-    for (const auto index : order) {
-      slice.text.append(items_[index].text).append("\n");
-    }
-    return slice;
-  }
+  std::ranges::sort(indices);
+  return indices;
+}
 
-  std::map<std::string_view, std::vector<std::size_t>> users;
-  for (const auto index : entries > 0 ? order : std::vector<std::size_t>{}) {
-    for_each_name(items_[index].text, [&](std::string_view used) {
-      if (used != items_[index].name && seen.contains(used)) {
-        add_once(users[used], index);
-      }
-    });
-  }
-  std::map<std::size_t, Strings> borrowed;
-  for (const auto index : order) {
+bool PtxModule::is_function_body(const std::string& symbol) const {
+  return std::ranges::any_of(items_of({symbol}), [&](std::size_t index) {
+    return items_[index].is_function && items_[index].has_body;
+  });
+}
+
+bool PtxModule::is_optimised_variable(const std::string& symbol) const {
+  return std::ranges::any_of(items_of({symbol}), [&](std::size_t index) {
     const Item& item = items_[index];
-    const auto& its_users = users[item.name];
-    if (item.text.starts_with(".shared ") && its_users.size() == 1 &&
-        items_[its_users[0]].is_entry) {
-      borrowed[its_users[0]].emplace_back(item.text);
-    } else if (item.is_entry && item.has_body) {
-      slice.text += with_shared_variables(item.text, item.name, borrowed[index]);
-    } else if (!item.is_entry) {
-      slice.text.append(item.text).append("\n");
+    return item.text.starts_with(".shared") ||
+           (symbol.starts_with("_ZZ") && !item.is_entry && !item.is_function);
+  });
+}
+
+std::string PtxModule::slice(const Symbols& kept, const Strings& kernels) const {
+  const Symbols reached = reach({kept.begin(), kept.end()});
+  std::vector<std::size_t> order = items_of(reached);
+  const bool has_function_body =
+      std::ranges::any_of(reached, [&](const auto& symbol) { return is_function_body(symbol); });
+  if (!has_function_body) {
+    sort_in_groups(
+        order,
+        [&](std::size_t i) {
+          return items_[i].is_entry && items_[i].has_body ? group_of_instance(items_[i].name) : "";
+        },
+        [&](std::size_t i) {
+          const auto listed = std::ranges::find(kernels, items_[i].name);
+          return listed == kernels.end() ? 0 : listed - kernels.begin() + 1;
+        });
+  }
+  std::map<std::string_view, std::size_t> first_uses;
+  for (const auto index : order) {
+    for (const auto used : items_[index].uses) {
+      first_uses.try_emplace(used, first_uses.size() + 1);
     }
   }
-  slice.text = renumbered(slice.text);
-  return slice;
+  // A kernel is declared ahead only where its address is taken.
+  std::erase_if(order, [&](std::size_t i) {
+    return items_[i].is_entry && !items_[i].has_body && !first_uses.contains(items_[i].name);
+  });
+  if (!has_function_body) {
+    sort_in_groups(
+        order,
+        [&](std::size_t i) {
+          const Item& item = items_[i];
+          const std::string stem(numbered_stem(item.name));
+          return item.is_entry                        ? ""
+                 : item.is_function                   ? "function"
+                 : !stem.empty()                      ? stem
+                 : item.text.starts_with(".extern")   ? "dynamic shared array"
+                 : item.name.starts_with("__cudart_") ? "table"
+                                                      : group_of_instance(item.name);
+        },
+        [&](std::size_t i) { return first_uses[items_[i].name]; });
+  }
+  std::string text = fmt::format("{}\n", header_);
+  for (const auto index : order) {
+    text.append(items_[index].text).append("\n");
+  }
+  return has_function_body ? text : renumbered(text);
 }
 
 Strings PtxModule::dynamic_shared_arrays() const {

@@ -7,20 +7,13 @@
 #include <vector>
 
 #include "base/text.hpp"
+#include "toolchain/batch.hpp"
 
 namespace kjit {
 
 /// PTX from nvcc, from which single kernels can be cut with all that they refer to.
 class PtxModule {
  public:
-  struct Slice {
-    std::string text;
-    /// It calls a function that was not inlined. Such code depends on the function's other callers.
-    bool has_function_body = false;
-    /// The static variables of functions in it, which the optimiser folds when no one writes them.
-    std::set<std::string> local_statics;
-  };
-
   explicit PtxModule(std::string text);
   PtxModule(const PtxModule&) = delete;
   PtxModule& operator=(const PtxModule&) = delete;
@@ -31,8 +24,17 @@ class PtxModule {
   [[nodiscard]] std::string marked_symbol(std::size_t marker) const;
   /// False where the module holds anything but functions and variables, such as line tables.
   [[nodiscard]] bool can_slice() const { return can_slice_; }
-  /// The same text whatever else the module holds, unless it has a function body.
-  [[nodiscard]] Slice slice(const Strings& symbols) const;
+  [[nodiscard]] std::vector<Export> exports() const;
+  /// The symbols, and all that they refer to.
+  [[nodiscard]] Symbols reach(const Strings& symbols) const;
+  /// Whether the optimiser looks at all its users: a function that was not inlined, a shared
+  /// variable outside any kernel, or a function's static variable.
+  [[nodiscard]] bool is_function_body(const std::string& symbol) const;
+  [[nodiscard]] bool is_optimised_variable(const std::string& symbol) const;
+  /// The exports in `kept` and what they refer to, ordered and numbered as nvcc does it for a unit
+  /// that instantiates `kernels`. The text does not depend on what else the module holds, unless it
+  /// has a function body.
+  [[nodiscard]] std::string slice(const Symbols& kept, const Strings& kernels) const;
   /// The names of the dynamic shared arrays.
   [[nodiscard]] Strings dynamic_shared_arrays() const;
 
@@ -43,10 +45,12 @@ class PtxModule {
     bool is_entry = false;
     bool is_function = false;
     bool has_body = false;
+    /// The other items that it names, in the order of first use.
+    std::vector<std::string_view> uses;
   };
   void add_item(std::string_view text);
-  void reach(std::string_view name, std::set<std::string_view>& seen,
-             std::vector<std::size_t>& order) const;
+  /// Indices of items, in the module's order.
+  [[nodiscard]] std::vector<std::size_t> items_of(const Symbols& symbols) const;
 
   std::string text_;
   /// The text without comments, which the views point into.

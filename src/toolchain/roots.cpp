@@ -9,6 +9,11 @@ bool is_toolchain_root(std::string_view name) {
   return is_one_of(name, {"", "cuda", "rocm", "cc"});
 }
 
+bool is_root_name(std::string_view name) {
+  return is_toolchain_root(name) || is_one_of(name.substr(0, name.find_first_of("0123456789")),
+                                              {"src", "inc", "dir", "lib", "host", kGeneratedRoot});
+}
+
 std::string Roots::add(std::string_view stem, const std::string& path) {
   std::size_t number = 1;
   for (const auto& root : items) {
@@ -31,13 +36,14 @@ std::string Roots::resolve(std::string_view logical) const {
   return root == items.end() ? "" : std::string(root->path).append(logical.substr(name.size()));
 }
 
-std::string Roots::logical(std::string_view printed) const {
+std::string Roots::logical(std::string_view printed, Which which) const {
   constexpr std::string_view kWorkingDirectory = "/proc/self/cwd/";
   printed.remove_prefix(printed.starts_with(kWorkingDirectory) ? kWorkingDirectory.size() : 0);
   std::string tidy = path::tidy(printed);
   const Root* best = nullptr;
   for (const auto& root : items) {
-    if (is_toolchain_root(root.name) && root.path != "/" && path::is_under(tidy, root.path) &&
+    if ((which == Which::all || is_toolchain_root(root.name)) && root.path != "/" &&
+        path::is_under(tidy, root.path) &&
         (best == nullptr || root.path.size() > best->path.size())) {
       best = &root;
     }

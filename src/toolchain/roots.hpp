@@ -15,7 +15,7 @@ struct Root {
 };
 
 /// The names under which a compiler sees directories: "src/a.cu", "inc1/b.h", "cuda/include/c.h".
-/// Keys, __FILE__ and line tables hold only these logical paths, so they are the same wherever the
+/// Keys and __FILE__ hold only these logical paths, so they are the same wherever the
 /// files lie. Each name is a link in the compiler's working directory.
 struct Roots {
   std::vector<Root> items;
@@ -25,8 +25,9 @@ struct Roots {
   std::string add(std::string_view stem, const std::string& path);
   /// The real path. Absolute paths stand for themselves; empty for a path under no root.
   [[nodiscard]] std::string resolve(std::string_view logical) const;
-  /// Tidies a path that a compiler printed, and names it by the toolchain's root where it has one.
-  [[nodiscard]] std::string logical(std::string_view printed) const;
+  enum class Which : std::uint8_t { toolchain, all };
+  /// Tidies a path that a compiler printed, and names it by one of these roots where it has one.
+  [[nodiscard]] std::string logical(std::string_view printed, Which which = Which::toolchain) const;
   /// Puts real paths in the file positions of a compiler's messages.
   [[nodiscard]] std::string reveal(std::string_view log) const;
 };
@@ -38,6 +39,8 @@ constexpr std::string_view kGeneratedRoot = "gen";
 inline std::string_view root_of(std::string_view logical) {
   return logical.substr(0, logical.find('/'));
 }
+/// Whether some root could have this name.
+bool is_root_name(std::string_view name);
 bool is_toolchain_root(std::string_view name);
 
 }  // namespace kjit

@@ -4,6 +4,8 @@
 
 #include "base/error.hpp"
 #include "base/path.hpp"
+#include "toolchain/macros.hpp"
+#include "toolchain/nvcc_arguments.hpp"
 
 namespace kjit {
 namespace {
@@ -30,35 +32,41 @@ std::map<std::string, std::string> read_stand_ins(Vendor vendor) {
 }
 
 /// NVRTC always optimises, has no host side, and allows what nvcc's "experimental" options do.
-bool means_nothing_to_nvrtc(std::string_view flag) {
+bool means_nothing_to_nvrtc(const Argument& argument) {
+  const std::string_view flag = argument.words[0];
   const auto option = flag.substr(std::min(flag.find_first_not_of('-'), flag.size()));
-  return (flag.size() == 3 && flag.starts_with("-O")) || flag.starts_with("-Xcompiler=") ||
-         option.starts_with("expt-") || option.starts_with("threads=") ||
-         is_one_of(option, {"g", "extended-lambda", "forward-unknown-to-host-compiler",
+  return argument.role == Argument::Role::optimisation ||
+         argument.role == Argument::Role::threads || argument.name == "-g" ||
+         argument.role == Argument::Role::to_host_compiler || option.starts_with("expt-") ||
+         is_one_of(option, {"extended-lambda", "forward-unknown-to-host-compiler",
                             "Wno-deprecated-gpu-targets"});
 }
 
-/// NVRTC has one list of include directories, and takes an option with its value as one word.
+/// Without the macros. NVRTC has one list of include directories, and takes an option with its
+/// value as one word.
 Strings nvrtc_flags(const Strings& flags) {
-  constexpr std::string_view kQuoted = "-Xcompiler=-iquote";
   Strings options;
   Strings system;
-  for (std::size_t i = 0; i < flags.size(); ++i) {
-    const std::string& flag = flags[i];
-    const bool has_value = i + 1 < flags.size();
-    if (flag.starts_with(kQuoted)) {
-      options.push_back("-I" + flag.substr(kQuoted.size()));
-    } else if (flag == "-isystem" && has_value) {
-      system.push_back("-I" + flags[++i]);
-    } else if (has_value && (is_one_of(flag, {"-include", "-Xptxas", "--ptxas-options"}) ||
-                             (flag.starts_with('-') && !flags[i + 1].starts_with('-')))) {
-      options.push_back(flag + "=" + flags[i + 1]);
-      ++i;
-    } else if (!means_nothing_to_nvrtc(flag)) {
-      options.push_back(flag);
+  for (const auto& argument : parse_arguments(Dialect::gnu, host_compiler_words(flags))) {
+    if (argument.role == Argument::Role::include_directory) {
+      (argument.name == "-I" || argument.name == "-iquote" ? options : system)
+          .push_back("-I" + argument.value);
+    } else if (argument.role == Argument::Role::forced_include) {
+      options.push_back("-include=" + argument.value);
     }
   }
-  std::erase_if(options, means_nothing_to_nvrtc);
+  for (const auto& argument : parse_arguments(Dialect::nvcc, flags)) {
+    if (argument.role == Argument::Role::standard) {
+      std::erase_if(options, [](const std::string& own) { return own.starts_with("-std="); });
+      options.push_back("-std=" + argument.value);
+    } else if (argument.role == Argument::Role::operand && !options.empty()) {
+      options.back() += "=" + argument.words[0];
+    } else if (!argument.is_macro() && argument.role != Argument::Role::include_directory &&
+               argument.role != Argument::Role::forced_include &&
+               !means_nothing_to_nvrtc(argument)) {
+      options.push_back(join(argument.words, "="));
+    }
+  }
   append(options, system);
   return options;
 }
@@ -69,6 +77,11 @@ const std::map<std::string, std::string>& stand_in_headers(Vendor vendor) {
   static const auto cuda = read_stand_ins(Vendor::cuda);
   static const auto rocm = read_stand_ins(Vendor::rocm);
   return vendor == Vendor::cuda ? cuda : rocm;
+}
+
+Strings rtc_macros(const Unit& unit) {
+  return final_macros(macros_in(
+      Dialect::gnu, unit.dialect == Dialect::nvcc ? host_compiler_words(unit.flags) : unit.flags));
 }
 
 Strings rtc_options(const Toolchain& toolchain, const Unit& unit) {
@@ -87,8 +100,9 @@ Strings rtc_options(const Toolchain& toolchain, const Unit& unit) {
     append(options, nvrtc_flags(unit.flags));
   } else {
     // The system's C++ headers clash with hipRTC's built-in one.
-    options = {"--offload-arch=" + unit.archs[0].name, "-fuse-cuid=none", "-nostdinc", "-iquote."};
-    append(options, unit.flags);
+    options = {"--offload-arch=" + unit.archs[0].name, "-fuse-cuid=none", "-nostdinc",
+               "-ffile-prefix-map=/proc/self/cwd/="};
+    append(options, without_macros(Dialect::gnu, unit.flags));
   }
   Strings directories{std::string(kStandIns)};
   append(directories, toolchain.include_dirs);
@@ -118,7 +132,8 @@ Strings Rtc::command(const Toolchain& toolchain, const Unit& unit) const {
 
 std::string Rtc::objection(const Toolchain& toolchain, const Unit& unit,
                            Workspace& workspace) const {
-  const Strings flags = vendor_ == Vendor::cuda ? nvrtc_flags(unit.flags) : unit.flags;
+  const Strings flags =
+      vendor_ == Vendor::cuda ? nvrtc_flags(unit.flags) : without_macros(Dialect::gnu, unit.flags);
   if (!contains(unit.archs[0].name, ":") && std::ranges::all_of(flags, [](const auto& flag) {
         return flag.starts_with("-I") || flag.starts_with("-include=") ||
                is_one_of(flag, {"-std=c++17", "-std=c++20", "-O3"});
@@ -127,9 +142,9 @@ std::string Rtc::objection(const Toolchain& toolchain, const Unit& unit,
   }
   // Forced includes are the compile's to find fault with.
   Unit bare = unit;
-  for (auto flag = bare.flags.begin(); flag != bare.flags.end();) {
-    flag = *flag == "-include" ? bare.flags.erase(flag, flag + 2) : flag + 1;
-  }
+  bare.flags = words_where(parse_arguments(unit.dialect, unit.flags), [](const Argument& flag) {
+    return flag.role != Argument::Role::forced_include;
+  });
   try {
     const RtcResult result = prepare_rtc(toolchain, workspace)
                                  ->run({"unit.cu", "\n", rtc_options(toolchain, bare)}, workspace);

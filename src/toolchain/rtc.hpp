@@ -33,6 +33,8 @@ class Rtc : public Backend {
 
 /// A vendor's stand-in headers, by name.
 const std::map<std::string, std::string>& stand_in_headers(Vendor vendor);
+/// The last -D or -U of each of the unit's macros.
+Strings rtc_macros(const Unit& unit);
 /// The library's options for a unit, without its macros.
 Strings rtc_options(const Toolchain& toolchain, const Unit& unit);
 /// Writes the stand-in headers, and gives this process's worker for the toolchain.

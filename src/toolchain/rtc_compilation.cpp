@@ -19,6 +19,7 @@ class RtcCompilation : public Compilation {
       : toolchain_(toolchain),
         unit_(unit),
         workspace_(workspace),
+        macros_(rtc_macros(unit)),
         is_nvrtc_(toolchain.vendor == Vendor::cuda) {}
 
   /// Neither library can. Only a plain build leaves this out, and it wants no precompiled header.
@@ -80,7 +81,9 @@ class RtcCompilation : public Compilation {
   [[nodiscard]] RtcJob job_for(const Strings& kernels) const {
     RtcJob job{"unit.cu", "", rtc_options(toolchain_, unit_), kernels, wants_ptx()};
     for (const auto& source : unit_.sources) {
-      job.source += fmt::format("#include \"{}\"\n", source);
+      // hipRTC puts this text in a directory of its own.
+      job.source += fmt::format("#include \"{}\"\n",
+                                is_nvrtc_ ? source : path::join("/proc/self/cwd", source));
     }
     if (!is_nvrtc_ || unit_.sources.size() > 1) {
       return job;
@@ -99,14 +102,14 @@ class RtcCompilation : public Compilation {
 
   RtcResult run(const RtcWorker& worker, const Strings& kernels) {
     RtcJob job = job_for(kernels);
-    auto result = may_precompile_
-                      ? run_precompiled(worker, toolchain_, unit_.macros, job, workspace_)
-                      : std::nullopt;
-    append(job.options, unit_.macros);
+    auto result = may_precompile_ ? run_precompiled(worker, toolchain_, macros_, job, workspace_)
+                                  : std::nullopt;
+    append(job.options, macros_);
     if (!is_nvrtc_) {
       return run_hiprtc(worker, std::move(job));
     }
-    if (!result) {
+    // A precompiled header must never be why a compile fails.
+    if (!result || !result->compiled) {
       result = worker.run(job, workspace_);
     }
     // All variants read the same.
@@ -132,7 +135,7 @@ class RtcCompilation : public Compilation {
         log.append(line).append("\n");
       }
     }
-    result.log = std::move(log);
+    result.log = replace_all(log, "/proc/self/cwd/", "");
     if (!result.compiled || !workspace_.reads.files.empty()) {
       return result;
     }
@@ -150,6 +153,7 @@ class RtcCompilation : public Compilation {
   const Toolchain& toolchain_;
   const Unit& unit_;
   Workspace& workspace_;
+  Strings macros_;
   bool is_nvrtc_;
   bool may_precompile_ = false;
   std::vector<Strings> variants_;

@@ -48,7 +48,7 @@ struct KeptHeader {
   KJIT_FIELDS(facts, digest, stamp, host, seen)
 };
 
-std::string macro_name(const std::string& macro) {
+std::string defined_name(const std::string& macro) {
   return macro.substr(2, macro.find_first_of("=(") - 2);
 }
 
@@ -140,7 +140,7 @@ class HeaderCache {
 
   /// NVRTC's built-in header, which cannot be searched, looks only at reserved names.
   [[nodiscard]] bool is_early(const std::string& macro) const {
-    const std::string name = macro_name(macro);
+    const std::string name = defined_name(macro);
     return has(family_.early, name) || name == "NDEBUG" || name.starts_with('_') ||
            name.starts_with("CUDA") || !macro.starts_with("-D");
   }
@@ -196,7 +196,7 @@ class HeaderCache {
         job.options.push_back(macro);
       } else {
         // The prefix sees it as defined, and gets an error where it would need the value.
-        const std::string name = macro_name(macro);
+        const std::string name = defined_name(macro);
         append(job.options, {fmt::format("-D{}{}(a,b)=", kTrap, name),
                              fmt::format("{}={}{}()", macro_head(macro), kTrap, name)});
         // The comment keeps a final backslash from joining the next line.
@@ -245,7 +245,7 @@ class HeaderCache {
     Strings late;
     for (const auto& macro : macros_) {
       if (!is_early(macro)) {
-        late.push_back(macro_name(macro));
+        late.push_back(defined_name(macro));
       }
     }
     Strings found = names_redefined(job_.source.substr(0, cut_), late);

@@ -21,6 +21,10 @@ std::string includes(const Unit& unit) {
       text += fmt::format("#undef {}\n", name);
     }
   }
+  // nvcc's module id is made from a unit's first external definition, which must be no marker.
+  if (unit.product == Unit::Product::device_code && unit.dialect == Dialect::nvcc) {
+    text += "extern \"C\" { int kjit_unit = 0; }\n";
+  }
   return text;
 }
 
@@ -31,25 +35,39 @@ std::string_view without_ampersand(std::string_view expression) {
 
 }  // namespace
 
-std::string write_stub(const Unit& unit, const std::vector<Strings>& variants,
+std::string write_stub(const Unit& unit, const std::vector<Strings>& variants, Markers markers,
                        Workspace& workspace) {
+  constexpr std::string_view kOnHost = "__attribute__((used)) static void* {}{} = (void*)&{};\n";
+  // nvcc puts a kernel where it first meets its address, and meets the last namespace last.
+  const std::string_view marker =
+      markers == Markers::host ? kOnHost
+      : unit.dialect == Dialect::nvcc
+          ? "namespace kjit_markers {{ __global__ void {}{}(void** p) {{ *p = (void*)&{}; }} }}\n"
+          : "extern \"C\" {{ __device__ void* {}{} = (void*)&{}; }}\n";
   std::string text = includes(unit);
   std::size_t number = 0;
   for (const auto& kernels : variants) {
     for (const auto& kernel : kernels) {
-      text += fmt::format("extern \"C\" {{ __device__ void* {}{} = (void*)&{}; }}\n", kMarker,
-                          number++, without_ampersand(kernel));
+      text += fmt::format(fmt::runtime(marker), kMarker, number++, without_ampersand(kernel));
     }
   }
   for (const auto& kernel : unit.kernels) {
-    text += fmt::format("__attribute__((used)) static void* {}{} = (void*)&{};\n", kMarker,
-                        number++, without_ampersand(kernel));
+    text += fmt::format(kOnHost, kMarker, number++, without_ampersand(kernel));
   }
   std::string name = unit.language == Language::gpu ? "unit.cu"
                      : unit.language == Language::c ? "unit.c"
                                                     : "unit.cpp";
   workspace.write(name, text);
   return name;
+}
+
+std::string main_file(const Unit& unit, const std::vector<Strings>& variants, Markers markers,
+                      Workspace& workspace) {
+  const bool is_bare =
+      unit.sources.size() == 1 && unit.kernels.empty() && variants[0].empty() && !unit.may_batch &&
+      (unit.dialect != Dialect::nvcc ||
+       (unit.line_info && unit.sources[0].ends_with(".cu") && path::is_plain(unit.sources[0])));
+  return is_bare ? unit.sources[0] : write_stub(unit, variants, markers, workspace);
 }
 
 std::vector<std::size_t> markers_of(const std::vector<Strings>& variants, std::size_t variant) {
@@ -88,27 +106,6 @@ std::set<std::size_t> blamed_variants(const Unit& unit, const std::vector<String
   return blamed;
 }
 
-Strings macro_arguments(const Unit& unit, bool through_shell, Workspace& workspace) {
-  Strings arguments;
-  std::string header;
-  for (const auto& macro : unit.macros) {
-    const auto equals = std::min(macro.find('='), macro.size());
-    const std::string name = macro.substr(2, equals - 2);
-    const std::string value = equals == macro.size() ? "1" : macro.substr(equals + 1);
-    if (!through_shell || (path::is_plain(name) && path::is_plain(replace_all(value, "::", "")))) {
-      arguments.push_back(macro);
-    } else if (macro.starts_with("-D")) {
-      // The comment keeps a final backslash from joining the next line.
-      header += fmt::format("#define {} {} /**/\n", name, value);
-    }
-  }
-  if (!header.empty()) {
-    workspace.write("macros.h", header);
-    arguments.insert(arguments.begin(), {"-include", "macros.h"});
-  }
-  return arguments;
-}
-
 void name_kernels(std::vector<Kernel>& kernels, const Strings& names, const Strings& symbols) {
   std::vector<Kernel> ordered;
   for (std::size_t i = 0; i < names.size(); ++i) {
@@ -119,8 +116,9 @@ void name_kernels(std::vector<Kernel>& kernels, const Strings& names, const Stri
     ordered.push_back(*found);
     ordered.back().name = names[i];
   }
-  std::erase_if(kernels, [&](const Kernel& kernel) { return has(symbols, kernel.symbol); });
-  kernels.insert(kernels.begin(), ordered.begin(), ordered.end());
+  if (!names.empty()) {
+    kernels = std::move(ordered);
+  }
 }
 
 }  // namespace kjit

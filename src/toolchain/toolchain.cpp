@@ -57,8 +57,9 @@ Variables locating_variables(const Environment& environment) {
 Variables compiler_environment(const Environment& environment) {
   Variables variables = environment.all();
   Strings hidden = flag_variables();
-  append(hidden, {"NVCC_CCBIN", "HIPCC_VERBOSE", "HCC_AMDGPU_TARGET", "LD_RUN_PATH",
-                  "DEPENDENCIES_OUTPUT", "SUNPRO_DEPENDENCIES", "LANGUAGE", "MAKEFLAGS"});
+  append(hidden,
+         {"NVCC_CCBIN", "HIPCC_VERBOSE", "HCC_AMDGPU_TARGET", "LD_RUN_PATH", "LD_PRELOAD",
+          "LD_AUDIT", "DEPENDENCIES_OUTPUT", "SUNPRO_DEPENDENCIES", "LANGUAGE", "MAKEFLAGS"});
   for (const auto& name : hidden) {
     variables.erase(name);
   }

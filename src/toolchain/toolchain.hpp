@@ -31,6 +31,14 @@ struct Location {
   KJIT_FIELDS(vendor, driver, companion, engine)
 };
 
+/// A feature: the host compiler is a C driver, which does not link the C++ library.
+constexpr std::string_view kHostIsForC = "C driver";
+/// A feature: a script or another program stands before the GPU compiler.
+constexpr std::string_view kDriverIsWrapped = "wrapped driver";
+constexpr std::string_view kHostIsWrapped = "wrapped host compiler";
+/// A feature: __DATE__ and __TIME__ are those of SOURCE_DATE_EPOCH.
+constexpr std::string_view kFixesDates = "SOURCE_DATE_EPOCH";
+
 /// A vendor's compilers, as they described themselves.
 struct Toolchain {
   Vendor vendor = Vendor::cuda;

@@ -34,36 +34,59 @@ void Workspace::write(std::string_view name, std::string_view text) const {
 }
 std::string Workspace::read(std::string_view name) const { return read_file(path(name)); }
 
-Command Workspace::command(const Strings& argv, const Variables& extra,
-                           std::string_view subdirectory) const {
-  Command command{argv, path(subdirectory), extra};
-  command.environment.insert(settings_.environment.begin(), settings_.environment.end());
-  return command;
-}
+class Workspace::Running {
+ public:
+  Running(Workspace& workspace, const Strings& argv, const Variables& extra,
+          std::string_view subdirectory = {}, bool may_observe = true)
+      : workspace_(workspace) {
+    Command command{argv, workspace.path(subdirectory), extra};
+    const Settings& settings = workspace.settings_;
+    command.environment.insert(settings.environment.begin(), settings.environment.end());
+    if (settings.observes && may_observe) {
+      command.observer = &observer_.emplace();
+    } else {
+      workspace.observed.blind_spot = "it could not be observed";
+    }
+    process_.emplace(command);
+  }
+
+  Exit wait() {
+    Exit exit = process_->wait(workspace_.settings_.time_limit, workspace_.settings_.lifeline);
+    if (observer_) {
+      observer_->finish(workspace_.observed);
+    }
+    return exit;
+  }
+
+ private:
+  Workspace& workspace_;
+  std::optional<Observer> observer_;
+  std::optional<Process> process_;
+};
 
 Exit Workspace::ask(const Strings& argv, const Variables& extra) {
-  return Process(command(argv, extra, {})).wait(settings_.time_limit, settings_.lifeline);
+  return Running(*this, argv, extra).wait();
 }
 
 Exit Workspace::run(const Strings& argv, const Variables& extra, std::string_view subdirectory) {
-  Process process(command(argv, extra, subdirectory));
-  return finish(argv, process);
+  Running running(*this, argv, extra, subdirectory);
+  return finish(argv, running);
 }
 
 void Workspace::run_together(const std::vector<Strings>& programs, const Variables& extra) {
-  std::deque<Process> running;
+  std::deque<Running> running;
   for (std::size_t started = 0, done = 0; done < programs.size(); ++done) {
     for (; started < programs.size() && running.size() < threads; ++started) {
-      running.emplace_back(command(programs[started], extra, {}));
+      running.emplace_back(*this, programs[started], extra);
     }
     finish(programs[done], running.front());
     running.pop_front();
   }
 }
 
-Exit Workspace::finish(const Strings& argv, Process& process) {
+Exit Workspace::finish(const Strings& argv, Running& running) {
   commands.push_back(quote_words(argv));
-  Exit exit = process.wait(settings_.time_limit, settings_.lifeline);
+  Exit exit = running.wait();
   peak_bytes = std::max(peak_bytes, exit.peak_bytes);
   take_search_paths(exit.err, reads);
   // Each pass of one unit gives the same warnings.
@@ -91,10 +114,13 @@ Exit Workspace::finish(const Strings& argv, Process& process) {
 }
 
 Exit Workspace::run_launched(Strings argv) {
-  if (!settings_.launcher.empty()) {
-    argv.insert(argv.begin(), settings_.launcher);
+  if (settings_.launcher.empty()) {
+    return run(argv);
   }
-  return run(argv);
+  argv.insert(argv.begin(), settings_.launcher);
+  // It reads its own cache in place of the inputs, or has a server compile.
+  Running running(*this, argv, {}, {}, false);
+  return finish(argv, running);
 }
 
 }  // namespace kjit

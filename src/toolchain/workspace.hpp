@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 
+#include "base/observer.hpp"
 #include "base/process.hpp"
 #include "base/temporary.hpp"
 #include "toolchain/messages.hpp"
@@ -31,6 +32,8 @@ class Workspace {
     std::string launcher;
     /// The root of the writable store, for what a back end keeps between compiles.
     std::string store;
+    /// Fills `observed`.
+    bool observes = false;
   };
 
   explicit Workspace(Settings settings);
@@ -58,15 +61,17 @@ class Workspace {
   std::string log;
   /// The command lines that `run` was given.
   Strings commands;
+  /// What the programs said that they read, and what they were seen to.
   Reads reads;
+  Observed observed;
   std::uint64_t peak_bytes = 0;
   bool out_of_memory = false;
   bool timed_out = false;
 
  private:
-  [[nodiscard]] Command command(const Strings& argv, const Variables& extra,
-                                std::string_view subdirectory) const;
-  Exit finish(const Strings& argv, Process& process);
+  class Running;
+
+  Exit finish(const Strings& argv, Running& running);
 
   Settings settings_;
   Scratch scratch_;

@@ -68,7 +68,7 @@ void suggest_causes(const std::vector<Standing>& standings) {
                               contains(reason, "open source file");
     // Each directory follows its flag.
     for (std::size_t i = 1; lacks_header && i < variant.include_flags.size(); i += 2) {
-      const auto& [name, place] = variant.include_flags[i];
+      const auto& [name, place, is_literal] = variant.include_flags[i];
       const std::string directory = path::join(path::parent(spec.manifest), name);
       if (!disk.is_directory(directory)) {
         const std::string guess =

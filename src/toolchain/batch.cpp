@@ -1,0 +1,109 @@
+#include "toolchain/batch.hpp"
+
+#include <map>
+
+#include "binary/kernels.hpp"
+#include "toolchain/stub.hpp"
+
+namespace kjit {
+namespace {
+
+std::size_t count_mentions(std::string_view text, std::string_view word) {
+  std::size_t count = 0;
+  for (auto at = word.empty() ? std::string_view::npos : text.find(word);
+       at != std::string_view::npos; at = text.find(word, at + 1)) {
+    const auto end = at + word.size();
+    count += (at > 0 && is_word(text[at - 1])) || (end < text.size() && is_word(text[end])) ? 0 : 1;
+  }
+  return count;
+}
+
+Symbols symbols_of(const std::vector<Export>& exports) {
+  Symbols symbols;
+  for (const auto& item : exports) {
+    symbols.insert(item.symbol);
+  }
+  return symbols;
+}
+
+/// What the sources keep by themselves, where that shows without another compile.
+std::optional<Symbols> evident_exports(const Batch& batch, const Symbols& listed,
+                                       const Symbols& reached) {
+  const std::string_view sources = batch.text.substr(0, batch.text.find(kMarker));
+  // Only a mention after its definition can instantiate a template.
+  std::map<std::string, bool> is_unused;
+  Symbols own;
+  for (const auto& [symbol, is_kernel, is_unconditional] : batch.exports) {
+    // Device code names a kernel only by its address, which then shows in the code.
+    if (is_unconditional || (is_kernel && !reached.contains(symbol))) {
+      own.insert(symbol);
+      continue;
+    }
+    const auto [known, is_new] = is_unused.try_emplace(template_of(symbol));
+    if (is_new) {
+      known->second = count_mentions(sources, own_name(known->first)) == 1;
+    }
+    if (!listed.contains(symbol) || !known->second) {
+      return std::nullopt;
+    }
+  }
+  return own;
+}
+
+}  // namespace
+
+std::string template_of(const std::string& symbol) {
+  const std::string name = replace_all(demangle(symbol), "(anonymous namespace)", "");
+  const auto open = name.find('<');
+  if (open == std::string::npos || (name.find('(') < open && !symbol.starts_with("_ZZ"))) {
+    return {};
+  }
+  const auto start = name.rfind(' ', open) + 1;
+  return name.substr(start, open - start);
+}
+
+std::string_view own_name(std::string_view expression) {
+  expression = trim(expression.substr(0, expression.find('<')));
+  const auto start = std::ranges::find_if_not(expression.rbegin(), expression.rend(), is_word);
+  return expression.substr(static_cast<std::size_t>(expression.rend() - start));
+}
+
+std::vector<std::optional<Symbols>> exports_alone(const Batch& batch) {
+  const Symbols all = symbols_of(batch.exports);
+  if (batch.kernels.size() == 1) {
+    return {all};
+  }
+  Symbols listed;
+  Symbols reached;
+  std::vector<Symbols> reaches;
+  for (const auto& kernels : batch.kernels) {
+    listed.insert(kernels.begin(), kernels.end());
+    const Symbols& own = reaches.emplace_back(batch.reach(kernels));
+    reached.insert(own.begin(), own.end());
+  }
+  const auto evident = evident_exports(batch, listed, reached);
+  const Symbols bare = evident ? *evident : symbols_of(batch.bare_exports());
+  std::vector<std::optional<Symbols>> result(batch.kernels.size(), bare);
+  for (const auto& symbol : all) {
+    const std::string kin = template_of(symbol);
+    for (std::size_t i = 0; i < result.size() && !bare.contains(symbol); ++i) {
+      auto& own = result[i];
+      if (own && reaches[i].contains(symbol)) {
+        own->insert(symbol);
+        continue;
+      }
+      // A use that was optimised away leaves its variable behind, and no trace of whose it was. A
+      // variant that has its own instance of the template is taken to have used that one.
+      const auto is_sibling = [&](const std::string& other) {
+        return all.contains(other) && template_of(other) == kin;
+      };
+      if (!listed.contains(symbol) && (kin.empty() || !reached.contains(symbol) ||
+                                       std::ranges::none_of(reaches[i], is_sibling))) {
+        own.reset();
+      }
+    }
+  }
+  return result;
+}
+
+}  // namespace kjit

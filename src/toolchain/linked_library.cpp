@@ -1,0 +1,182 @@
+#include "toolchain/linked_library.hpp"
+
+#include <elf.h>
+#include <fmt/format.h>
+
+#include <set>
+
+#include "base/error.hpp"
+#include "base/file.hpp"
+#include "base/path.hpp"
+#include "binary/kernels.hpp"
+#include "toolchain/identity.hpp"
+
+namespace kjit {
+namespace {
+
+/// Wherever a link finds these, a process must have only one of each: the C and C++ runtimes, the
+/// frameworks that load kernels, and the toolkits, which pip spreads over many directories.
+bool is_never_shipped(const std::string& name) {
+  static const Strings patterns = split_words(
+      "ld-linux* libmvec.* libgomp.* libomp.* libatomic.* libc++*.so* lib[atl]san.* libubsan.* "
+      "libpython3* libtorch*.so libc10*.so libtvm_ffi.* libcuda.* libcudart.* libcublas.* "
+      "libcublasLt.* libcufft*.so* libcufile* libcupti.* libcurand.* libcusolver* libcusparse.* "
+      "libnpp* libnvjpeg.* libnvrtc* libnvJitLink.* libnvfatbin.* libnvToolsExt.* libnvidia-* "
+      "libamdhip64.* libhiprtc* libhsa-runtime64.* libamd_comgr.* libhipblas* libhipfft* "
+      "libhiprand.* libhipsolver.* libhipsparse* librocblas.* librocfft.* librocrand.* "
+      "librocsolver.* librocsparse.* libMIOpen.* librccl.*");
+  return is_system_runtime(name) || matches_any(patterns, name);
+}
+
+/// Whether Python, PyTorch or tvm-ffi has the symbol in the process that loads a kernel library.
+bool is_of_a_framework(const std::string& symbol) {
+  static const Strings names = split_words(
+      "Py[A-Z_]* _Py[A-Z_]* TVMFFI[A-Z]* aoti_torch_* torch_call_dispatcher torch_library_impl "
+      "torch_parallel_for torch_get_thread_idx torch_get_num_threads torch_set_requires_grad "
+      "torch_get_*_data_ptr torch_*_stable_ivalue torch_*_list* torch_list_* torch_string_* "
+      "torch_*_string torch_*cuda_* torch_c10_* torch_parse_device_string THP[A-Z]* THCP[A-Z]*");
+  if (!symbol.starts_with("_Z")) {
+    return matches_any(names, symbol);
+  }
+  // What stands before a mangled name's first number says only what kind of thing it is.
+  const auto name = std::string_view(symbol).substr(
+      std::min(symbol.find_first_of("123456789", symbol.starts_with("_ZTh") ? symbol.find('N') : 0),
+               symbol.size()));
+  const bool is_nested = symbol.find('N') < symbol.size() - name.size();
+  const auto is_in = [&](std::string_view space) { return is_nested && name.starts_with(space); };
+  const auto bare = name.substr(std::min(name.find_first_not_of("0123456789"), name.size()));
+  return is_in("2at") || is_in("3c10") || is_in("5torch") || is_in("6caffe2") || is_in("4c10d") ||
+         is_in("3tvm3ffi") || bare.starts_with("THP") ||
+         (is_in("8pybind116detail11type_caster") &&
+          (contains(name, "N2at") || contains(name, "N3c10")));
+}
+
+}  // namespace
+
+LinkedLibrary::LinkedLibrary(const std::string& file, const Strings& traced,
+                             const Toolchain& toolchain, const Link& link, Workspace& workspace)
+    : toolchain_(toolchain),
+      link_(link),
+      workspace_(workspace),
+      library_(read_dynamic_part(workspace.path(file)).value_or(ElfFile{})) {
+  for (const auto& argument : parse_arguments(Dialect::gnu, link.flags)) {
+    if (argument.role == Argument::Role::library_directory) {
+      directories_.push_back(argument.value);
+    }
+  }
+  for (const auto& read : traced) {
+    const auto other = is_one_of(path::extension(read), {".o", ".a"})
+                           ? std::nullopt
+                           : read_dynamic_part(workspace.path(read), false);
+    const std::string name = !other || other->soname.empty() ? path::name(read) : other->soname;
+    if (other && has(library_.needed, name) && files_.try_emplace(name, read).second) {
+      add_once(directories_, path::parent(read));
+      if (is_own(name, read)) {
+        own_.push_back(read);
+      }
+    }
+  }
+  // `own_` grows on the way.
+  for (std::size_t i = 0; i < own_.size(); ++i) {
+    for (const auto& needed : add_needs(std::string(own_[i]))) {
+      if (is_own(path::name(needed), needed)) {
+        own_.push_back(needed);
+        indirect_.push_back(needed);
+      }
+    }
+  }
+}
+
+bool LinkedLibrary::is_own(const std::string& name, const std::string& file) const {
+  const std::string directory = real_path(workspace_.path(path::parent(file)));
+  const auto is_there = [&](const std::string& other) {
+    return real_path(workspace_.path(other)) == directory;
+  };
+  return !is_never_shipped(name) && !is_system_library_directory(directory) &&
+         path::name(directory) != "stubs" && !contains(directory, "/sysroot/") &&
+         std::ranges::none_of(toolchain_.library_dirs, is_there);
+}
+
+Strings LinkedLibrary::add_needs(const std::string& file) {
+  const ElfFile library = read_dynamic_part(workspace_.path(file), false).value_or(ElfFile{});
+  Strings directories;
+  for (const auto directory : split(library.run_path, ":")) {
+    directories.push_back(
+        replace_all(replace_all(directory, "${ORIGIN}", "$ORIGIN"), "$ORIGIN", path::parent(file)));
+  }
+  directories.push_back(path::parent(file));
+  append(directories, directories_);
+  Strings added;
+  for (const auto& name : library.needed) {
+    for (auto directory = directories.begin();
+         !files_.contains(name) && directory != directories.end(); ++directory) {
+      const std::string place = path::join(*directory, name);
+      if (read_dynamic_part(workspace_.path(place), false)) {
+        added.push_back(files_[name] = place);
+      }
+    }
+  }
+  return added;
+}
+
+void LinkedLibrary::check_symbols() {
+  constexpr std::size_t kMostNamed = 5;
+  std::set<std::string> open;
+  for (const auto& symbol : library_.dynamic_symbols) {
+    // A symbol with a version got it from the library that has it.
+    if (symbol.section == SHN_UNDEF && symbol.binding == STB_GLOBAL && !symbol.has_version &&
+        !is_of_a_framework(symbol.name) && !matches_any(link_.allow_undefined, symbol.name) &&
+        !matches_any(link_.allow_undefined, demangle(symbol.name))) {
+      open.insert(symbol.name);
+    }
+  }
+  Strings files;
+  for (const auto& file : files_) {
+    files.push_back(file.second);
+  }
+  for (std::size_t i = 0; i < files.size() && !open.empty(); ++i) {
+    const std::string file = files[i];
+    add_once(workspace_.reads.files, file);
+    for (const auto& symbol :
+         read_dynamic_part(workspace_.path(file)).value_or(ElfFile{}).dynamic_symbols) {
+      if (symbol.section != SHN_UNDEF) {
+        open.erase(symbol.name);
+      }
+    }
+    append(files, add_needs(file));
+  }
+  Strings names;
+  for (const auto& symbol : open) {
+    workspace_.log += fmt::format("undefined symbol: {}\n", names.emplace_back(demangle(symbol)));
+  }
+  if (!names.empty()) {
+    names.resize(std::min(names.size(), kMostNamed));
+    throw Error(Fault::failed,
+                fmt::format("the library could not load, since nothing defines {}{}",
+                            join(names, ", "), open.size() > kMostNamed ? " and more" : ""),
+                "add the source or the library that does, or list in 'allow_undefined' what the "
+                "loading process has");
+  }
+}
+
+void drop_unasked_run_paths(std::string& library, const Strings& flags) {
+  const std::string old = parse_elf(library).run_path;
+  Strings kept;
+  for (const auto directory : split(old, ":")) {
+    const auto names_it = [&](const std::string& flag) {
+      return !flag.starts_with("-L") && has(split(flag, ",=:"), directory);
+    };
+    if (!directory.starts_with('/') || std::ranges::any_of(flags, names_it)) {
+      kept.emplace_back(directory);
+    }
+  }
+  std::string wanted = join(kept, ":");
+  // A symbol's name may share the text's last word.
+  const std::size_t room = old.rfind('/') + 1;
+  if (wanted.size() < room) {
+    wanted.resize(room);
+    library.replace(library.find(old + '\0'), room, wanted);
+  }
+}
+
+}  // namespace kjit

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "toolchain/backend.hpp"
+
+namespace kjit {
+
+/// Gives a compiler real paths in place of logical ones, so that profilers and debuggers find the
+/// sources that line tables name. A path that would not come through to the compiler stays logical.
+void use_real_paths(Unit& unit, Toolchain& toolchain, const Roots& roots);
+
+/// The way back, for what such a compile read.
+Reads with_logical_paths(Reads reads, const Roots& roots);
+
+}  // namespace kjit

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "toolchain/toolchain.hpp"
+#include "toolchain/workspace.hpp"
+
+// A wrapper is a script or another program that stands before a compiler. It may pick the compiler
+// and add flags, by files and variables that only it knows of.
+
+namespace kjit {
+
+/// A digest of the commands in what a compiler printed for -### or --dryrun, without temporary
+/// names.
+Digest digest_of_plan(std::string_view plan, const Workspace& workspace);
+
+/// Whether any of the toolchain's compilers is a wrapper.
+bool has_wrapper(const Toolchain& toolchain);
+
+}  // namespace kjit
