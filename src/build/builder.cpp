@@ -26,7 +26,10 @@ Builder::Builder(Project& project, BuildOptions options, Progress& progress)
 }
 
 void Builder::note_miss(Standing& standing) {
+  // The build is about to run them.
+  project_.reruns_generators = false;
   const Row row = project_.judge(*standing.variant);
+  project_.reruns_generators = true;
   if (options_.force) {
     standing.reason = "--force";
   } else if (row.state == State::stale) {

@@ -5,6 +5,7 @@
 #include "base/glob.hpp"
 #include "base/path.hpp"
 #include "build/step.hpp"
+#include "base/log.hpp"
 
 namespace kjit {
 namespace {
@@ -122,6 +123,24 @@ std::pair<Entry, std::string> make_now(Project& project, Action action) {
     project.refresh();
   }
   throw Error(Fault::failed, fmt::format("{}: its inputs keep changing", goal.label));
+}
+
+void try_generator(Project& project, Action action) {
+  log::debug("{}: running it again, since the environment is another", action.goals[0].label);
+  try {
+    project.planner.identify(action);
+    project.store.prepare_to_write();
+    OrderWriter orders(project);
+    Order order = orders.write(action);
+    order.impatient = true;
+    Step(order, -1).run();
+    project.store.forget(action.goals[0].key.digest());
+  } catch (const Error& error) {
+    if (error.fault() == Fault::interrupted) {
+      throw;
+    }
+    log::debug("{}", error.what());
+  }
 }
 
 }  // namespace kjit

@@ -26,4 +26,7 @@ class OrderWriter {
 /// Throws with the compiler's log where it fails.
 std::pair<Entry, std::string> make_now(Project& project, Action action);
 
+/// For Project::run_generator.
+void try_generator(Project& project, Action action);
+
 }  // namespace kjit

@@ -7,6 +7,25 @@
 namespace kjit {
 namespace {
 
+/// The spec's own shared libraries that the directory holds for an artifact.
+std::optional<Facts> libraries_of(const Artifact& artifact, const Index& index,
+                                  const std::string& root, Disk& disk) {
+  Facts facts;
+  for (const auto& name : artifact.contents.needs) {
+    const auto held = std::ranges::find(index.runtimes, "lib/" + name, &Runtime::path);
+    if (held == index.runtimes.end() || name.starts_with("libcudart.so")) {
+      continue;
+    }
+    const std::string file = path::join(root, held->path);
+    const auto digest = disk.digest(file);
+    if (!digest || sha256(disk.read(file)) != held->sha256) {
+      return std::nullopt;
+    }
+    facts.push_back({Fact::Is::shipped, file, *digest});
+  }
+  return facts;
+}
+
 void reuse_from(const std::string& root, Project& project, std::vector<Standing>& standings) {
   const std::string file = root + "/index.json";
   if (!project.disk.is_file(file)) {
@@ -40,6 +59,11 @@ void reuse_from(const std::string& root, Project& project, std::vector<Standing>
     }
     const Key key = prebuilt_key(artifact);
     const Roots none;
+    const auto libraries = libraries_of(artifact, index, root, project.disk);
+    if (!libraries) {
+      log::warning("a library that {} needs is missing or damaged, so it is not used", path);
+      continue;
+    }
     auto stored = project.store.fetch(key.digest(), {none});
     const auto bytes = stored ? std::nullopt : try_read_file(path, artifact.contents.bytes + 1);
     if (!stored && (!bytes || sha256(*bytes) != artifact.contents.sha256)) {
@@ -50,7 +74,7 @@ void reuse_from(const std::string& root, Project& project, std::vector<Standing>
     standing.resolution = {};
     standing.resolution.product =
         stored ? stored->first
-               : std::make_shared<const Stored>(project.store.put(std::move(entry), {}, *bytes));
+               : std::make_shared<const Stored>(project.store.put(std::move(entry), *libraries, *bytes));
     standing.resolution.used = {{standing.resolution.product, none}};
     standing.reason = "prebuilt in " + root;
   }

@@ -34,7 +34,7 @@ std::string changed_words(const std::string& before, const std::string& now) {
 
 std::string key_difference(const Key& before, const Action& action) {
   const Key& now = action.goals[0].key;
-  Strings tags{"toolchain", "host compiler", "architectures", "sources", "flags", "defines"};
+  Strings tags{"recipe", "toolchain", "host compiler", "architectures", "sources", "flags", "defines"};
   for (const Key* key : {&now, &before}) {
     for (const auto& item : key->fields) {
       tags.push_back(item.first);
@@ -50,6 +50,9 @@ std::string key_difference(const Key& before, const Action& action) {
     if (tag == "toolchain" || tag == "host compiler") {
       return tag == "toolchain" ? "the toolchain changed" : "the toolchain's host compiler changed";
     }
+    if (tag == "recipe") {
+      return "it was built by an older kjit";
+    }
     if (tag == "objects") {
       return "the sources changed";
     }
@@ -59,6 +62,12 @@ std::string key_difference(const Key& before, const Action& action) {
                        is_readable ? changed_words(field(before, tag), field(now, tag)) : "");
   }
   return {};
+}
+
+bool is_same_but_for_environment(Key one, Key other) {
+  one.fields.erase(kGeneratorEnvironment);
+  other.fields.erase(kGeneratorEnvironment);
+  return one.fields == other.fields;
 }
 
 /// The entry that an action's new one replaces.
@@ -95,6 +104,7 @@ Project::Project(Request wanted, std::string out_directory, Ledger past, const C
         const auto found = ledger.lists.find(name);
         return found == ledger.lists.end() ? std::nullopt : std::optional(found->second);
       }) {
+  checker_.trusts_passing = true;
   disk.trust(ledger.stamps);
   outputs.trust(ledger.stamps);
   specs = load_manifests(request.manifests, disk);
@@ -193,6 +203,13 @@ std::string Project::outdated_inputs(const Variant& variant, const Ledger::Recor
     const Key& key = action.goals[0].key;
     const Site site{action.roots, action.tree.get()};
     std::string why;
+    if (action.kind == Action::Kind::generate && reruns_generators && run_generator &&
+        !store.find(key.digest(), site) &&
+        std::ranges::any_of(record.entries, [&](const Entry& entry) {
+          return is_same_but_for_environment(entry.key, key) && checker_.difference(entry.inputs, site).empty();
+        })) {
+      run_generator(*this, action);
+    }
     for (const auto& entry : record.entries) {
       if (entry.key.fields != key.fields) {
         continue;

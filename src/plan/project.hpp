@@ -73,6 +73,10 @@ class Project {
   std::vector<Variant> variants;
   /// Its directory answers only for `variants`.
   bool is_shard = false;
+  /// Only a run can tell whether a generator makes the same in another environment. This puts its
+  /// result in the store if it can; a program that can run steps sets it.
+  static inline std::function<void(Project&, Action)> run_generator;
+  bool reruns_generators = true;
 
  private:
   std::string outdated_inputs(const Variant& variant, const Ledger::Record& record,
