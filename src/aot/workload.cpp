@@ -9,6 +9,7 @@
 #include "base/error.hpp"
 #include "base/lock.hpp"
 #include "base/path.hpp"
+#include "base/secrets.hpp"
 
 namespace kjit {
 namespace {
@@ -38,6 +39,17 @@ nlohmann::json identity_of(const RecordJson& entry) {
   return identity;
 }
 
+/// A URL that takes its secrets from variables holds none.
+void drop_url_secrets(RecordJson& value) {
+  for (const auto& [key, member] : value.items()) {
+    if (member.is_structured()) {
+      drop_url_secrets(member);
+    } else if (key == "url" && member.is_string() && !contains(member.get<std::string>(), "${")) {
+      member = public_url(member.get<std::string>());
+    }
+  }
+}
+
 }  // namespace
 
 void record_variant(const std::string& file, const Recorded& variant) {
@@ -53,6 +65,7 @@ void record_variant(const std::string& file, const Recorded& variant) {
   }
   if (!variant.definition.empty()) {
     entry["definition"] = RecordJson::parse(variant.definition, nullptr, false);
+    drop_url_secrets(entry["definition"]);
   }
   entry = RecordJson::parse(dump_json(entry));
   const auto holds_entry = [&] {

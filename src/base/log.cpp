@@ -6,6 +6,8 @@
 #include <cstdio>
 #include <mutex>
 
+#include "base/secrets.hpp"
+
 namespace kjit::log {
 namespace {
 
@@ -47,7 +49,7 @@ void relay(Level level, std::string_view text) {
   if (!out.pinned.empty()) {
     std::fputs(kEraseLine, stderr);
   }
-  out.logger.info(text.substr(0, text.find_last_not_of('\n') + 1));
+  out.logger.info(hide_secrets(text.substr(0, text.find_last_not_of('\n') + 1)));
   std::fputs(out.pinned.c_str(), stderr);
 }
 

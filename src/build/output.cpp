@@ -4,6 +4,7 @@
 #include "base/machine.hpp"
 #include "base/path.hpp"
 #include "base/quantity.hpp"
+#include "base/secrets.hpp"
 #include "plan/past.hpp"
 
 namespace kjit {
@@ -146,6 +147,9 @@ Row OutputDirectory::take_in(const Standing& standing) {
   const Variant& variant = *standing.variant;
   Ledger::Record record{project_.describe(variant), {}, variant.spec->manifest,
                         project_.request.mode,      {}, standing.resolution.commands};
+  for (auto& command : record.commands) {
+    std::ranges::transform(command.arguments, command.arguments.begin(), hide_manifest_secrets);
+  }
   Artifact& artifact = record.artifact;
   const std::string path = artifact.path;
   const auto& product = standing.resolution.product;

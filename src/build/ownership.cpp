@@ -4,6 +4,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <nlohmann/json.hpp>
+#include <span>
+
 #include "base/glob.hpp"
 #include "base/log.hpp"
 #include "base/path.hpp"
@@ -58,18 +61,21 @@ void add_files_below(const std::string& out, const std::string& name, std::strin
   }
 }
 
-/// kjit writes one entry to a line, all for the same directory.
+/// kjit writes one entry to a line, without spaces. A damaged file is still its own.
 bool is_own_database(std::string_view text) {
-  if (!text.starts_with("[\n") || !text.ends_with("\n]\n")) {
+  const auto is_full = [](std::string_view entry) {
+    return entry.starts_with(R"({"directory":")") && contains(entry, R"(","arguments":[")");
+  };
+  const auto all = lines(text);
+  if (all.size() < 2 || all[0] != "[") {
     return false;
   }
-  const auto entries = lines(text.substr(2, text.size() - 4));
-  const auto start = entries.empty() ? "" : entries[0].substr(0, entries[0].find(R"(,"file":")"));
-  return std::ranges::all_of(entries, [&](std::string_view entry) {
-    return entry.empty() || (entry.starts_with(R"({"directory":")") && entry.starts_with(start) &&
-                             contains(entry.substr(start.size()), R"(","arguments":[")") &&
-                             (entry.ends_with("]}") || entry.ends_with("]},")));
-  });
+  const std::span entries(all.begin() + 1, all.end() - 1);
+  const bool is_whole = all.back() == "]" && std::ranges::all_of(entries, [](auto entry) {
+                          return entry.ends_with("]}") || entry.ends_with("]},");
+                        });
+  return is_whole ? entries.empty() || std::ranges::any_of(entries, is_full)
+                  : all[1].starts_with(R"({"directory":")") && !nlohmann::json::accept(text);
 }
 
 bool is_own_text(const std::string& name, std::string_view text) {
@@ -102,7 +108,7 @@ void Ownership::adopt_unlisted_files() {
   const auto database = try_read_file(path::join(out_, kDatabaseFile));
   std::string changes;
   if (has_ledger || index_in(out_) || (database && is_own_database(*database))) {
-    for (const std::string vendor : {"cuda", "hip"}) {
+    for (const auto& vendor : {to_string(Vendor::cuda), to_string(Vendor::rocm)}) {
       add_files_below(out_, "generated/" + vendor, changes);
       if (!has_ledger) {
         add_files_below(out_, "logs/" + vendor, changes);

@@ -339,9 +339,10 @@ void SlurmBuild::submit_array(const Forecast& plan, const std::vector<std::size_
   write_array(array.directory, order, command);
   write_file(cache_probe(project_.store.places(), array.directory), "");
   const std::size_t at_once = std::min(plan.workers, plan.tasks.size());
-  const std::string id = client_.submit(
-      {name, array.directory + "/script", array.directory, plan.tasks.size(), at_once, plan.cpus,
-       limits_.knows_memory ? order.memory : 0, order.seconds, array.excluded_nodes});
+  const std::string id =
+      client_.submit({name, array.directory + "/script", array.directory, plan.tasks.size(),
+                      at_once, plan.cpus, limits_.knows_memory ? order.memory : 0, order.seconds,
+                      array.excluded_nodes, options_.variables});
   for (std::size_t i = 0; i < plan.tasks.size(); ++i) {
     array.tasks[i].expected_seconds = plan.tasks[i].wall_seconds;
     array.tasks[i].seen.id = plan.tasks.size() > 1 ? fmt::format("{}_{}", id, i) : id;

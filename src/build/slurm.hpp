@@ -26,8 +26,9 @@ struct SlurmOptions {
   bool force = false;
   /// False where entries come back through a remote cache.
   bool shares_cache = true;
-  /// What the tasks run.
+  /// What the tasks run, and what they get beyond this process's environment.
   Strings command;
+  Variables variables;
 };
 
 Crew slurm_crew(const SlurmOptions& options, const SlurmClient& client, const SlurmLimits& limits,
@@ -53,6 +54,7 @@ class SlurmBuild {
     /// It counts as done in the progress display.
     bool is_counted = false;
     std::size_t tries = 0;
+    std::size_t refusals = 0;
     /// Its units went to several tasks, so its link may need a task of its own.
     bool was_spread = false;
     /// Why the last try came to nothing, and the end of that task's output.

@@ -148,8 +148,13 @@ void SlurmClient::require_commands() const {
   }
 }
 
-std::string SlurmClient::ask(const std::string& program, const Strings& arguments) const {
-  const Exit exit = Process(command(program, arguments)).wait(kPatience);
+std::string SlurmClient::ask(const std::string& program, const Strings& arguments,
+                             const Variables& variables) const {
+  Command asking = command(program, arguments);
+  for (const auto& [name, value] : variables) {
+    asking.environment[name] = value;
+  }
+  const Exit exit = Process(asking).wait(kPatience);
   if (exit.status != 0) {
     throw Error(Fault::failed, exit.timed_out
                                    ? program + " does not answer"
@@ -214,7 +219,7 @@ std::string SlurmClient::submit(const SlurmArray& array) const {
     arguments.push_back("--exclude=" + join(excluded, ","));
   }
   arguments.push_back(array.script);
-  const std::string answer = ask("sbatch", arguments);
+  const std::string answer = ask("sbatch", arguments, array.variables);
   // A site's wrapper may print lines of its own first.
   const auto said = lines(answer);
   return said.empty() ? "" : std::string(said.back().substr(0, said.back().find(';')));

@@ -34,6 +34,7 @@ struct SlurmArray {
   std::uint64_t memory = 0;
   double seconds = 0;
   Strings excluded_nodes;
+  Variables variables;
 };
 
 /// A task as squeue shows it.
@@ -75,7 +76,8 @@ class SlurmClient {
   [[nodiscard]] std::string option(std::string_view name, std::string_view letter = {},
                                    const char* variable = nullptr) const;
   [[nodiscard]] Command command(const std::string& program, const Strings& arguments) const;
-  [[nodiscard]] std::string ask(const std::string& program, const Strings& arguments) const;
+  [[nodiscard]] std::string ask(const std::string& program, const Strings& arguments,
+                                const Variables& variables = {}) const;
 
   Strings options_;
   const Environment& environment_;

@@ -13,6 +13,9 @@
 namespace kjit {
 namespace {
 
+/// How many unfit nodes an artifact may meet before that counts as a try.
+constexpr std::size_t kMostRefusals = 64;
+
 enum class Fate : std::uint8_t { out_of_time, out_of_memory, taken_away, unknown };
 
 /// While a job is COMPLETING, only its reason tells how it ended.
@@ -57,7 +60,9 @@ void SlurmBuild::hear_finished(Task& task, const News::Finished& finished) {
   }
   Errand& errand = errands_[known->second];
   Standing& standing = builder_.standings[known->second];
-  if (finished.failed && finished.reason.starts_with("killed for memory")) {
+  // A node's limit may be what killed a step, so the next task asks for more.
+  if (finished.failed && (finished.reason.starts_with("killed for memory") ||
+                          finished.reason.starts_with("its step was killed"))) {
     task.lacks_memory = true;
     task.error = finished.reason;
     return;
@@ -177,7 +182,8 @@ bool SlurmBuild::close(Array& array, std::size_t index) {
     errand.seconds = std::max(errand.seconds, array.order.seconds * (needs_time ? 2 : 1));
     errand.memory = std::max(errand.memory, array.order.memory * (needs_memory ? 2 : 1));
     // Meeting an unfit node is no try, since the next one goes elsewhere.
-    if (task.is_refused && errand.tries > 0 && !has(array.excluded_nodes, task.seen.node)) {
+    if (task.is_refused && errand.tries > 0 && !has(array.excluded_nodes, task.seen.node) &&
+        ++errand.refusals <= kMostRefusals) {
       --errand.tries;
     }
   }

@@ -8,6 +8,7 @@
 #include "base/channel.hpp"
 #include "base/glob.hpp"
 #include "base/path.hpp"
+#include "base/secrets.hpp"
 #include "binary/images.hpp"
 #include "toolchain/huge_pages.hpp"
 #include "toolchain/observed_reads.hpp"
@@ -180,6 +181,11 @@ Report Step::run() {
   }
   report_.usage = {clock.seconds(), workspace_.peak_bytes};
   report_.commands = workspace_.commands;
+  report_.warnings = hide_secrets(report_.warnings);
+  for (auto& outcome : report_.outcomes) {
+    outcome.reason = hide_secrets(outcome.reason);
+    outcome.log = hide_secrets(outcome.log);
+  }
   report_.added = store_.added();
   return std::move(report_);
 }
@@ -202,6 +208,7 @@ bool Step::inputs_held(const Recorder& recorder, const Indices& goals) {
 
 void Step::publish(std::size_t goal, Entry entry, const Facts& facts, std::string_view payload) {
   entry.key = action_.goals[goal].key;
+  entry.log = hide_secrets(entry.log);
   entry.names = action_.goals[goal].names;
   const Stored stored = store_.put(std::move(entry), facts, payload);
   if (const auto twin = twins_.find(goal); twin != twins_.end()) {

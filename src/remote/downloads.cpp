@@ -7,6 +7,7 @@
 #include "base/file.hpp"
 #include "base/path.hpp"
 #include "base/record.hpp"
+#include "base/secrets.hpp"
 #include "remote/checksum.hpp"
 #include "remote/fetch.hpp"
 
@@ -101,8 +102,9 @@ Download need_download(const std::string& url, const std::string& sha256, const 
     return std::move(*found);
   }
   store.prepare_to_write();
-  const FetchRequest request{parse_source(url, environment, ChosenBy::manifest), pin, directory,
-                             network_from(environment)};
+  FetchRequest request{parse_source(url, environment, ChosenBy::manifest), pin, directory,
+                       network_from(environment)};
+  request.is_own_directory = true;
   receipt = {request.source.shown};
   Disk disk;
   write_receipt(directory, receipt, disk);
@@ -130,7 +132,7 @@ std::vector<DownloadState> list_downloads(const CachePlaces& places) {
         continue;
       }
       const std::string directory = path::join(downloads_in(cache), name);
-      DownloadState state{read_receipt(directory).url, name, directory};
+      DownloadState state{public_url(read_receipt(directory).url), name, directory};
       auto text = try_read_file(path::join(directory, kChecksumsFile));
       text = text ? text : try_read_file(fmt::format("{}/{}/{}", directory, kFetchState, name));
       Checksums sums;

@@ -9,6 +9,7 @@
 #include "base/error.hpp"
 #include "base/path.hpp"
 #include "base/quantity.hpp"
+#include "base/secrets.hpp"
 
 namespace kjit {
 namespace {
@@ -19,16 +20,28 @@ struct Url {
   std::string host;
   std::string path;
   std::string query;
+  std::string shown;
 };
 
 /// The scheme is empty for a plain path.
 Url split_url(std::string_view text) {
   const auto mark = text.find("://");
   if (mark == text.npos || text.find('/') < mark) {
-    return {.path = std::string(text)};
+    return {.path = std::string(text), .shown = std::string(text)};
   }
   Url url{lower(text.substr(0, mark))};
+  url.shown = url.scheme + public_url(text).substr(mark);
+  url.shown.erase(std::max(url.shown.find_last_not_of('/') + 1, mark + 3));
   text.remove_prefix(mark + 3);
+  if (const auto at = end_of_login(text); at != text.npos) {
+    // A wrong guess would send the password to another host.
+    if (text.find_first_of("/?#") < at && at != text.rfind('@')) {
+      throw Error(Fault::usage, fmt::format("cannot tell where the password ends in {}", url.shown),
+                  "write / as %2F and @ as %40 in it");
+    }
+    url.login = percent_decode(text.substr(0, at));
+    text.remove_prefix(at + 1);
+  }
   if (url.scheme.starts_with("http")) {
     text = text.substr(0, text.find('#'));
     url.query = text.substr(std::min(text.find('?'), text.size()));
@@ -36,10 +49,6 @@ Url split_url(std::string_view text) {
   }
   url.host = text.substr(0, text.find('/'));
   url.path = text.substr(url.host.size());
-  if (const auto at = url.host.rfind('@'); at != std::string::npos) {
-    url.login = percent_decode(url.host.substr(0, at));
-    url.host.erase(0, at + 1);
-  }
   url.path.erase(url.path.find_last_not_of('/') + 1);
   return url;
 }
@@ -91,7 +100,7 @@ std::string token_for(const std::string& host, const Environment& environment, C
 
 Endpoint locate(const Url& url, const Environment& environment, ChosenBy chooser) {
   Endpoint endpoint;
-  endpoint.shown = url.scheme.empty() ? url.path : url.scheme + "://" + url.host + url.path;
+  endpoint.shown = hide_secrets(url.shown);
   if (url.scheme.empty() || (url.scheme == "file" && is_one_of(url.host, {"", "localhost"}))) {
     if (url.path.empty()) {
       throw Error(Fault::usage, "the URL is empty");
@@ -150,9 +159,11 @@ Endpoint parse_source(std::string_view url, const Environment& environment, Chos
   Url mirror = split_url(is_bare_host ? source.scheme + "://" + setting : setting);
   const bool is_encoded = source.scheme != "s3";
   const bool takes_encoded = !is_one_of(mirror.scheme, {"", "s3"});
-  mirror.path += is_encoded == takes_encoded ? source.path
-                 : is_encoded                ? percent_decode(source.path)
-                                             : percent_encode(source.path);
+  const std::string below = is_encoded == takes_encoded ? source.path
+                            : is_encoded                ? percent_decode(source.path)
+                                                        : percent_encode(source.path);
+  mirror.path += below;
+  mirror.shown += below;
   return locate(mirror, environment, ChosenBy::user);
 }
 

@@ -217,7 +217,9 @@ double Exchange::retry_after() const {
 }
 
 std::string Exchange::describe(CURLcode code) const {
-  std::string text = error_[0] != '\0' ? error_.data() : curl().curl_easy_strerror(code);
+  // curl quotes a proxy that it cannot parse, with its password.
+  const bool is_shown = error_[0] != '\0' && !contains(error_.data(), "@");
+  std::string text = is_shown ? error_.data() : curl().curl_easy_strerror(code);
   if (code == CURLE_PEER_FAILED_VERIFICATION) {
     text += "; KJIT_CA_BUNDLE can name the certificate of a private CA";
   }

@@ -10,6 +10,7 @@
 #include "base/path.hpp"
 #include "remote/crawl.hpp"
 #include "remote/meter.hpp"
+#include "remote/overwrite.hpp"
 #include "remote/parallel.hpp"
 #include "remote/partial.hpp"
 
@@ -43,6 +44,9 @@ class Fetcher {
     may_ask_ = !is_offline;
     if (!read_listings()) {
       throw Error(Fault::failed, fmt::format("{} changed meanwhile", request_.into));
+    }
+    if (!request_.is_own_directory) {
+      require_replaceable(request_.into, narrow(listing_, select_items(listing_, request_.filter)));
     }
     if (!survey()) {
       download();

@@ -18,6 +18,8 @@ struct FetchRequest {
   Filter filter;
   /// For files whose size no index states.
   std::uint64_t largest_file = kGiB;
+  /// Nothing in `into` can be anybody else's.
+  bool is_own_directory = false;
 };
 
 struct Fetched {

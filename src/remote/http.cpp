@@ -34,6 +34,7 @@ struct Errand {
   std::optional<Reply> reply;
   double not_before = 0;
   std::uint64_t failures = 0;
+  std::uint64_t restarts = 0;
   std::uint64_t furthest = 0;
   int objections = 0;
   /// WebDAV makes no directory by itself. These are still to be made, the outermost last.
@@ -147,7 +148,7 @@ class HttpTransport : public Transport {
     const long status = exchange.status();
     const bool is_s3 = endpoint_.kind == Endpoint::Kind::s3;
     const std::string cause = exchange.describe_status();
-    if (status == 416 && exchange.offset > 0) {
+    if (status == 416 && exchange.offset > 0 && errand.restarts++ <= network_.retries) {
       errand.transfer.sink->clear();
     } else if (errand.upload && !is_s3 && (status == 404 || status == 409 || status == 500) &&
                !std::exchange(errand.made_collections, true)) {

@@ -5,6 +5,7 @@
 
 #include "base/log.hpp"
 #include "base/path.hpp"
+#include "base/secrets.hpp"
 #include "report/clang_command.hpp"
 
 namespace kjit {
@@ -19,7 +20,8 @@ std::string format_database(const Project& project,
   Strings entries;
   for (const auto& record : project.ledger.records) {
     for (const auto& command : record.second.commands) {
-      const Strings arguments = arguments_of(command);
+      Strings arguments = arguments_of(command);
+      std::ranges::transform(arguments, arguments.begin(), hide_manifest_secrets);
       if (!arguments.empty() && seen.insert(hash_value(arguments)).second) {
         entries.push_back(dump_json(
             {{"directory", project.out}, {"file", command.file}, {"arguments", arguments}}));

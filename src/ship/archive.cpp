@@ -16,6 +16,8 @@
 namespace kjit {
 namespace {
 
+constexpr time_t kStartOf1980 = 315'532'800;
+
 struct LibArchive {
   Library library{"libarchive.so.13", "packing"};
   KJIT_IMPORT(archive_write_new);
@@ -29,6 +31,15 @@ struct LibArchive {
   KJIT_IMPORT(archive_write_header);
   KJIT_IMPORT(archive_write_data);
   KJIT_IMPORT(archive_write_close);
+  KJIT_IMPORT(archive_read_new);
+  KJIT_IMPORT(archive_read_free);
+  KJIT_IMPORT(archive_read_support_filter_zstd);
+  KJIT_IMPORT(archive_read_support_format_tar);
+  KJIT_IMPORT(archive_read_support_format_zip);
+  KJIT_IMPORT(archive_read_open_filename);
+  KJIT_IMPORT(archive_read_next_header);
+  KJIT_IMPORT(archive_entry_pathname);
+  KJIT_IMPORT(archive_entry_mtime);
   KJIT_IMPORT(archive_error_string);
   KJIT_IMPORT(archive_entry_new);
   KJIT_IMPORT(archive_entry_free);
@@ -60,6 +71,30 @@ class Utf8Locale {
 };
 
 }  // namespace
+
+bool is_own_archive(const std::string& path) {
+  // A zip file's time is a local one.
+  constexpr time_t kTwoDays = 172'800;
+  constexpr std::size_t kBlock = 1 << 16;
+  const Utf8Locale locale;
+  const std::unique_ptr<archive, int (*)(archive*)> in(lib().archive_read_new(),
+                                                       lib().archive_read_free);
+  lib().archive_read_support_filter_zstd(in.get());
+  lib().archive_read_support_format_tar(in.get());
+  lib().archive_read_support_format_zip(in.get());
+  if (lib().archive_read_open_filename(in.get(), path.c_str(), kBlock) != ARCHIVE_OK) {
+    return false;
+  }
+  for (archive_entry* entry = nullptr;
+       lib().archive_read_next_header(in.get(), &entry) == ARCHIVE_OK &&
+       lib().archive_entry_mtime(entry) < kStartOf1980 + kTwoDays;) {
+    const char* name = lib().archive_entry_pathname(entry);
+    if (name != nullptr && std::string_view(name).ends_with(std::string("/") + kChecksumsFile)) {
+      return true;
+    }
+  }
+  return false;
+}
 
 ArchiveWriter::ArchiveWriter(Format format, std::string path)
     : format_(format),
@@ -119,7 +154,6 @@ void ArchiveWriter::add(const std::string& name, std::string_view bytes) {
   lib().archive_entry_set_mode(entry.get(), AE_IFREG | (is_library_name(name) ? 0755 : 0644));
   // A zip file holds local times; with none set, it is the start of 1980 in every zone.
   if (format_ == Format::tar_zst) {
-    constexpr time_t kStartOf1980 = 315'532'800;
     lib().archive_entry_set_mtime(entry.get(), kStartOf1980, 0);
   }
   check(lib().archive_write_header(archive_.get(), entry.get()));

@@ -11,6 +11,9 @@ struct archive;
 
 namespace kjit {
 
+/// Whether the file is a pack: it has a checksums.txt, and the times that ArchiveWriter gives.
+bool is_own_archive(const std::string& path);
+
 /// Writes an archive whose bytes depend only on the names and contents that are added.
 class ArchiveWriter {
  public:

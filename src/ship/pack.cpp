@@ -5,11 +5,13 @@
 
 #include <mutex>
 
+#include "base/disk.hpp"
 #include "base/error.hpp"
 #include "base/machine.hpp"
 #include "base/path.hpp"
 #include "base/signals.hpp"
 #include "base/temporary.hpp"
+#include "build/ownership.hpp"
 #include "remote/meter.hpp"
 #include "remote/parallel.hpp"
 #include "remote/partial.hpp"
@@ -50,6 +52,12 @@ class Packer {
     std::vector<Pack> packs;
     for (const auto& some : written) {
       append(packs, some);
+    }
+    for (const auto& each : packs) {
+      if (const std::string file = path::join(request_.into, path::name(each.path));
+          stamp_of_entry(file) && !is_own_archive(file)) {
+        throw in_the_way(file);
+      }
     }
     for (auto& each : packs) {
       const std::string staged = each.path;

@@ -5,6 +5,7 @@
 #include "base/log.hpp"
 #include "base/path.hpp"
 #include "remote/meter.hpp"
+#include "remote/overwrite.hpp"
 #include "remote/partial.hpp"
 #include "ship/verify.hpp"
 
@@ -62,6 +63,9 @@ std::uint64_t publish(const std::string& directory, const Listing& listing, cons
     }
   }
   require_sound(directory, listing.sums);
+  if (target.kind == Endpoint::Kind::directory) {
+    require_replaceable(target.root, listing);
+  }
   const std::size_t count = files.size() + 1;
   Loaders index;
   index.insert(files.extract(kIndexFile));

@@ -11,6 +11,7 @@
 #include "base/signals.hpp"
 #include "spec/matrix.hpp"
 #include "spec/recipe.hpp"
+#include "spec/stored_variables.hpp"
 #include "spec/triton.hpp"
 #include "spec/version.hpp"
 
@@ -130,7 +131,7 @@ class Expander::Work {
     return variant;
   }
 
-  [[nodiscard]] const Variables& variables() const { return reader_.variables(); }
+  [[nodiscard]] const Variables& variables() const { return stored_.values(); }
 
   Strings notes;
   std::map<Digest, Strings> chosen_keys;
@@ -339,6 +340,7 @@ class Expander::Work {
       }
       check_unit_count(fields, units_ + count_units(fields));
       reader_.read(fields, names.scope, variant);
+      stored_.take_in(reader_.variables(), fields, variant);
     }
     variants.push_back(std::move(variant));
   }
@@ -346,6 +348,7 @@ class Expander::Work {
   std::function<std::string(Vendor, Engine)> toolkit_version_;
   Renderer renderer_;
   RecipeReader reader_;
+  StoredVariables stored_;
   std::map<std::vector<const Node*>, Node> merged_;
   std::map<std::shared_ptr<const Node>, std::uint64_t> units_by_spec_;
   std::uint64_t units_ = 0;

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "base/hash.hpp"
+#include "base/secrets.hpp"
 
 namespace kjit {
 
@@ -16,7 +17,7 @@ struct Key {
   /// An empty value is left out, so that a new kind of field keeps older keys valid.
   void add(const std::string& tag, std::string value) {
     if (!value.empty()) {
-      fields[tag] = std::move(value);
+      fields[tag] = digest_secrets(std::move(value));
     }
   }
   [[nodiscard]] Digest digest() const { return hash_value(fields); }

@@ -124,7 +124,8 @@ std::string first_error(std::string_view messages) {
 bool ran_out_of_memory(int status, std::string_view messages) {
   return status == 128 + SIGKILL || std::ranges::any_of(lines(messages), [](std::string_view line) {
            return !is_excerpt(line) &&
-                  !mentions(line, {"#error", "static assert", "static_assert"}) &&
+                  !mentions(line,
+                            {"#error", "static assert", "static_assert", "warning", "note:"}) &&
                   (line == "Killed" ||
                    mentions(line, {"Killed signal terminated", "command: Killed", "signal 9 ",
                                    "out of memory", "memory exhausted", "Memory allocation failure",

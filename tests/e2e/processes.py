@@ -107,9 +107,10 @@ class Running:
 
     def kill_family(self):
         while members := self.family():
-            # Stopped first, or one would see another die and tidy up.
+            # Stopped first, or one would see another die and tidy up. The youngest go first,
+            # since the death of a parent wakes its stopped children.
             for number in (signal.SIGSTOP, signal.SIGKILL):
-                for pid in members:
+                for pid in sorted(members, reverse=True):
                     with contextlib.suppress(ProcessLookupError):
                         os.kill(pid, number)
         self.process.wait()

@@ -4,7 +4,8 @@ import json
 import shutil
 
 import pytest
-from harness import RETURN_VALUE, library, snapshot
+from harness import RETURN_VALUE, device, library, snapshot
+from servers import contents, write_directory
 
 MINE = '["mine"]\n'
 REPORTS = ("compile_commands.json", "status.json", "ninja/build.ninja", "aot/shard.json")
@@ -109,3 +110,69 @@ def test_merge_leaves_a_foreign_report(project):
     files = [plant(project.out, name) for name in REPORTS]
     project.run("merge", part.out, "--out", project.out)
     assert [path.read_text() for path in files] == [MINE] * len(files)
+
+
+@pytest.mark.parametrize("name", ["checksums.txt", "index.json", "cuda/m/m.so"])
+@pytest.mark.parametrize("command", ["fetch", "publish"])
+def test_a_copy_replaces_only_an_earlier_copy(project, name, command):
+    def copy(code=0):
+        pin = project.run("publish", project.aot, project.new_path("served"), "--json").report
+        if command == "publish":
+            return project.run("publish", project.aot, place, code=code)
+        source = pin["url"], "--sha256", pin["sha256"]
+        return project.run("fetch", *source, "--into", place, code=code)
+
+    project.libraries("m")
+    project.build()
+    place = project.base / "place"
+    path = plant(place, name, f"{'0' * 64}  notes.txt\n")
+    before = path.read_text()
+    assert name in copy(code=1).stderr
+    assert name in copy(code=1).stderr
+    assert path.read_text() == before
+    path.unlink()
+    copy()
+    project.set_value("m", 2)
+    project.build()
+    copy()
+    assert snapshot(place) == project.shipped()
+
+
+def test_a_fetch_leaves_a_file_beside_an_earlier_version(project):
+    def fetch(files, code=0):
+        served = project.new_path("served")
+        pin = write_directory(served, files)
+        project.run("fetch", served, "--sha256", pin, "--into", "got", code=code)
+
+    fetch({"a.h": b"1"})
+    plant(project.root, "got/b.h")
+    fetch({"a.h": b"2", "b.h": b"2"}, code=1)
+    fetch({"a.h": b"3"})
+    assert {"a.h": b"3", "b.h": MINE.encode()}.items() <= contents(project.root / "got").items()
+
+
+@pytest.mark.parametrize("options", [(), ("--format", "wheel", "--version", "1")])
+def test_pack_replaces_only_a_pack(project, options):
+    project.libraries("m")
+    project.build()
+    project.run("pack", project.aot, *options)
+    project.run("pack", project.aot, *options)
+    (path,) = (project.root / "dist").iterdir()
+    path.write_text(MINE)
+    assert path.name in project.run("pack", project.aot, *options, code=1).stderr
+    assert path.read_text() == MINE
+
+
+def test_embed_replaces_only_its_own_files_and_the_one_that_is_named(project):
+    project.write("k.cu", 'extern "C" __global__ void k() {}\n')
+    project.manifest(device())
+    project.build()
+    embed = "embed", "k", "--out", project.out, "-o"
+    source = project.write("gpu.c", MINE)
+    for name in "gpu", "gpu.h":
+        assert "gpu.c" in project.run(*embed, name, code=1).stderr
+    assert source.read_text() == MINE
+    assert not (project.root / "gpu.h").exists()
+    project.run(*embed, "gpu.c")
+    project.run(*embed, "gpu", "--prefix", "other")
+    assert "other_k" in source.read_text()

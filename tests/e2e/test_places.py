@@ -178,6 +178,19 @@ def test_a_fallback_that_another_user_owns_is_refused(public_project, planted):
     assert list(target.iterdir()) == []
 
 
+def test_clear_cache_fails_for_a_cache_that_it_cannot_write_and_clears_no_other(project):
+    project.libraries("a", "b")
+    project.build("--only", "a")
+    frozen = project.but(prefix=read_only(project.cache))
+    frozen.build()
+    (fallback,) = project.tmp.glob("kjit-[0-9]*")
+    before = snapshot(fallback)
+    assert str(project.cache) in frozen.run("clear-cache", code=1).stderr
+    assert snapshot(fallback) == before
+    frozen.run("clear-cache", "--cache-dir", fallback)
+    assert snapshot(fallback / "kjit-v1/entries") == {}
+
+
 def test_a_group_shares_one_cache(public_project):
     project = public_project
     project.libraries("a", "b")

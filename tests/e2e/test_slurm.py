@@ -152,6 +152,18 @@ def test_nodes_with_caches_of_their_own_need_a_remote_one(cluster, project):
     assert project.shipped() == project.clean_build()
 
 
+def test_the_password_of_a_remote_cache_reaches_the_tasks_in_no_file(cluster, project, spy, faulty):
+    project.libraries("m")
+    seen = project.base / "seen"
+    hook = f'{{ echo "$KJIT_REMOTE"; cat {project.out}/.kjit/slurm/*/script; }} >{seen}'
+    url = faulty.url.replace("://", "://user:hunter/2pw@")
+    project.but(env={"BEFORE_COMPILE": hook}).build(*SLURM, "--remote", url, "--remote-read-only")
+    variable, script = seen.read_text().split("\n", 1)
+    assert variable == url
+    assert "--slurm" in script
+    assert "hunter" not in script
+
+
 def test_tasks_share_out_the_units_of_a_long_library(cluster, project):
     long_library(project)
     result = project.build(*SLURM, "--timings", "times.json", "--retries", "0")

@@ -4,6 +4,7 @@
 #include "base/glob.hpp"
 #include "base/machine.hpp"
 #include "base/quantity.hpp"
+#include "base/secrets.hpp"
 #include "build.hpp"
 
 namespace kjit {
@@ -36,6 +37,18 @@ Strings own_command() {
   }
   words[0] = own_executable();
   return words;
+}
+
+Strings without_option(const Strings& words, const std::string& option) {
+  Strings rest;
+  for (std::size_t i = 0; i < words.size(); ++i) {
+    if (words[i] == option) {
+      ++i;
+    } else if (!words[i].starts_with(option + "=")) {
+      rest.push_back(words[i]);
+    }
+  }
+  return rest;
 }
 
 std::string default_manifest() {
@@ -187,6 +200,11 @@ SlurmOptions slurm_options_from(const BuildFlags& flags, const BuildOptions& opt
   slurm.force = options.force;
   slurm.shares_cache = options.remote.empty() || options.remote_read_only;
   slurm.command = own_command();
+  // The command goes into a file.
+  if (hide_secrets(flags.remote) != flags.remote || public_url(flags.remote) != flags.remote) {
+    slurm.variables["KJIT_REMOTE"] = flags.remote;
+    slurm.command = without_option(slurm.command, "--remote");
+  }
   return slurm;
 }
 

@@ -1,7 +1,10 @@
 #include <fmt/format.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/error.hpp"
 #include "base/log.hpp"
+#include "base/path.hpp"
 #include "base/quantity.hpp"
 #include "common.hpp"
 #include "remote/downloads.hpp"
@@ -18,6 +21,22 @@ struct ClearFlags {
   bool downloads = false;
 };
 
+constexpr int kDeepestDirectory = 3;
+
+/// A directory that cannot be listed would pass for an empty one.
+void require_readable(const std::string& directory, int depth) {
+  struct stat status{};
+  if (stat(directory.c_str(), &status) != 0 || !S_ISDIR(status.st_mode)) {
+    return;
+  }
+  if (access(directory.c_str(), R_OK | X_OK) != 0 && errno != ENOENT) {
+    throw os_error("read", directory);
+  }
+  for (const auto& name : depth > 0 ? list_directory(directory) : Strings{}) {
+    require_readable(path::join(directory, name), depth - 1);
+  }
+}
+
 int clear_cache_command(const CommonOptions& common, const ClearFlags& flags,
                         const Environment& environment) {
   Sweep what{flags.names};
@@ -31,14 +50,28 @@ int clear_cache_command(const CommonOptions& common, const ClearFlags& flags,
     what.most.files = parse_count(flags.max_files, "--max-files");
   }
   const CachePlaces cache = choose_cache(common.cache_dir, {}, environment);
-  if (cache.writable != cache.wanted && !cache.wanted.empty()) {
-    log::warning("the cache {} is not writable, and stays as it is", cache.wanted);
+  const bool is_given = !common.cache_dir.empty() || !environment.get("KJIT_CACHE_DIR").empty();
+  if (cache.writable != cache.wanted && !cache.wanted.empty() &&
+      (is_given || stamp_of_entry(store_root(cache.wanted)))) {
+    throw Error(Fault::failed,
+                fmt::format("cannot clear the cache {}, which is not writable", cache.wanted),
+                cache.writable.empty()
+                    ? ""
+                    : "builds store their entries elsewhere; for those, pass --cache-dir " +
+                          cache.writable);
+  }
+  if (!common.cache_layers.empty()) {
+    throw Error(Fault::usage, "clear-cache leaves layers as they are",
+                "name the cache with --cache-dir");
   }
   if (cache.writable.empty()) {
     throw Error(Fault::failed, cache.obstacle);
   }
   const bool selects_entries = !flags.names.empty() || !flags.older_than.empty() ||
                                !flags.max_size.empty() || !flags.max_files.empty();
+  if (selects_entries || !flags.downloads) {
+    require_readable(store_root(cache.writable), kDeepestDirectory);
+  }
   Size freed = selects_entries || !flags.downloads ? sweep(cache.writable, what) : Size{};
   if (freed.files == 0 && !flags.names.empty()) {
     log::warning("no entry was removed for {}", join(flags.names, ", "));

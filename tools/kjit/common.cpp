@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "base/log.hpp"
+#include "base/secrets.hpp"
 
 namespace kjit {
 
@@ -30,7 +31,8 @@ Request request_from(const Selection& selection) {
   return {selection.manifests, {}, selection.only, selection.mode, selection.tools};
 }
 
-void print_result(std::string_view text) {
+void print_result(std::string_view result) {
+  const std::string text = hide_manifest_secrets(result);
   log::pin("");
   const bool written =
       std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0;

@@ -9,6 +9,7 @@
 #include "base/path.hpp"
 #include "base/quantity.hpp"
 #include "binary/images.hpp"
+#include "build/ownership.hpp"
 #include "build/progress.hpp"
 #include "report/resources.hpp"
 #include "subjects.hpp"
@@ -174,6 +175,20 @@ void write_unless_same(const std::string& file, std::string_view bytes) {
   }
 }
 
+/// `files` are the header, the source and perhaps its data. -o may have named one of them.
+void require_own_files(const Strings& files, const std::string& named) {
+  const auto is_marked = [](const std::string& file) {
+    constexpr std::string_view kMark = "/* Written by kjit embed.";
+    return try_read_file(file, kMark.size()) == kMark;
+  };
+  for (const auto& file : files) {
+    const bool is_own = is_marked(file.ends_with(".bin") ? files[0] : file);
+    if (file != named && !is_own && stamp_of_entry(file)) {
+      throw in_the_way(file);
+    }
+  }
+}
+
 std::string embed_report(const Embedding& embedding, const Strings& files, std::uint64_t bytes,
                          bool json) {
   if (!json) {
@@ -245,9 +260,12 @@ int embed_command(const CommonOptions& common, const EmbedFlags& flags, Environm
   Strings files{stem + ".h", stem + ".c"};
   if (!is_inline) {
     files.push_back(stem + ".c.bin");
+  }
+  require_own_files(files, flags.output);
+  write_unless_same(path::absolute(files[0]), format_embedding_header(embedding));
+  if (!is_inline) {
     write_unless_same(path::absolute(files[2]), source.data);
   }
-  write_unless_same(path::absolute(files[0]), format_embedding_header(embedding));
   write_unless_same(path::absolute(files[1]), source.text);
   print_result(embed_report(embedding, files, bytes, common.json));
   return 0;

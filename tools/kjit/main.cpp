@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "base/log.hpp"
+#include "base/secrets.hpp"
 #include "base/signals.hpp"
 #include "commands.hpp"
 
@@ -95,6 +96,7 @@ int run(int argc, char** argv) {
   }
   catch_interrupts();
   Environment environment = Environment::of_process();
+  note_secrets(environment.all());
   CLI::App app("Builds, caches and ships GPU kernels.", "kjit");
   app.set_version_flag("--version", "kjit " KJIT_VERSION);
   app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);

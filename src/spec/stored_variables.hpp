@@ -1,0 +1,25 @@
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "base/environment.hpp"
+#include "spec/variant.hpp"
+
+namespace kjit {
+
+/// The variables that specs use, as far as they may be stored for a later `kjit status`.
+class StoredVariables {
+ public:
+  /// After `variant` has been read from `fields`. `used` holds all variables so far. Notes the
+  /// secrets among them, so that keys and messages hide those.
+  void take_in(const Variables& used, const Node& fields, const Variant& variant);
+
+  [[nodiscard]] const Variables& values() const { return values_; }
+
+ private:
+  std::set<std::string> seen_;
+  Variables values_;
+};
+
+}  // namespace kjit
