@@ -10,6 +10,7 @@ from pathlib import Path
 from bench import machine
 from bench.checkout import checkout
 from bench.cluster import cluster
+from bench.differential.benchmark import differential
 from bench.fetch import fetch
 from bench.jit import rtc_cute, rtc_deep
 from bench.launch import launch
@@ -28,7 +29,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     benchmark.__name__: benchmark
     for benchmark in (
         *(cub, cutlass, cute, hip, noop, checkout, single, scaling),
-        *(triton, fetch, cluster, rtc_cute, rtc_deep, launch),
+        *(triton, fetch, cluster, rtc_cute, rtc_deep, launch, differential),
     )
 }
 
@@ -44,7 +45,7 @@ def job_counts(text: str) -> list[int]:
 
 
 def parse_arguments() -> argparse.Namespace:
-    listing = "\n".join(f"  {name:<10}{each.__doc__}" for name, each in BENCHMARKS.items())
+    listing = "\n".join(f"  {name:<14}{each.__doc__}" for name, each in BENCHMARKS.items())
     parser = argparse.ArgumentParser(
         prog="tools/shell python -m bench",
         description=__doc__,

@@ -36,7 +36,7 @@ def noop(workspace: Workspace) -> Iterator[Result]:
 
     ours, peer = median_walls([lambda: timed(build), lambda: timed(ninja)], ROUNDS)
     detail = f"kjit {duration(ours)}, ninja {duration(peer)}"
-    yield at_most("wall, kjit / ninja", ours / peer, 2, detail)
+    yield at_most("wall, kjit / ninja", ours / peer, 1.5, detail)
 
     if not child_page_faults(["sh", "-c", "env true; :"]):
         raise SkipError("this kernel does not show whether the no-op starts a process")

@@ -14,6 +14,8 @@
 namespace kjit {
 namespace {
 
+constexpr std::uint8_t kCudaObject = STT_LOPROC;
+
 /// Clears the offsets into constant banks 3 and 4, which hold a unit's __constant__ data and the
 /// addresses of its globals. From sm_70 on an instruction has 16 bytes.
 std::string without_sass_offsets(std::string_view text) {
@@ -77,6 +79,43 @@ Kernels kernels_of(std::string_view bytes) {
   return kernels;
 }
 
+/// The device's variables with their first values, and the functions that are not in a kernel's
+/// code. Private data has no lasting name, and is all under one.
+Kernels device_symbols_of(std::string_view bytes) {
+  Kernels symbols;
+  for (const auto& image : images_in(bytes)) {
+    const ElfFile file = parse_elf(image.bytes);
+    for (const auto& symbol : file.symbols) {
+      const bool is_function = symbol.type == STT_FUNC && file.machine != EM_CUDA;
+      if ((symbol.type != STT_OBJECT && symbol.type != kCudaObject && !is_function) ||
+          symbol.section == SHN_UNDEF || symbol.section >= file.sections.size() ||
+          symbol.name.ends_with(".kd") || symbol.name.starts_with("__hip_cuid") ||
+          file.sections[symbol.section].name.starts_with(".nv.shared")) {
+        continue;
+      }
+      const auto& section = file.sections[symbol.section];
+      const auto content = section.bytes.substr(
+          std::min<std::uint64_t>(symbol.value - section.address, section.bytes.size()),
+          symbol.size);
+      const bool is_private = symbol.name.starts_with("__unnamed_") || contains(symbol.name, "$");
+      symbols[(is_private ? "strings" : common_name(symbol.name)) +
+              (image.target.empty() ? "" : " for " + image.target)]
+          .insert(hash_value(std::pair(
+              is_function ? without_amd_offsets(content) : std::string(content), symbol.size)));
+    }
+  }
+  return symbols;
+}
+
+void note_ptx(std::string_view bytes, Comparison& result) {
+  visit_images(bytes, {std::not_fn(is_machine_code),
+                       [&](const std::string& target, std::string_view /*text*/) {
+                         if (!is_machine_code(target)) {
+                           add_once(result.uncompared, "the PTX for " + target);
+                         }
+                       }});
+}
+
 /// Whether each exported symbol is weak.
 std::map<std::string, bool> exports_of(std::string_view bytes) {
   std::map<std::string, bool> exports;
@@ -130,6 +169,19 @@ Comparison compare_builds(std::string_view fast, std::string_view plain) {
         fmt::format("the kernel {} is only in the plain build", kernel.first));
   }
 
+  const Kernels plain_symbols = device_symbols_of(plain);
+  for (const auto& [name, contents] : device_symbols_of(fast)) {
+    // Inlining decides which functions and constants are left.
+    if (const auto other = plain_symbols.find(name);
+        other != plain_symbols.end() && other->second != contents &&
+        std::ranges::none_of(result.differences,
+                             [&](const auto& said) { return contains(said, name); })) {
+      result.differences.push_back(fmt::format("on the device, {} differs", name));
+    }
+  }
+  if (fast != plain) {
+    note_ptx(fast, result);
+  }
   const auto fast_exports = exports_of(fast);
   const auto plain_exports = exports_of(plain);
   result.symbols = plain_exports.size();

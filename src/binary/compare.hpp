@@ -14,14 +14,19 @@ std::string common_name(const std::string& symbol);
 struct Comparison {
   std::size_t kernels = 0;
   std::size_t symbols = 0;
+  /// Functions and variables whose host code was compared.
+  std::size_t host_symbols = 0;
   /// Copies of inline functions and templates that only one file has, which inlining decides.
   std::size_t weak_differences = 0;
   /// One sentence each.
   Strings differences;
+  /// What may differ unnoticed.
+  Strings uncompared;
 };
 
 /// Compares two builds of one artifact: every kernel's machine code, apart from the offsets of its
-/// data, its registers and shared memory, and the exported symbols.
+/// data, its registers and shared memory; the device's functions and variables; and the exported
+/// symbols.
 Comparison compare_builds(std::string_view fast, std::string_view plain);
 
 }  // namespace kjit

@@ -4,6 +4,7 @@
 #include <gelf.h>
 
 #include <cstring>
+#include <map>
 #include <memory>
 
 #include "base/error.hpp"
@@ -29,6 +30,15 @@ std::vector<ElfFile::Symbol> read_symbols(Elf* elf, Elf_Data* data, std::size_t 
                        symbol.st_shndx, symbol.st_value, symbol.st_size});
   }
   return symbols;
+}
+
+std::vector<ElfFile::Relocation> read_relocations(Elf_Data* data) {
+  std::vector<ElfFile::Relocation> relocations;
+  GElf_Rela entry{};
+  for (int i = 0; gelf_getrela(data, i, &entry) != nullptr; ++i) {
+    relocations.push_back({entry.r_offset, GELF_R_SYM(entry.r_info), entry.r_addend});
+  }
+  return relocations;
 }
 
 void read_dynamic(Elf* elf, Elf_Data* data, std::size_t names, ElfFile& file) {
@@ -89,18 +99,23 @@ ElfFile parse_elf(std::string_view bytes) {
   file.abi_version = header.e_ident[EI_ABIVERSION];
   file.flags = header.e_flags;
   file.sections.emplace_back();
+  std::map<std::size_t, std::vector<ElfFile::Relocation>> relocations;
   for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf.get(), section)) != nullptr;) {
     GElf_Shdr about{};
     if (gelf_getshdr(section, &about) == nullptr) {
       refuse();
     }
     const bool in_file = about.sh_type != SHT_NOBITS && about.sh_offset <= bytes.size();
-    file.sections.push_back(
-        {name_at(elf.get(), section_names, about.sh_name), about.sh_type, about.sh_size,
-         in_file ? bytes.substr(about.sh_offset, about.sh_size) : "", about.sh_addr});
+    file.sections.push_back({name_at(elf.get(), section_names, about.sh_name), about.sh_type,
+                             about.sh_size,
+                             in_file ? bytes.substr(about.sh_offset, about.sh_size) : "",
+                             about.sh_addr, about.sh_flags, about.sh_entsize});
     const auto data = [&] { return elf_getdata(section, nullptr); };
     if (about.sh_type == SHT_SYMTAB) {
       file.symbols = read_symbols(elf.get(), data(), about.sh_link);
+    }
+    if (about.sh_type == SHT_RELA && file.type == ET_REL && file.machine != EM_CUDA) {
+      relocations[about.sh_info] = read_relocations(data());
     }
     if (about.sh_type == SHT_DYNSYM) {
       file.dynamic_symbols = read_symbols(elf.get(), data(), about.sh_link);
@@ -110,6 +125,11 @@ ElfFile parse_elf(std::string_view bytes) {
     }
     if (about.sh_type == SHT_GNU_verneed) {
       read_versions(elf.get(), data(), about.sh_link, file);
+    }
+  }
+  for (auto& [index, own] : relocations) {
+    if (index < file.sections.size()) {
+      file.sections[index].relocations = std::move(own);
     }
   }
   if (header.e_shoff != 0 && file.sections.size() == 1) {

@@ -12,12 +12,21 @@ namespace kjit {
 
 /// The parts of an ELF file that kjit looks at. The views point into the bytes that were parsed.
 struct ElfFile {
+  struct Relocation {
+    std::uint64_t offset = 0;
+    std::size_t symbol = 0;
+    std::int64_t addend = 0;
+  };
   struct Section {
     std::string name;
     std::uint32_t type = 0;
     std::uint64_t size = 0;
     std::string_view bytes;
     std::uint64_t address = 0;
+    std::uint64_t flags = 0;
+    std::uint64_t entry_size = 0;
+    /// In an object for the host.
+    std::vector<Relocation> relocations;
   };
   struct Symbol {
     std::string name;

@@ -12,6 +12,19 @@ namespace {
 
 std::string log_name(const std::string& artifact) { return "logs/" + side_name(artifact) + ".log"; }
 
+/// Leaves out what differs between machines that make the same bytes.
+void add_portable_inputs(const Entry& entry, std::vector<Digest>& inputs) {
+  if (!entry.key.fields.contains(kGeneratorEnvironment)) {
+    inputs.push_back(entry.key.digest());
+    for (const auto& fact : entry.inputs.own) {
+      if (fact.is == Fact::Is::content && fact.path.starts_with("src")) {
+        inputs.push_back(fact.digest);
+      }
+    }
+  }
+  inputs.push_back(entry.payload);
+}
+
 }  // namespace
 
 OutputDirectory::OutputDirectory(Project& project)
@@ -71,6 +84,9 @@ void OutputDirectory::check_names(const std::vector<Standing>& standings) {
         product &&
         project_.outputs.digest(project_.out + "/aot/" + path) != product->entry.payload) {
       ownership_.check("aot/" + path);
+    }
+    if (standing.resolution.product) {
+      note_own_libraries(standing);
     }
     if (const auto& tree = standing.resolution.tree) {
       for (const auto& [file, text] : tree->files) {
@@ -161,13 +177,13 @@ Row OutputDirectory::take_in(const Standing& standing) {
           : standing.fetched ? "remote"
                              : "cache",
           standing.reason.empty() ? "up to date" : standing.reason};
-  std::vector<std::pair<Digest, Digest>> inputs;
+  std::vector<Digest> inputs;
   for (const auto& used : standing.resolution.used) {
     Entry& entry = record.entries.emplace_back(used.first->entry);
     entry.log.clear();
     entry.names.clear();
     entry.contents = {};
-    inputs.emplace_back(entry.key.digest(), hash_value(entry.inputs));
+    add_portable_inputs(entry, inputs);
     for (const auto& name : entry.inputs.shared) {
       if (const Facts* list =
               ledger_.lists.contains(name) ? nullptr : project_.store.checker().list(name)) {
@@ -204,82 +220,6 @@ Row OutputDirectory::take_in(const Standing& standing) {
   }
   replace_record(path, std::move(record));
   return row;
-}
-
-void OutputDirectory::copy_runtime(const std::string& source, const std::string& name,
-                                   bool executable) {
-  const auto digest = project_.disk.digest(source);
-  if (digest && (ledger_.runtimes[name].content != digest ||
-                 project_.outputs.digest(project_.out + "/aot/" + name) != digest)) {
-    const std::string bytes = project_.disk.read(source);
-    write("aot/" + name, bytes, executable);
-    ledger_.runtimes[name] = {{name, sha256(bytes), bytes.size()}, hash(bytes)};
-  }
-}
-
-void OutputDirectory::add_downloads(std::set<std::string>& needed) {
-  for (const auto& variant : project_.variants) {
-    for (const auto& pin : variant.prebuilt) {
-      if (!installed_.contains(project_.describe(variant).path) ||
-          !installed_.insert(pinned_path(pin)).second) {
-        continue;
-      }
-      const Download& download = project_.planner.pinned.need(pin);
-      for (const auto& file : download.files) {
-        const std::string name = path::join(pinned_path(pin), file.path);
-        copy_runtime(path::join(download.directory, file.path), name, false);
-        if (!ledger_.runtimes.contains(name) ||
-            ledger_.runtimes[name].runtime.sha256 != file.sha256) {
-          throw Error(Fault::failed,
-                      fmt::format("{}/{} changed during the build", download.directory, file.path),
-                      "build again");
-        }
-      }
-    }
-  }
-  std::set<std::string> directories;
-  for (const auto& [path, record] : ledger_.records) {
-    if (record.has_file()) {
-      directories.insert(record.artifact.downloads.begin(), record.artifact.downloads.end());
-    }
-  }
-  for (const auto& directory : directories) {
-    for (auto file = ledger_.runtimes.lower_bound(directory);
-         file != ledger_.runtimes.end() && file->first.starts_with(directory); ++file) {
-      needed.insert(file->first);
-    }
-  }
-}
-
-void OutputDirectory::add_cuda_runtime(std::set<std::string>& needed) {
-  for (const auto& [path, record] : ledger_.records) {
-    for (const auto& library :
-         record.artifact.vendor == Vendor::cuda ? record.artifact.contents.needs : Strings{}) {
-      if (!library.starts_with("libcudart.so")) {
-        continue;
-      }
-      const std::string name = "lib/" + library;
-      needed.insert(name);
-      if (!installed_.contains(path) || !installed_.insert(name).second) {
-        continue;
-      }
-      const Toolchain& toolchain = project_.toolchains.of(Vendor::cuda, Engine::driver).toolchain;
-      copy_runtime(path::join(path::parent(toolchain.roots.resolve(toolchain.runtime)), library),
-                   name, true);
-    }
-  }
-}
-
-void OutputDirectory::update_runtimes() {
-  std::set<std::string> needed;
-  add_cuda_runtime(needed);
-  add_downloads(needed);
-  std::erase_if(ledger_.runtimes, [&](const auto& runtime) {
-    if (!needed.contains(runtime.first)) {
-      remove("aot/" + runtime.first);
-    }
-    return !needed.contains(runtime.first);
-  });
 }
 
 void OutputDirectory::sweep(const std::set<std::string>& selected, bool prune) {

@@ -31,12 +31,22 @@ class OutputDirectory {
   void save();
 
  private:
+  struct OwnLibrary {
+    std::string file;
+    Digest content;
+    /// The name of a variant that needs it.
+    std::string user;
+  };
+
   Row take_in(const Standing& standing);
   /// Deals with the records that the build did not select.
   void sweep(const std::set<std::string>& selected, bool prune);
   void add_side_files(const Standing& standing, Ledger::Record& record);
   void replace_record(const std::string& path, std::optional<Ledger::Record> record);
-  /// These three keep the files that artifacts need; the first two add their names to `needed`.
+  /// Throws where two of the specs' shared libraries have one name.
+  void note_own_libraries(const Standing& standing);
+  /// These four keep the files that artifacts need; the first three add their names to `needed`.
+  void add_own_libraries(std::set<std::string>& needed);
   void add_cuda_runtime(std::set<std::string>& needed);
   void add_downloads(std::set<std::string>& needed);
   void update_runtimes();
@@ -52,6 +62,8 @@ class OutputDirectory {
   Ownership ownership_;
   /// The artifacts whose files are in place.
   std::set<std::string> installed_;
+  /// By path in the AOT directory.
+  std::map<std::string, OwnLibrary> own_libraries_;
 };
 
 }  // namespace kjit

@@ -254,6 +254,7 @@ Resolution Planner::resolve(const Variant& variant, const Mode& mode, const Find
   module.pinned_directories = pinned.include_directories(variant);
   module.store = store_root(store_.places().writable);
   module.stays_here = stays_here;
+  module.shows_host_code = shows_host_code;
   make_files(module, find, resolution);
   if (!resolution.wanted.empty()) {
     return resolution;

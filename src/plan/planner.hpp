@@ -64,6 +64,8 @@ class Planner {
   PinnedDirectories pinned;
   /// Libraries are for this machine alone, and find other libraries where the link did.
   bool stays_here = false;
+  /// Objects are for comparing their host code: unoptimised, with a section for each symbol.
+  bool shows_host_code = false;
 
  private:
   /// Null, with the action among those wanted, where there is no entry.

@@ -3,6 +3,8 @@
 
 #include <fmt/format.h>
 
+#include <filesystem>
+
 #include "base/path.hpp"
 #include "plan/units.hpp"
 #include "toolchain/triton.hpp"
@@ -38,6 +40,21 @@ void add_triton_source(const Module& module, Disk& disk, Action& action, TritonJ
   }
 }
 
+/// How line tables name the spec's directories: a line for each, with its logical name and its path
+/// from the manifest.
+std::string places_from(const std::string& home, const Roots& roots, const Module& module,
+                        Disk& disk) {
+  std::string places;
+  for (const auto& root : roots.items) {
+    if (std::ranges::count(module.tools.toolchain.roots.items, root.name, &Root::name) == 0) {
+      places += fmt::format(
+          "{} {}\n", root.name,
+          std::filesystem::path(root.path).lexically_relative(disk.real(home)).native());
+    }
+  }
+  return places;
+}
+
 }  // namespace
 
 Action ActionMaker::triton(const Module& module) {
@@ -71,6 +88,10 @@ Action ActionMaker::triton(const Module& module) {
   }
   // As for the other compilers, line tables are made on request.
   job.variables["TRITON_DISABLE_LINE_INFO"] = job.debug || module.mode.line_info ? "0" : "1";
+  if (job.debug || module.mode.line_info) {
+    job.variables["KJIT_PLACES"] =
+        places_from(path::parent(variant.spec->manifest), action.roots, module, disk_);
+  }
   for (const auto& name : triton_variables()) {
     if (!environment_.get(name).empty()) {
       job.variables[name] = environment_.get(name);

@@ -27,6 +27,26 @@ void add_flags(Key& key, Dialect dialect, const Flags& flags) {
   }
 }
 
+Strings flags_to_show_host_code(Language language, Vendor vendor) {
+  const Strings host{"-O0",
+                     "-g0",
+                     "-fno-lto",
+                     "-ffunction-sections",
+                     "-fdata-sections",
+                     "-fmerge-constants",
+                     "-fvisibility=default",
+                     "-U_FORTIFY_SOURCE",
+                     "-w"};
+  if (dialect_of(language, vendor) == Dialect::nvcc) {
+    return {"-Xcompiler=" + join(host, ",")};
+  }
+  Strings flags = host;
+  if (language == Language::gpu) {
+    flags.emplace_back("--cuda-host-only");
+  }
+  return flags;
+}
+
 /// Line tables hold real paths, so such a unit is another one in another place.
 std::string places_in_line_tables(const Action& action, const Module& module) {
   Strings places;
@@ -135,7 +155,18 @@ Flags ActionMaker::read_flags(const Module& module, const std::vector<std::size_
     }
   }
   reader.add_trailing_environment(is_gpu ? Language::gpu : language);
-  return reader.finish();
+  if (module.shows_host_code) {
+    reader.add(flags_to_show_host_code(language, variant.vendor));
+  }
+  Flags flags = reader.finish();
+  // nvcc would put its own -O after the one for the host compiler.
+  if (module.shows_host_code && dialect_of(language, variant.vendor) == Dialect::nvcc) {
+    flags.args = words_where(parse_arguments(Dialect::nvcc, flags.args), [](const Argument& flag) {
+      return flag.role != Argument::Role::optimisation;
+    });
+    flags.places.assign(flags.args.size(), nullptr);
+  }
+  return flags;
 }
 
 bool ActionMaker::asks_for_device_linking(const Module& module) {

@@ -43,6 +43,7 @@ struct Module {
   std::string store;
   /// Its library is loaded from the cache, and not shipped.
   bool stays_here = false;
+  bool shows_host_code = false;
 };
 
 /// Where the files that were made for a variant lie when line tables are to name them.

@@ -53,16 +53,23 @@ class AbsentDriver:
 
 
 class Places:
-    """Code names its files by their modules, wherever they lie. Messages get the real paths."""
+    """Code names the spec's files by their paths from the manifest, and others by their modules, so
+    it is the same wherever the project lies. Messages get the real paths."""
 
     def __init__(self) -> None:
+        lines = os.environ.get("KJIT_PLACES", "").splitlines()
+        places = {os.readlink(root): shown for root, shown in (x.split(" ", 1) for x in lines)}
         self.paths: dict[str, str] = {}
         self.functions: dict[str, tuple[str, int]] = {}
         construct = code_generator.CodeGenerator.__init__
 
         def init(generator: Any, *arguments: Any, **named: Any) -> None:
             function, path = named["jit_fn"], named["file_name"]
-            name = named["file_name"] = function.__module__.replace(".", "/") + ".py"
+            name = function.__module__.replace(".", "/") + ".py"
+            for directory, shown in places.items():
+                if path.startswith(directory + "/"):
+                    name = os.path.normpath(shown + path.removeprefix(directory))
+            named["file_name"] = name
             self.paths[name] = path
             self.functions[function.src] = (path, named["begin_line"])
             construct(generator, *arguments, **named)

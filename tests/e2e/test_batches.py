@@ -1,7 +1,5 @@
 """Variants that differ only in `kernels` share a front-end pass, and nothing else."""
 
-import struct
-
 import pytest
 from binaries import Elf, assert_rows_match_binaries
 from faults import Spy
@@ -40,6 +38,13 @@ TRAPS = {
           return x;
         }}
         {KERNEL} {{ out[threadIdx.x] = helper(out[0], N); }}""",
+    "shared array that only one reads": f"""
+        __shared__ float tile[1024];
+        {KERNEL} {{
+          tile[threadIdx.x] = out[0];
+          __syncthreads();
+          out[threadIdx.x] = N == 1 ? tile[threadIdx.x ^ 1] : 2;
+        }}""",
     "dynamic shared arrays of two names": f"""
         extern __shared__ __align__(1024) float coarse[];
         extern __shared__ __align__(16) float fine[];
@@ -59,7 +64,11 @@ TRAPS = {
           out[1] = fixed[N];
         }}""",
 }
-COMPILED_SINGLY = {"shared noinline function", "dynamic shared array of two alignments"}
+COMPILED_SINGLY = {
+    "shared array that only one reads",
+    "shared noinline function",
+    "dynamic shared array of two alignments",
+}
 
 
 def matrix(project, source, values=(1, 2), **fields):
@@ -74,13 +83,6 @@ def hashes(result):
 
 def symbol(n):
     return f"_Z1kILi{n}EEvPf"
-
-
-def without_address_slots(code):
-    """The instructions, without their offsets into constant bank 4, which holds addresses."""
-    offset = (1 << 54) - (1 << 40)
-    words = struct.iter_unpack("<QQ", code)
-    return [(low & ~offset if low >> 54 & 31 == 4 else low, high) for low, high in words]
 
 
 def compiled_by_nvcc_alone(project, n):
@@ -105,13 +107,8 @@ def test_a_kernel_from_a_batch_is_the_kernel_compiled_alone(project, trap):
     ours = Elf(project.aot / "cuda/k2/k2.sm_90a.cubin")
     assert ours.kernels() == {symbol(2)}
     theirs = compiled_by_nvcc_alone(project, 2)
-    (code, shared), (nvcc_code, nvcc_shared) = (
-        elf.cuda_kernel(symbol(2)) for elf in (ours, theirs)
-    )
-    if trap == "printf and assert":
-        # A slice lays out its strings in the order of their use.
-        code, nvcc_code = without_address_slots(code), without_address_slots(nvcc_code)
-    assert (code, shared) == (nvcc_code, nvcc_shared)
+    assert ours.cuda_kernel(symbol(2)) == theirs.cuda_kernel(symbol(2))
+    assert ours.symbols() == theirs.symbols()
 
 
 @pytest.mark.parametrize("trap", ["inlined helper", "constant data", "shared noinline function"])
@@ -174,7 +171,7 @@ def test_variants_with_other_defines_are_in_another_batch(project):
     assert found == {f"{s}{n}": {f"_ZN1{s}1kILi{n}EEEvPf"} for s in "ab" for n in (1, 2)}
 
 
-def test_a_cubin_holds_the_named_kernels_and_only_what_they_reach(project):
+def test_the_index_lists_the_named_kernels_and_the_cubin_keeps_the_others(project):
     source = (
         f"{SCALE}__device__ int unreached_data[64] = {{1}};\n"
         "__global__ void unnamed() { unreached_data[0]++; }\n"
@@ -188,8 +185,47 @@ def test_a_cubin_holds_the_named_kernels_and_only_what_they_reach(project):
     symbols = {kernel["name"]: kernel["symbol"] for kernel in result.row("k2")["kernels"]}
     assert "hidden" in symbols.pop("hidden<int, char[2]>")
     assert symbols == {"k<2>": symbol(2), "k<7>": symbol(7), "in_c": "in_c"}
-    assert b"unreached_data" not in (project.aot / result.row("k2")["path"]).read_bytes()
+    assert {"unreached_data", "_Z7unnamedv"} <= Elf(
+        project.aot / result.row("k2")["path"]
+    ).symbols()
     assert hashes(project.new_out().build("--plain")) == hashes(result)
+
+
+LEFT_BEHIND = {
+    "an instance that the source launches": f"{SCALE}void launch() {{ k<1><<<1, 1>>>(nullptr); }}",
+    "a variable whose use is optimised away": f"""
+        template <int N> __device__ int slot = N;
+        {KERNEL} {{ *out = N == 1 ? slot<0> : N; if (N > 9) *out = slot<N>; }}""",
+}
+
+
+@pytest.mark.parametrize("arch", ["sm_90a", "gfx942"])
+@pytest.mark.parametrize("case", LEFT_BEHIND)
+def test_a_variant_has_the_symbols_of_a_plain_compile_and_no_others(project, arch, case):
+    project = project.for_hip() if arch == "gfx942" else project
+    matrix(project, LEFT_BEHIND[case], (1, 2, 3))
+    plain = project.new_out()
+    for ours, theirs in zip(
+        project.build("-j", 1).ready, plain.build("--plain").ready, strict=True
+    ):
+        assert (
+            Elf(project.aot / ours["path"]).symbols() == Elf(plain.aot / theirs["path"]).symbols()
+        )
+        assert [kernel["name"] for kernel in ours["kernels"]] == [f"k<{ours['params']['n']}>"]
+    alone = project.cold().build("--only", "k2")
+    assert hashes(alone).items() <= hashes(project.build()).items()
+
+
+def test_a_warning_that_only_a_lone_variant_gets_still_fails_it(project):
+    helper = "static __device__ float helper(float x) { return x; }"
+    source = f"{helper}\n{KERNEL} {{ if constexpr (N == 1) *out = helper(*out); }}"
+    matrix(project, source, extra_hip_cflags=["-Wall", "-Werror"])
+    project = project.for_hip()
+    states = [
+        each.build(*options, "-k", code=1).column("state")
+        for each, options in ((project, []), (project.cold(), ["--plain"]))
+    ]
+    assert states[0] == states[1] == {"k1": "ready", "k2": "failed"}
 
 
 BAD_VARIANTS = {

@@ -81,3 +81,48 @@ def test_one_source_twice_in_a_library_keeps_two_anonymous_namespaces(project):
     project.manifest(library("m", twice, "m.cpp", needs_device_linking=True))
     project.build()
     assert project.value() == 1
+
+
+FALLS_THROUGH = """extern "C" int value(int x) {
+  switch (x) {
+    case 1: x += 5;
+    // fallthrough
+    case 2: x *= 7;
+  }
+  return x;
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("flags", "pragma", "code"),
+    [
+        quick(["-Wextra", "-Werror"], "", 1),
+        ([], '#pragma GCC diagnostic error "-Wimplicit-fallthrough"\n', 1),
+        (["-Wextra"], "", 0),
+    ],
+)
+def test_a_comment_that_changes_the_messages_is_a_difference(project, flags, pragma, code):
+    project.write("m.cpp", pragma + FALLS_THROUGH)
+    project.manifest(library("m", "m.cpp", extra_cflags=flags))
+    assert "fall through" not in project.build().stderr
+    project.write("m.cpp", pragma + FALLS_THROUGH.replace("// fallthrough", ""))
+    assert "fall through" in project.build(code=code).stderr
+
+
+def test_a_macro_that_hides_a_warning_is_a_difference(project):
+    project = project.for_hip()
+    kernel = "__global__ void k(int* x) {{ if ({}) *x = 2; }}\n"
+    project.write("k.cu", f"{RUNTIME}#define SAME(a) (a == 1)\n" + kernel.format("SAME(*x)"))
+    project.manifest(device(vendors=["rocm"]))
+    assert "warning" not in project.build().stderr
+    project.write("k.cu", f"{RUNTIME}#define SAME(a) (a == 1)\n" + kernel.format("(*x == 1)"))
+    assert "-Wparentheses-equality" in project.build().stderr
+
+
+def test_a_warning_names_todays_line(project):
+    source = "int value(void) { return 1 / 0; }\n"
+    project.manifest(library())
+    for line in (1, 3):
+        project.write("m.c", "\n" * (line - 1) + source)
+        assert f"m.c:{line}:" in project.build().stderr

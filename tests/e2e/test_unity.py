@@ -107,6 +107,60 @@ def test_the_audit_compares_machine_code_apart_from_data_offsets(project, arch):
     assert "the machine code of a(float*)" not in result.stderr
 
 
+HOST_CHANGES = {
+    "overload": (
+        "static int pick(int) { return 1; }\nint other() { return pick(0); }",
+        "static int pick(double) { return 2; }",
+        "pick(0)",
+    ),
+    "call target": (
+        "long f(long) { return 1; }\nlong f(unsigned long) { return 2; }\n#define ARG 1L",
+        "long f(long), f(unsigned long);\n#ifndef ARG\n#define ARG 1UL\n#endif",
+        "f(ARG)",
+    ),
+    "string": (
+        '#define NAME "a"',
+        '#ifndef NAME\n#define NAME "b"\n#endif\nconst char* name = NAME;',
+        "*name",
+    ),
+    "header's variable": (
+        '#include "count.h"\nint first = 0; int other() { return ++count; }',
+        '#include "count.h"',
+        "++count",
+    ),
+}
+
+
+@pytest.mark.parametrize(
+    ("case", "suffix"), [*((case, "cpp") for case in HOST_CHANGES), ("overload", "cu")]
+)
+def test_the_audit_finds_what_merging_changes_on_the_host(project, case, suffix):
+    first, second, result = HOST_CHANGES[case]
+    project.write("count.h", "#pragma once\nstatic int count;\n")
+    project.write(f"a.{suffix}", first + "\n")
+    project.write(f"b.{suffix}", f'{second}\nextern "C" int value() {{ return {result}; }}\n')
+    project.manifest(library("m", f"*.{suffix}", unity=True))
+    stderr = project.build("--audit", code=1).stderr
+    assert "on the host" in stderr
+    assert "no difference" not in stderr
+
+
+def test_the_audit_passes_a_harmless_merge_and_says_what_it_could_not_compare(project):
+    text = """#include <iostream>
+        #include <vector>
+        static double {0}_scale(int n) {{ return n * 1.5; }}
+        int {0}(int n) {{ std::vector<int> v(n); std::cout << "{0}"; return {0}_scale(v.size()); }}
+    """
+    project.write("a.cpp", text.format("a"))
+    project.write("b.cpp", text.format("b") + "int a(int); int both() { return a(1) + b(2); }\n")
+    project.manifest(library("m", "*.cpp", unity=True))
+    assert "no difference" in project.build("--audit").stderr
+    project.write("c.cpp", "int a(int);\nint early = a(3);\n")
+    stderr = project.build("--audit").stderr
+    assert "not compared: the initialisers" in stderr
+    assert "no difference" not in stderr
+
+
 def test_a_launcher_stands_before_the_compiler(project):
     project.write("m.cu", '__global__ void k() {}\nextern "C" int value() { return 4; }\n')
     project.manifest(library("m", "m.cu"))

@@ -152,7 +152,8 @@ void fuzz_ptx(std::string_view input) {
   symbols.push_back(module.marked_symbol(0));
   append(symbols, module.dynamic_shared_arrays());
   if (module.can_slice()) {
-    require(!module.slice(symbols).text.empty(), "a slice has a header");
+    std::ignore = module.exports();
+    require(!module.slice(module.reach(symbols), symbols).empty(), "a slice has a header");
   }
 }
 
@@ -160,7 +161,8 @@ void fuzz_ir(std::string_view input) {
   const IrModule module{std::string(input)};
   if (module.can_slice()) {
     const Strings symbols{module.marked_symbol(0), module.marked_symbol(1)};
-    require(module.slice(symbols) == module.slice({symbols[0], symbols[1], symbols[0]}),
+    require(module.slice(module.reach(symbols), symbols) ==
+                module.slice(module.reach(symbols), {symbols[0], symbols[1], symbols[0]}),
             "a kernel that is asked for twice comes once");
   }
 }

@@ -1,3 +1,5 @@
+#include <random>
+
 #include "support.hpp"
 #include "toolchain/directives.hpp"
 #include "toolchain/flags.hpp"
@@ -20,12 +22,13 @@ Strings mentioned(std::string_view source, Directives::Use use) {
 }
 
 Flags read_flags(const TestDirectory& dir, const Strings& words, Dialect dialect = Dialect::nvcc,
-                 const Variables& variables = {}) {
+                 const Variables& variables = {}, const Strings& base = {}) {
   const Toolchain toolchain;
   const Environment environment(variables);
   Roots roots;
   Disk disk;
   FlagReader reader(dialect, dir.path(), toolchain, environment, roots, disk);
+  reader.add_base(base);
   reader.add_leading_environment();
   reader.add(words);
   reader.add_trailing_environment(Language::gpu);
@@ -118,24 +121,38 @@ TEST_CASE("Flags are the same wherever the project lies", "[toolchain]") {
     const TestDirectory dir;
     dir.write("include/a.h");
     CHECK(read_flags(dir, {"-I", dir / "include", "-Iother", "-include", "include/a.h"}).args ==
-          Strings{"-Iinc1", "-Iinc2", "-include", "inc1/a.h"});
+          Strings{"-I", "inc1", "-Iinc2", "-include", "dir1/a.h"});
   }
 }
 
-TEST_CASE("Of two flags that contradict each other the later wins", "[toolchain]") {
+TEST_CASE("Parsing loses nothing, whatever the words", "[toolchain]") {
+  const Strings pool{"-D",    "-DA=1,B",    "-I",         "x",        "-Xcompiler", "-Wl,-o,y",
+                     "--std", "-std=c++20", "-O",         "-t",       "",           "-",
+                     "--",    "@f",         "-isystem=z", "-include", "-Xlinker"};
+  std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp)
+  for (int round = 0; round < 400; ++round) {
+    Strings words(random() % 6);
+    std::ranges::generate(words, [&] { return pool[random() % pool.size()]; });
+    const auto arguments = parse_arguments(static_cast<Dialect>(round % 4), words);
+    CHECK(words_where(arguments, [](const Argument& /*any*/) { return true; }) == words);
+  }
+}
+
+TEST_CASE("Flags stay in order, after the base flags that they do not override", "[toolchain]") {
   const TestDirectory dir;
   const Flags flags =
-      read_flags(dir, {"-O3", "-std=c++17", "-DA=1", "-Xptxas", "-O1", "--std", "c++20", "-UA"},
-                 Dialect::nvcc, {{"NVCC_PREPEND_FLAGS", "-DA=0"}, {"NVCC_APPEND_FLAGS", "-O2"}});
-  CHECK(flags.args == Strings{"-O2", "-std=c++20", "-Xptxas", "-O1"});
-  CHECK(flags.macros == Variables{{"A", "-UA"}});
+      read_flags(dir, {"-O3", "-DA=1", "-Xptxas", "-O1", "--std", "c++20", "-UA"}, Dialect::nvcc,
+                 {{"NVCC_PREPEND_FLAGS", "-DA=0"}, {"NVCC_APPEND_FLAGS", "-O2"}},
+                 {"-std=c++17", "-O3", "-DNDEBUG"});
+  CHECK(flags.args == Strings{"-DNDEBUG", "-DA=0", "-O3", "-DA=1", "-Xptxas", "-O1", "--std",
+                              "c++20", "-UA", "-O2"});
 }
 
 TEST_CASE("Option files are read in place, and named files by content", "[toolchain]") {
   const TestDirectory dir;
   dir.write("options", "-s -Wl,--version-script=exports.map");
   dir.write("exports.map", "{};");
-  const Flags flags = read_flags(dir, {"@options"}, Dialect::linker);
+  const Flags flags = read_flags(dir, {"@options"}, Dialect::gnu);
   CHECK(flags.args == Strings{"-s", "-Wl,--version-script=dir1/exports.map"});
   CHECK(flags.files == std::vector<Fact>{{Fact::Is::content, "dir1/exports.map", hash("{};")}});
 }
@@ -155,20 +172,19 @@ TEST_CASE("A flag that kjit cannot pass on is refused with the reason", "[toolch
 }
 
 TEST_CASE("A kernel's PTX is the same cut from a batch as compiled alone", "[toolchain]") {
-  // nvcc declares a shared variable inside the kernel where only one uses it.
-  const std::string tile = ".shared .align 4 .b8 _ZZ4tilevE1s[64];\n";
-  const PtxModule alone(ptx_of(ptx_kernel("_Z1bv", 0, "\t" + tile)));
-  const PtxModule batch(ptx_of(fmt::format(".global .align 8 .u64 {}1 = _Z1bv;\n", kMarker) + tile +
-                               ptx_kernel("_Z1av", 0) + ptx_kernel("_Z1bv", 1)));
+  const std::string kept = ".global .align 4 .u32 version = 7;\n";
+  const PtxModule alone(ptx_of(kept + ptx_kernel("_Z1bv", 0)));
+  const PtxModule batch(ptx_of(
+      kept + ptx_kernel("_Z1av", 0) + ptx_kernel("_Z1bv", 1) +
+      ".visible .entry _ZN12kjit_markers13kjit_kernel_1EPPv()\n{\n\tmov.u64 %rd1, _Z1bv;\n}\n"));
   REQUIRE(alone.can_slice());
   REQUIRE(batch.can_slice());
-  CHECK(ptx_entries(batch.text()) == Strings{"_Z1av", "_Z1bv"});
+  CHECK(batch.exports().size() == 3);
   CHECK(batch.marked_symbol(1) == "_Z1bv");
-  const auto slice = batch.slice({"_Z1bv"});
-  CHECK(slice.text == alone.slice({"_Z1bv"}).text);
-  CHECK_THAT(slice.text, ContainsSubstring("{98, 0}") && ContainsSubstring(tile));
-  CHECK_THAT(slice.text, !ContainsSubstring("_Z1av") && !ContainsSubstring("{97, 0}"));
-  CHECK_FALSE(slice.has_function_body);
+  const std::string slice = batch.slice({"version", "_Z1bv"}, {"_Z1bv"});
+  CHECK(slice == alone.slice({"version", "_Z1bv"}, {"_Z1bv"}));
+  CHECK_THAT(slice, ContainsSubstring("$str[2] = {98, 0}") && ContainsSubstring(kept));
+  CHECK_THAT(slice, !ContainsSubstring("_Z1av") && !ContainsSubstring("{97, 0}"));
 }
 
 TEST_CASE("PTX that depends on its batch says so", "[toolchain]") {
@@ -176,8 +192,9 @@ TEST_CASE("PTX that depends on its batch says so", "[toolchain]") {
       ptx_of(".global .align 4 .u32 _ZZ1fvE1n;\n"
              ".func _Z1fv()\n{\n\tld.u32 %r1, [_ZZ1fvE1n];\n}\n" +
              ptx_kernel("_Z1av", 0, "\tcall.uni _Z1fv;\n")));
-  CHECK(module.slice({"_Z1av"}).has_function_body);
-  CHECK(module.slice({"_Z1av"}).local_statics == std::set<std::string>{"_ZZ1fvE1n"});
+  CHECK(module.reach({"_Z1av"}) == Symbols{"$str$0", "_Z1av", "_Z1fv", "_ZZ1fvE1n"});
+  CHECK(module.is_function_body("_Z1fv"));
+  CHECK(module.is_optimised_variable("_ZZ1fvE1n"));
   CHECK_FALSE(PtxModule(ptx_of(ptx_kernel("_Z1av", 0) + ".file 1 \"a.cu\"\n")).can_slice());
 }
 
@@ -187,9 +204,10 @@ TEST_CASE("A kernel's IR is the same cut from a batch as compiled alone", "[tool
                              ir_kernel("a", 0) + ir_kernel("b", 1)));
   REQUIRE(batch.can_slice());
   CHECK(batch.marked_symbol(1) == "b");
-  CHECK(batch.slice({"b"}) == alone.slice({"b"}));
-  CHECK_THAT(batch.slice({"b"}), ContainsSubstring("c\"@b\\00\"") && !ContainsSubstring("@a") &&
-                                     ContainsSubstring("declare void @print"));
+  CHECK(batch.slice({"b"}, {"b"}) == alone.slice({"b"}, {"b"}));
+  CHECK_THAT(batch.slice({"b"}, {"b"}), ContainsSubstring("c\"@b\\00\"") &&
+                                            !ContainsSubstring("@a") &&
+                                            ContainsSubstring("declare void @print"));
   CHECK_FALSE(IrModule(ir_of(ir_kernel("a", 0)) + "!0 = !{ptr @a}\n").can_slice());
 }
 

@@ -7,6 +7,7 @@
 #include "base/log.hpp"
 #include "base/secrets.hpp"
 #include "base/signals.hpp"
+#include "build/orders.hpp"
 #include "commands.hpp"
 
 namespace kjit {
@@ -95,6 +96,7 @@ int run(int argc, char** argv) {
     std::rotate(argv + 1, argv + 2, argv + argc);
   }
   catch_interrupts();
+  Project::run_generator = try_generator;
   Environment environment = Environment::of_process();
   note_secrets(environment.all());
   CLI::App app("Builds, caches and ships GPU kernels.", "kjit");

@@ -1,0 +1,60 @@
+"""The long run: many seeds for each compiler, one case to a core."""
+
+import shutil
+import textwrap
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from pathlib import Path
+
+from bench import machine
+from bench.differential.driver import Case, Outcome, run_case
+from bench.result import Result, SkipError
+from bench.workspace import Workspace
+
+# The number of cases, and the steps of each. The slowest come first.
+PLAN = {"nvcc": (10, 20), "hip": (5, 20), "clang++": (8, 25), "g++": (60, 25)}
+
+
+def _run(case: Case, kjit: Path, directory: Path) -> Outcome:
+    try:
+        return run_case(case, kjit, directory)
+    finally:
+        shutil.rmtree(directory)
+
+
+def differential(workspace: Workspace) -> Iterator[Result]:
+    """2,000 edits of generated projects: warm builds against the bare compiler."""
+    cases = [
+        Case(compiler, seed, steps)
+        for compiler, (count, steps) in PLAN.items()
+        for seed in range(1, count + 1)
+    ]
+    outcomes: list[Outcome] = []
+    skipped = {}
+    with ProcessPoolExecutor(machine.cores()) as pool:
+        running = {
+            pool.submit(_run, case, workspace.kjit, workspace.new_directory()): case
+            for case in cases
+        }
+        for count, done in enumerate(as_completed(running), 1):
+            try:
+                outcomes.append(done.result())
+            except SkipError as reason:
+                skipped[running[done].compiler] = reason
+                continue
+            if outcomes[-1].difference:
+                print(textwrap.indent(outcomes[-1].difference, "  "), flush=True)
+            if count % 10 == 0:
+                print(f"  {count} of {len(cases)} projects done", flush=True)
+    for compiler in PLAN:
+        if compiler in skipped:
+            print(f"  {compiler} skipped: {skipped[compiler]}")
+            continue
+        own = [outcome for outcome in outcomes if outcome.case.compiler == compiler]
+        differences = sum(bool(outcome.difference) for outcome in own)
+        detail = (
+            f"{sum(outcome.steps for outcome in own)} steps in {len(own)} projects, "
+            f"{sum(outcome.changed for outcome in own)} changed the result, "
+            f"{sum(outcome.failed for outcome in own)} failed in both"
+        )
+        yield Result(f"differences, {compiler}", str(differences), "none", not differences, detail)

@@ -1,0 +1,136 @@
+// The files in an AOT directory that its artifacts need: shared libraries and downloads.
+#include "base/log.hpp"
+#include "base/path.hpp"
+#include "binary/elf.hpp"
+#include "build/output.hpp"
+
+namespace kjit {
+
+void OutputDirectory::copy_runtime(const std::string& source, const std::string& name,
+                                   bool executable) {
+  const auto digest = project_.disk.digest(source);
+  if (digest && (ledger_.runtimes[name].content != digest ||
+                 project_.outputs.digest(project_.out + "/aot/" + name) != digest)) {
+    const std::string bytes = project_.disk.read(source);
+    write("aot/" + name, bytes, executable);
+    ledger_.runtimes[name] = {{name, sha256(bytes), bytes.size()}, hash(bytes)};
+  }
+}
+
+void OutputDirectory::add_downloads(std::set<std::string>& needed) {
+  for (const auto& variant : project_.variants) {
+    for (const auto& pin : variant.prebuilt) {
+      if (!installed_.contains(project_.describe(variant).path) ||
+          !installed_.insert(pinned_path(pin)).second) {
+        continue;
+      }
+      const Download& download = project_.planner.pinned.need(pin);
+      for (const auto& file : download.files) {
+        const std::string name = path::join(pinned_path(pin), file.path);
+        copy_runtime(path::join(download.directory, file.path), name, false);
+        if (!ledger_.runtimes.contains(name) ||
+            ledger_.runtimes[name].runtime.sha256 != file.sha256) {
+          throw Error(Fault::failed,
+                      fmt::format("{}/{} changed during the build", download.directory, file.path),
+                      "build again");
+        }
+      }
+    }
+  }
+  std::set<std::string> directories;
+  for (const auto& [path, record] : ledger_.records) {
+    if (record.has_file()) {
+      directories.insert(record.artifact.downloads.begin(), record.artifact.downloads.end());
+    }
+  }
+  for (const auto& directory : directories) {
+    for (auto file = ledger_.runtimes.lower_bound(directory);
+         file != ledger_.runtimes.end() && file->first.starts_with(directory); ++file) {
+      needed.insert(file->first);
+    }
+  }
+}
+
+void OutputDirectory::add_cuda_runtime(std::set<std::string>& needed) {
+  for (const auto& [path, record] : ledger_.records) {
+    for (const auto& library :
+         record.artifact.vendor == Vendor::cuda ? record.artifact.contents.needs : Strings{}) {
+      if (!library.starts_with("libcudart.so")) {
+        continue;
+      }
+      const std::string name = "lib/" + library;
+      needed.insert(name);
+      if (!installed_.contains(path) || !installed_.insert(name).second) {
+        continue;
+      }
+      const Toolchain& toolchain = project_.toolchains.of(Vendor::cuda, Engine::driver).toolchain;
+      copy_runtime(path::join(path::parent(toolchain.roots.resolve(toolchain.runtime)), library),
+                   name, true);
+    }
+  }
+}
+
+void OutputDirectory::note_own_libraries(const Standing& standing) {
+  const auto& [product, roots] = standing.resolution.used.back();
+  for (const auto& fact : product->entry.inputs.own) {
+    if (fact.is != Fact::Is::shipped) {
+      continue;
+    }
+    const std::string file = roots.resolve(fact.path);
+    const std::string soname = read_dynamic_part(file, false).value_or(ElfFile{}).soname;
+    const std::string name = soname.empty() ? path::name(fact.path) : soname;
+    const OwnLibrary library{file, fact.digest, standing.variant->name};
+    const OwnLibrary& first = own_libraries_.try_emplace("lib/" + name, library).first->second;
+    if (contains(name, "/")) {
+      throw Error(Fault::failed,
+                  fmt::format("{} needs {} by the path {}, so it cannot be shipped", library.user,
+                              file, name),
+                  "give that library a soname without a directory");
+    }
+    if (first.content != fact.digest) {
+      throw Error(Fault::failed,
+                  fmt::format("{} needs {} and {} needs {}, and both would be aot/lib/{}",
+                              first.user, first.file, library.user, file, name),
+                  "give the libraries different sonames, or use two output directories");
+    }
+  }
+}
+
+void OutputDirectory::add_own_libraries(std::set<std::string>& needed) {
+  for (const auto& [name, library] : own_libraries_) {
+    copy_runtime(library.file, name, true);
+  }
+  Strings outdated;
+  for (const auto& [path, record] : ledger_.records) {
+    for (const auto& library : record.artifact.contents.needs) {
+      const auto own = own_libraries_.find("lib/" + library);
+      const auto is_it = [&](const Fact& fact) {
+        return fact.is == Fact::Is::shipped && fact.digest == own->second.content;
+      };
+      needed.insert("lib/" + library);
+      if (own != own_libraries_.end() && !record.entries.empty() &&
+          std::ranges::none_of(record.entries.back().inputs.own, is_it)) {
+        log::warning("aot/{} was linked to another {}; it leaves the index", path, library);
+        add_once(outdated, path);
+      }
+    }
+  }
+  for (const auto& path : outdated) {
+    replace_record(path, ledger_.records.at(path).removed());
+  }
+}
+
+void OutputDirectory::update_runtimes() {
+  std::set<std::string> needed;
+  add_own_libraries(needed);
+  add_cuda_runtime(needed);
+  add_downloads(needed);
+  std::erase_if(ledger_.runtimes, [&](const auto& runtime) {
+    if (!needed.contains(runtime.first)) {
+      remove("aot/" + runtime.first);
+    }
+    return !needed.contains(runtime.first);
+  });
+}
+
+}  // namespace kjit
