@@ -240,7 +240,8 @@ void Builder::wait_for_others(const std::vector<Action>& actions) {
   };
   // Planning again costs more in a large build, so it is done less often.
   int pause_ms = 5;
-  constexpr double kLongestWait = 600;
+  // Longer than any one unit takes, since each who gives up needs the memory for it again.
+  constexpr double kLongestWait = 7200;
   const double patience = options_.time_limit > 0 ? options_.time_limit : kLongestWait;
   const Stopwatch clock;
   do {

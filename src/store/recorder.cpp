@@ -313,8 +313,12 @@ void Recorder::add_directories(const Reads& reads) {
   for (const auto& link : reads.links) {
     facts_.insert({Fact::Is::located, link, hash(disk_.real(link))});
   }
-  for (const auto& directory : reads.listed) {
-    facts_.insert({Fact::Is::listing, directory, hash_value(disk_.list(directory))});
+  for (const auto& logical : reads.listed) {
+    const std::string directory = roots_.resolve(logical);
+    if (is_private(logical)) {
+      continue;
+    }
+    facts_.insert({Fact::Is::listing, logical, hash_value(disk_.list(directory))});
     // Other programs come and go in a directory, so another try may fare no better.
     if (is_as_new_as(disk_.stamp(directory).changed_ns, start_ns_)) {
       add_unknown(directory + " changed while it was being listed");

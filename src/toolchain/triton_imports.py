@@ -14,6 +14,8 @@ from typing import Any
 import triton
 
 SUFFIXES = importlib.machinery.all_suffixes()
+# Audit events after which code may know anything.
+REACHES_OUT = ("subprocess.Popen", "os.system", "os.posix_spawn", "os.fork", "socket.connect")
 
 
 def is_under(path: str, directory: str) -> bool:
@@ -42,6 +44,8 @@ class Watcher:
         self.hidden = hidden
         self.ignored = ["/proc", "/sys", os.getcwd(), os.path.dirname(triton.__file__)]
         self.opened: set[str] = set()
+        self.listed: set[str] = set()
+        self.unknown: set[str] = set()
         self.lookups: list[tuple[str, list[str]]] = []
         self.watching = False
 
@@ -51,15 +55,46 @@ class Watcher:
         sys.addaudithook(self.audit)
         self.distrust_bytecode()
         self.report_hidden_variables()
+        for name in ("stat", "lstat", "access"):
+            self.watch_looks(name)
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> None:
         self.lookups.append((name, list(sys.path if path is None else path)))
 
     def audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event != "open" or not self.watching or isinstance(arguments[0], int):
+        if not self.watching:
             return
-        if arguments[2] & os.O_ACCMODE == os.O_RDONLY:
-            self.opened.add(os.path.join(os.getcwd(), os.fsdecode(arguments[0])))
+        if event == "open" and arguments[2] & os.O_ACCMODE == os.O_RDONLY:
+            self.note(self.opened, arguments[0])
+        elif event in ("os.listdir", "os.scandir") and self.own_caller():
+            self.note(self.listed, arguments[0] or ".")
+        elif event in REACHES_OUT and (file := self.own_caller()):
+            self.unknown.add(f"{file} calls {event}")
+
+    @staticmethod
+    def note(paths: set[str], path: Any) -> None:
+        if not isinstance(path, int):
+            paths.add(os.path.join(os.getcwd(), os.fsdecode(path)))
+
+    def own_caller(self) -> str:
+        """The file that called the standard library, unless it is a package's or an import's."""
+        frame: Any = sys._getframe(2)
+        while frame and "importlib" not in (file := frame.f_code.co_filename):
+            if not is_standard(file) and not file.startswith("<frozen"):
+                return file if self.matters(file) and not is_installed(file) else ""
+            frame = frame.f_back
+        return ""
+
+    def watch_looks(self, name: str) -> None:
+        """No audit event tells of these, which os.path.exists and its like call."""
+        look = getattr(os, name)
+
+        def watched(path: Any, *arguments: Any, **named: Any) -> Any:
+            if self.watching and self.own_caller():
+                self.note(self.opened, path)
+            return look(path, *arguments, **named)
+
+        setattr(os, name, watched)
 
     @staticmethod
     def distrust_bytecode() -> None:
@@ -133,7 +168,8 @@ class Watcher:
         """By logical path, or by absolute path for what lies under no root."""
         self.watching = False
         files = {path for path in self.opened if os.path.isfile(path)}
-        absent = {path for path in self.opened if not os.path.exists(path)}
+        absent = {path for path in self.opened | self.listed if not os.path.exists(path)}
+        present = {path for path in self.opened if os.path.isdir(path)}
         for name, directories in self.lookups:
             absent |= self.passed_over(name, directories, files)
             origin = vars(sys.modules.get(name, sys)).get("__file__")
@@ -143,9 +179,10 @@ class Watcher:
         for path in self.opened:
             if "/__pycache__/" in path and path.endswith(".pyc") and os.path.isfile(path):
                 files.update(filter(os.path.isfile, [importlib.util.source_from_cache(path)]))
-        return {
+        kinds = {"files": files, "absent": absent - files, "present": present}
+        return {"unknown": sorted(self.unknown)} | {
             kind: sorted({self.logical(path) for path in paths if self.matters(path)})
-            for kind, paths in (("files", files), ("absent", absent - files))
+            for kind, paths in (kinds | {"listed": self.listed - absent}).items()
         }
 
 

@@ -127,6 +127,9 @@ TritonResult triton_result(const std::string& text, std::size_t index, const Tri
     result.code.bytes = workspace.read(fmt::format("{}.code", index));
     result.reads.files = answer.at("files").get<Strings>();
     result.reads.absent = answer.at("absent").get<Strings>();
+    result.reads.present = answer.at("present").get<Strings>();
+    result.reads.listed = answer.at("listed").get<Strings>();
+    result.reads.unknown = join(answer.at("unknown").get<Strings>(), ", ");
     if (answer.contains("kernel")) {
       result.code.kernels = {triton_kernel(answer["kernel"], result.code.bytes, {job.arch})};
     }
