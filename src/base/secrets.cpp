@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "base/hash.hpp"
+#include "base/path.hpp"
 
 namespace kjit {
 namespace {
@@ -26,6 +27,9 @@ class SecretList {
     for (const auto& secret : secrets) {
       if (secret.size() >= shortest) {
         add_once(secrets_, secret);
+        if (const std::string as_path = path::tidy(secret); as_path.size() >= shortest) {
+          add_once(secrets_, as_path);
+        }
         add_once(secrets_, replace_all(secret, "'", "'\\''"));
       }
     }

@@ -6,6 +6,7 @@
 #include "base/log.hpp"
 #include "base/path.hpp"
 #include "base/record.hpp"
+#include "base/secrets.hpp"
 #include "base/temporary.hpp"
 
 namespace kjit {
@@ -18,6 +19,12 @@ std::string seal_path(const std::string& out) {
 /// A value may be a secret, and the seal only has to notice that it changes.
 std::string fingerprint_of(const std::string& value, const Digest& question) {
   return value.empty() ? "" : sha256(question.hex() + value);
+}
+
+/// A generator's arguments are looked for as files, and a URL then has one slash after its scheme.
+bool names_a_secret(const Observation& seen) {
+  const std::string name = replace_all(seen.fact.path, ":/", "://");
+  return digest_secrets(name) != name;
 }
 
 void store(const Seal& seal, const std::string& out) {
@@ -64,6 +71,10 @@ void write_seal(Seal seal, const Project& project) {
   seal.observations = project.disk.observations();
   append(seal.observations, project.outputs.observations());
   append(seal.entries, project.toolchains.entries());
+  if (std::ranges::any_of(seal.observations, names_a_secret)) {
+    remove_tree(seal_path(project.out));
+    return;
+  }
   store(seal, project.out);
   // An edit of an output in the clock tick of its writing would leave its stamp as it is.
   for (int tries = 0; tries < 20 && file_clock_ns() <= written; ++tries) {

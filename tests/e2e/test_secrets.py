@@ -103,12 +103,12 @@ def test_a_token_that_a_manifest_passes_on_counts_and_is_kept_nowhere(project):
     generate = {"command": ["./make.sh", "${API_TOKEN}"]}
     project.manifest(library("m", generate=generate, defines={"UNUSED": "${API_TOKEN}"}))
     project.new_out().but(env={"API_TOKEN": SECRET, "FAIL": 1}).build(code=1)
-    for token in SECRET, f"{SECRET}/more":
+    for token in SECRET, f"{SECRET}//more/":
         informed = project.but(env={"API_TOKEN": token})
         informed.build("-v")
         assert project.value() == len(token)
         look_around(informed)
-    assert leaks(project) == []
+        assert leaks(project) == []
 
 
 def test_a_record_holds_no_password(project, faulty):
