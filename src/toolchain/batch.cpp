@@ -8,14 +8,22 @@
 namespace kjit {
 namespace {
 
-std::size_t count_mentions(std::string_view text, std::string_view word) {
-  std::size_t count = 0;
+/// Whether the text has the word in a kernel's declaration, and never after that.
+bool is_only_declared(std::string_view text, std::string_view word) {
+  bool is_declared = false;
   for (auto at = word.empty() ? std::string_view::npos : text.find(word);
        at != std::string_view::npos; at = text.find(word, at + 1)) {
     const auto end = at + word.size();
-    count += (at > 0 && is_word(text[at - 1])) || (end < text.size() && is_word(text[end])) ? 0 : 1;
+    if ((at > 0 && is_word(text[at - 1])) || (end < text.size() && is_word(text[end]))) {
+      continue;
+    }
+    if (is_declared) {
+      return false;
+    }
+    const auto start = text.find_last_of(";{}", at) + 1;
+    is_declared = contains(text.substr(start, at - start), "((global))");
   }
-  return count;
+  return is_declared;
 }
 
 Symbols symbols_of(const std::vector<Export>& exports) {
@@ -41,7 +49,7 @@ std::optional<Symbols> evident_exports(const Batch& batch, const Symbols& listed
     }
     const auto [known, is_new] = is_unused.try_emplace(template_of(symbol));
     if (is_new) {
-      known->second = count_mentions(sources, own_name(known->first)) == 1;
+      known->second = is_only_declared(sources, own_name(known->first));
     }
     if (!listed.contains(symbol) || !known->second) {
       return std::nullopt;

@@ -93,8 +93,11 @@ def python(script, *args):
 
 
 def call(path, function):
-    """Calls into a library from a new process, with no LD_LIBRARY_PATH and nothing loaded."""
-    return tool(*python(CALL, path, function), env={})
+    """Calls into a library from a new process, with nothing loaded and only ROCm in reach."""
+    env = {}
+    if Path(path).parents[1].name == "rocm":
+        env["LD_LIBRARY_PATH"] = f"{rocm_root()}/lib:{rocm_root()}/llvm/lib"
+    return tool(*python(CALL, path, function), env=env)
 
 
 def nvcc():

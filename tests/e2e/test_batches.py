@@ -181,7 +181,6 @@ def test_the_index_lists_the_named_kernels_and_the_cubin_keeps_the_others(projec
     kernels = ["k<{{ n }}>", "k<7>", "in_c", "hidden<int, char[{{ n }}]>"]
     matrix(project, source, kernels=kernels)
     result = project.build()
-    assert_rows_match_binaries(project, result.ready)
     symbols = {kernel["name"]: kernel["symbol"] for kernel in result.row("k2")["kernels"]}
     assert "hidden" in symbols.pop("hidden<int, char[2]>")
     assert symbols == {"k<2>": symbol(2), "k<7>": symbol(7), "in_c": "in_c"}

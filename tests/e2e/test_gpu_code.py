@@ -142,8 +142,7 @@ def test_line_info_and_debug_info_are_built_on_request(project, vendor):
     def sections(*args):
         [row] = project.build(*args).ready
         binary = Elf(project.aot / row["path"])
-        if "--debug" not in args:
-            assert os.fsencode(project.base) not in binary.data
+        assert (os.fsencode(project.base) in binary.data) == bool(args)
         return binary.sections.keys()
 
     project = for_vendor(project, vendor)

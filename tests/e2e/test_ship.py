@@ -43,7 +43,7 @@ def build_set(project):
         library("m", "m.cu", archs=["sm_90a"]),
         device("k", matrix={"n": [1, 2]}, defines={"VALUE": "{{ n }}"}),
     )
-    project.but(arch="sm_80,sm_90a").build("--lineinfo")
+    project.but(arch="sm_80,sm_90a").build()
 
 
 @pytest.fixture(scope="module")
