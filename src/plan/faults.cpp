@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <array>
 #include <filesystem>
 #include <list>
 
@@ -14,6 +15,9 @@ namespace kjit {
 namespace {
 
 constexpr const char* kNoSuchFile = "the spec no longer gives such a file";
+/// How the reasons start that lie in the machine, and not in the sources.
+constexpr std::array kCircumstances{"the toolchain", "the places of the sources",
+                                    "it was built by an older kjit"};
 
 /// Compares the files of a ledger with their manifests, in a project that selects nothing.
 class Freshness {
@@ -118,7 +122,8 @@ class Freshness {
                   .empty()
               ? project_.outdated_by(variant, record, record.mode)
               : "";
-      return reason.starts_with("the toolchain") ? "" : reason;
+      const auto is_cause = [&](const char* words) { return reason.starts_with(words); };
+      return std::ranges::any_of(kCircumstances, is_cause) ? "" : reason;
     } catch (const Error& error) {
       stop_if_interrupted();
       if (error.fault() == Fault::toolchain) {

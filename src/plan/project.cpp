@@ -34,7 +34,8 @@ std::string changed_words(const std::string& before, const std::string& now) {
 
 std::string key_difference(const Key& before, const Action& action) {
   const Key& now = action.goals[0].key;
-  Strings tags{"recipe", "toolchain", "host compiler", "architectures", "sources", "flags", "defines"};
+  Strings tags{"recipe",  "toolchain", "host compiler", "architectures",
+               "sources", "flags",     "defines"};
   for (const Key* key : {&now, &before}) {
     for (const auto& item : key->fields) {
       tags.push_back(item.first);
@@ -158,7 +159,7 @@ Artifact Project::describe(const Variant& variant) const {
       variant.params, variant.vendor,
       variant.archs,  variant.skipped.empty() ? artifact_path(variant, request.mode) : ""};
   if (variant.params != "{}") {
-    artifact.chosen = expander.chosen(variant);
+    artifact.chosen = variant.chosen;
     artifact.choices = variant.spec->choices;
   }
   for (const auto& pin : variant.prebuilt) {
@@ -206,7 +207,8 @@ std::string Project::outdated_inputs(const Variant& variant, const Ledger::Recor
     if (action.kind == Action::Kind::generate && reruns_generators && run_generator &&
         !store.find(key.digest(), site) &&
         std::ranges::any_of(record.entries, [&](const Entry& entry) {
-          return is_same_but_for_environment(entry.key, key) && checker_.difference(entry.inputs, site).empty();
+          return is_same_but_for_environment(entry.key, key) &&
+                 checker_.difference(entry.inputs, site).empty();
         })) {
       run_generator(*this, action);
     }
@@ -220,13 +222,14 @@ std::string Project::outdated_inputs(const Variant& variant, const Ledger::Recor
       }
     }
     const Entry* before = why.empty() ? predecessor(record.entries, key) : nullptr;
-    if (reason.empty()) {
+    // What a generator would make now may be known, and may be the same.
+    auto made = makes_text(action) ? store.find(key.digest(), site) : nullptr;
+    if (reason.empty() && !(made && before != nullptr && made->entry.payload == before->payload)) {
       reason = before != nullptr ? key_difference(before->key, action)
                : why.empty()     ? "the spec changed"
                                  : why;
     }
-    // What a generator would make now may be known, and may be the same.
-    return makes_text(action) ? store.find(key.digest(), site) : nullptr;
+    return made;
   };
   const Resolution resolution = planner.resolve(variant, mode, find);
   for (const auto& action : wanted == nullptr ? std::vector<Action>{} : resolution.wanted) {

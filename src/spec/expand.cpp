@@ -44,20 +44,6 @@ std::vector<Archs> files_for(const Archs& archs, Output output, bool split_archs
   return files;
 }
 
-void check_unit_count(const Node& fields, std::uint64_t units) {
-  if (const Node* sources = fields.find("sources"); units >= kVariantLimit) {
-    (sources == nullptr ? fields : *sources)
-        .refuse(fmt::format("with these the build has at least {} units to compile, and the limit "
-                            "is fewer than {}",
-                            units, kVariantLimit),
-                "make the matrices smaller, or build the specs in several commands");
-  }
-}
-
-Digest identity_of(const Variant& variant) {
-  return hash_value(std::tuple(variant.spec->text, variant.name, variant.params, variant.archs));
-}
-
 /// Points that were asked for apart may turn out to be one variant.
 void drop_twins(std::vector<Variant>& variants) {
   std::set<Strings> seen;
@@ -134,7 +120,6 @@ class Expander::Work {
   [[nodiscard]] const Variables& variables() const { return stored_.values(); }
 
   Strings notes;
-  std::map<Digest, Strings> chosen_keys;
 
  private:
   struct Names {
@@ -326,18 +311,14 @@ class Expander::Work {
     }
     const Names names = derive(fields, point, variant, version, !built);
     variant.params = names.params.dump();
-    Strings& keys = chosen_keys[identity_of(variant)] = {};
     for (const auto& item : point.values.items()) {
-      keys.push_back(item.key());
+      variant.chosen.push_back(item.key());
     }
     if (built) {
       if (is_excluded(fields, point, names.scope)) {
         return;
       }
       check_file_name(variant.name, kLongestName, *fields.find("name"));
-      if (const Node* filename = fields.find("filename")) {
-        renderer_.name(*filename, names.scope);
-      }
       check_unit_count(fields, units_ + count_units(fields));
       reader_.read(fields, names.scope, variant);
       stored_.take_in(reader_.variables(), fields, variant);
@@ -383,10 +364,6 @@ std::vector<Variant> Expander::expand(const Spec& spec, const Archs& archs, bool
 
 Variant Expander::outline(const Spec& spec, const Point& point, const Archs& archs) {
   return work_->outline(spec, point, archs);
-}
-
-const Strings& Expander::chosen(const Variant& variant) const {
-  return work_->chosen_keys[identity_of(variant)];
 }
 
 const Strings& Expander::notes() const { return work_->notes; }

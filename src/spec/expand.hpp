@@ -27,8 +27,6 @@ class Expander {
   /// The name and parameters that a point gets in a file for these targets, as far as they can be
   /// known without any source.
   Variant outline(const Spec& spec, const Point& point, const Archs& archs);
-  /// Of one of its variants: the parameters that the spec did not derive.
-  [[nodiscard]] const Strings& chosen(const Variant& variant) const;
   /// What was built in place of what was asked for, as sentences.
   [[nodiscard]] const Strings& notes() const;
 

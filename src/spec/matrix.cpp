@@ -66,6 +66,16 @@ std::uint64_t count_units(const Node& fields) {
   return units;
 }
 
+void check_unit_count(const Node& fields, std::uint64_t units) {
+  if (const Node* sources = fields.find("sources"); units >= kVariantLimit) {
+    (sources == nullptr ? fields : *sources)
+        .refuse(fmt::format("with these the build has at least {} units to compile, and the limit "
+                            "is fewer than {}",
+                            units, kVariantLimit),
+                "make the matrices smaller, or build the specs in several commands");
+  }
+}
+
 Choices choices_of(const Node& fields) {
   const Node* matrix = fields.find("matrix");
   const Node* listed = fields.find("variants");

@@ -17,6 +17,8 @@ std::vector<Point> points_of(const Node& fields);
 
 /// The least that one variant has: a glob counts as one file, and a source with `archs` as none.
 std::uint64_t count_units(const Node& fields);
+/// Throws at the limit.
+void check_unit_count(const Node& fields, std::uint64_t units);
 Choices choices_of(const Node& fields);
 
 /// Whether a value is the pattern, has the members of it, or is one of its list.

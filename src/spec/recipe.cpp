@@ -342,7 +342,7 @@ void RecipeReader::read(const Node& fields, const Scope& scope, Variant& variant
     if (variant.spec->output == Output::device) {
       filename->refuse("only a library has a file name of its own");
     }
-    variant.filename = print(renderer_.evaluate(*filename, scope));
+    variant.filename = renderer_.name(*filename, scope);
     check_file_name(variant.filename, 255, *filename);
   }
   for (const auto& source : fields.children_of("sources")) {
@@ -354,6 +354,7 @@ void RecipeReader::read(const Node& fields, const Scope& scope, Variant& variant
       Scope inner = scope;
       inner.update(Scope(point.values));
       add_sources(source, inner, point.values, variant);
+      check_unit_count(fields, variant.sources.size());
     }
   }
   if (variant.sources.size() > 1) {

@@ -70,6 +70,8 @@ struct Variant {
   std::string name;
   /// The matrix's values and the derived ones, as the text of a JSON object.
   std::string params;
+  /// The names of those that are not derived.
+  Strings chosen;
   Vendor vendor = Vendor::cuda;
   Archs archs;
   /// Why it is not built. If this is set, nothing below is.

@@ -133,11 +133,17 @@ def test_staleness_needs_the_sources_and_no_toolkit(project):
     project.libraries("m")
     project.build()
     bare = project.but(env=NO_TOOLKIT, cache=project.new_path("cache"))
+    bare = bare.but(specs=(), arch=None)
     bare.run("pack", project.out)
+    bare.status("--check")
     project.set_value("m", 2)
     assert "cuda/m/m.so: stale" in bare.run("pack", project.out, code=1).stderr
+    assert bare.status("--check", code=1).column("state") == {"m": "stale"}
     (project.root / "spec.json").unlink()
     bare.run("pack", project.out)
+    bare.status("--check")
+    project.library_path().unlink()
+    assert bare.status("--check", code=1).column("state") == {"m": "missing"}
 
 
 def test_a_project_that_has_moved_is_checked_where_it_is(project):
@@ -170,3 +176,13 @@ def test_verify_shows_progress(project):
     with open(reader, "rb", buffering=0) as screen, open(terminal, "wb"):
         project.spawn("verify", project.out, stderr=terminal).finish()
         assert b"1 of 3 files" in screen.read(1 << 16)
+
+
+def test_another_cache_and_environment_make_nothing_stale(project):
+    project.script("make.sh", 'echo "int g;" > g.c')
+    project.write("t.c.inja", "int t;\n")
+    project.manifest(
+        {"name": "g", "generate": {"command": ["./make.sh"]}}, library("t", "t.c.inja")
+    )
+    project.build("--debug")
+    project.but(cache=project.new_path("cache"), env={"STEP": "ship"}).run("pack", project.out)

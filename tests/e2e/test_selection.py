@@ -81,3 +81,11 @@ def test_the_limit_on_work_counts_units(project, fields):
     matrix = {"n": list(range(300)), "t": ["a"]}
     said = planned(project, sources=sources, matrix=matrix, **fields, code=2)
     assert "units to compile, and the limit is fewer than 100000" in said
+
+
+def test_the_limit_on_work_counts_the_files_of_a_glob(project):
+    for number in range(500):
+        project.write(f"parts/{number}.c", "")
+    sources = [{"path": "parts/*.c", "matrix": {"a": list(range(300)), "b": list(range(300))}}]
+    said = planned(project, sources=sources, matrix={"n": [1], "t": ["a"]}, code=2)
+    assert "units to compile" in said

@@ -22,7 +22,7 @@ struct StatusFlags {
   bool markdown = false;
 };
 
-/// For a directory whose manifests or toolchain are out of reach.
+/// For a directory whose manifests are unknown or wrong.
 std::vector<Row> unchecked_rows(const Ledger& ledger, const std::string& why) {
   std::vector<Row> rows;
   for (const auto& [path, record] : ledger.records) {
@@ -31,6 +31,25 @@ std::vector<Row> unchecked_rows(const Ledger& ledger, const std::string& why) {
                    : record.failure.empty()
                        ? Row{record.artifact, State::missing, "", describe(record.why_lacking())}
                        : Row{record.artifact, State::failed, "", record.failure});
+  }
+  return rows;
+}
+
+/// For a machine without the toolkit or the manifests, which judges as it does before shipping.
+std::vector<Row> shipped_rows(const std::string& out, const Ledger& ledger,
+                              const CachePlaces& cache, const Environment& environment) {
+  std::map<std::string, Row> by_path;
+  for (const auto& [path, record] : ledger.records) {
+    by_path[path] = {record.artifact, State::ready, "aot", "intact"};
+  }
+  const auto all = [](const Artifact& /*artifact*/) { return true; };
+  for (const auto& row : faults_of(out, ledger, all, cache, environment)) {
+    by_path[row.artifact.path] = row;
+  }
+  std::vector<Row> rows;
+  rows.reserve(by_path.size());
+  for (auto& [path, row] : by_path) {
+    rows.push_back(std::move(row));
   }
   return rows;
 }
@@ -65,13 +84,13 @@ void add_other_faults(const Project& project, const Archs& archs, const CachePla
 }
 
 /// The index and the checksums are part of what is shipped.
-void check_index(const Project& project, std::vector<Row>& rows) {
-  const Index index = index_of(project.ledger);
-  const std::string held = try_read_file(project.out + "/aot/index.json").value_or("");
-  const std::string text = hash(held) == project.ledger.index ? held : format_index(index);
+void check_index(const std::string& out, const Ledger& ledger, std::vector<Row>& rows) {
+  const Index index = index_of(ledger);
+  const std::string held = try_read_file(out + "/aot/index.json").value_or("");
+  const std::string text = hash(held) == ledger.index ? held : format_index(index);
   for (const auto& [name, expected] :
        {std::pair{"index.json", text}, {"checksums.txt", format_checksums(index, text)}}) {
-    if (try_read_file(project.out + "/aot/" + name) == expected) {
+    if (try_read_file(out + "/aot/" + name) == expected) {
       continue;
     }
     for (auto& row : rows) {
@@ -118,7 +137,7 @@ int status_command(const CommonOptions& common, const StatusFlags& flags,
       for (const auto& variant : project->variants) {
         status.rows.push_back(project->judge(variant));
       }
-      check_index(*project, status.rows);
+      check_index(out, ledger, status.rows);
       if (selection.manifests.empty() && selection.only.empty()) {
         add_other_faults(*project, given_archs(common), cache, status.rows);
       }
@@ -128,7 +147,15 @@ int status_command(const CommonOptions& common, const StatusFlags& flags,
         throw;
       }
       project.reset();
-      status.rows = unchecked_rows(ledger, error.what());
+      if (error.fault() == Fault::toolchain ||
+          std::ranges::none_of(ledger.request.manifests,
+                               [](const auto& file) { return Disk().is_file(file); })) {
+        log::warning("only what is at hand is checked: {}", error.what());
+        status.rows = shipped_rows(out, ledger, cache, environment);
+        check_index(out, ledger, status.rows);
+      } else {
+        status.rows = unchecked_rows(ledger, error.what());
+      }
     }
   }
   const std::string& directory = cache.writable.empty() ? cache.wanted : cache.writable;
