@@ -26,6 +26,11 @@ Ninja::Ninja(const std::string& out, const Environment& environment)
     : directory_(out + "/ninja"),
       run_(temporary_name(kRunPrefix)),
       variables_(compiler_environment(environment)) {
+  // Steps are kjit too. Their programs get an environment of their own.
+  if (const auto preloaded = environment.all().find("LD_PRELOAD");
+      preloaded != environment.all().end()) {
+    variables_.insert(*preloaded);
+  }
   Disk disk;
   program_ = find_program("ninja", Strings{path::parent(own_executable())}, disk);
   for (const char* name : {"ninja", "ninja-build"}) {

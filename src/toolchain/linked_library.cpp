@@ -51,6 +51,17 @@ bool is_of_a_framework(const std::string& symbol) {
           (contains(name, "N2at") || contains(name, "N3c10")));
 }
 
+/// A library that the flags give by its path is linked by its bare name.
+std::string in_its_directory(const std::string& file, const Workspace& workspace) {
+  for (const auto& root : contains(file, "/") ? Strings{} : list_directory(workspace.path(""))) {
+    if (std::string other = path::join(root, file);
+        real_path(workspace.path(other)) == real_path(workspace.path(file))) {
+      return other;
+    }
+  }
+  return file;
+}
+
 }  // namespace
 
 LinkedLibrary::LinkedLibrary(const std::string& file, const Strings& traced,
@@ -64,7 +75,8 @@ LinkedLibrary::LinkedLibrary(const std::string& file, const Strings& traced,
       directories_.push_back(argument.value);
     }
   }
-  for (const auto& read : traced) {
+  for (const auto& printed : traced) {
+    const std::string read = in_its_directory(printed, workspace);
     const auto other = is_one_of(path::extension(read), {".o", ".a"})
                            ? std::nullopt
                            : read_dynamic_part(workspace.path(read), false);

@@ -152,6 +152,11 @@ Reads reads_of_tools(const Workspace& workspace, const Toolchain& toolchain, con
   std::set<std::string> absent(reads.absent.begin(), reads.absent.end());
   for (const auto& [path, access] : accesses_of(workspace)) {
     const std::string logical = roots.logical(path);
+    // gold reads each directory's names once, and then looks only at what it will use.
+    if (access.kind == Fact::Is::directory && access.is_opened && !roots.resolve(logical).empty() &&
+        (!is_toolchain_root(root_of(logical)) || (is_link && workspace.reads.absent.empty()))) {
+      reads.listed.push_back(logical);
+    }
     if (!filter.counts(logical, access)) {
       continue;
     }

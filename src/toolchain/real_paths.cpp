@@ -33,6 +33,10 @@ void use_real_paths(Unit& unit, Toolchain& toolchain, const Roots& roots) {
                                     '"' + path::parent(unit.sources[i]) + '/');
   }
   unit.flags = with_real_paths(unit.dialect, unit.flags, roots, can_stand);
+  if (const std::string home = path::parent(unit.sources[0]);
+      unit.dialect == Dialect::gnu && home.starts_with('/') && !contains(home, "=")) {
+    unit.flags.insert(unit.flags.begin(), "-fdebug-prefix-map=/proc/self/cwd=" + home);
+  }
   for (auto& directory : toolchain.include_dirs) {
     make_real(directory, path::is_plain);
   }

@@ -95,4 +95,6 @@ def assert_rows_match_binaries(project, rows):
         assert binary.targets() == set(row["archs"]), row["path"]
         if binary.machine in (EM_CUDA, EM_AMDGPU):
             assert binary.kernels(), row["path"]
-            assert binary.kernels() == {kernel["symbol"] for kernel in row["kernels"]}, row["path"]
+            # CUB's headers have a kernel of their own, which no spec lists.
+        held = {name for name in binary.kernels() if "EmptyKernel" not in name}
+        assert held == {kernel["symbol"] for kernel in row["kernels"]}, row["path"]

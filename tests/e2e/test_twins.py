@@ -94,20 +94,23 @@ FALLS_THROUGH = """extern "C" int value(int x) {
 """
 
 
-@pytest.mark.parametrize(
-    ("flags", "pragma", "code"),
-    [
-        quick(["-Wextra", "-Werror"], "", 1),
-        ([], '#pragma GCC diagnostic error "-Wimplicit-fallthrough"\n', 1),
-        (["-Wextra"], "", 0),
-    ],
-)
-def test_a_comment_that_changes_the_messages_is_a_difference(project, flags, pragma, code):
-    project.write("m.cpp", pragma + FALLS_THROUGH)
+@pytest.mark.parametrize(("flags", "code"), [quick(["-Wextra", "-Werror"], 1), (["-Wextra"], 0)])
+def test_a_comment_that_changes_the_messages_is_a_difference(project, flags, code):
+    project.write("m.cpp", FALLS_THROUGH)
     project.manifest(library("m", "m.cpp", extra_cflags=flags))
     assert "fall through" not in project.build().stderr
-    project.write("m.cpp", pragma + FALLS_THROUGH.replace("// fallthrough", ""))
+    project.write("m.cpp", FALLS_THROUGH.replace("// fallthrough", ""))
     assert "fall through" in project.build(code=code).stderr
+
+
+def test_spacing_that_a_pragma_objects_to_is_a_difference(project):
+    pragma = '#pragma GCC diagnostic error "-Wmisleading-indentation"\n'
+    project.manifest(library())
+    for indent, code in (("  ", 0), ("    ", 1)):
+        project.write(
+            "m.c", f"{pragma}int f(int x) {{\n  if (x)\n    x++;\n{indent}return x;\n}}\n"
+        )
+        project.build(code=code)
 
 
 def test_a_macro_that_hides_a_warning_is_a_difference(project):
