@@ -11,7 +11,7 @@ from bench.differential.driver import Case, Outcome, run_case
 from bench.result import Result, SkipError
 from bench.workspace import Workspace
 
-# The number of cases, and the steps of each. The slowest come first.
+# The number of cases, and the edits of each after its first build. The slowest come first.
 PLAN = {"nvcc": (10, 20), "hip": (5, 20), "clang++": (8, 25), "g++": (60, 25)}
 
 
@@ -25,7 +25,7 @@ def _run(case: Case, kjit: Path, directory: Path) -> Outcome:
 def differential(workspace: Workspace) -> Iterator[Result]:
     """2,000 edits of generated projects: warm builds against the bare compiler."""
     cases = [
-        Case(compiler, seed, steps)
+        Case(compiler, seed, steps + 1)
         for compiler, (count, steps) in PLAN.items()
         for seed in range(1, count + 1)
     ]
@@ -53,7 +53,7 @@ def differential(workspace: Workspace) -> Iterator[Result]:
         own = [outcome for outcome in outcomes if outcome.case.compiler == compiler]
         differences = sum(bool(outcome.difference) for outcome in own)
         detail = (
-            f"{sum(outcome.steps for outcome in own)} steps in {len(own)} projects, "
+            f"{sum(outcome.steps - 1 for outcome in own)} edits in {len(own)} projects, "
             f"{sum(outcome.changed for outcome in own)} changed the result, "
             f"{sum(outcome.failed for outcome in own)} failed in both"
         )

@@ -62,7 +62,9 @@ class ManifestBuild:
                 binary = (self._out / "aot" / row["path"]).read_bytes()
                 results[row["name"]] = contents.device_code(binary)
             else:
-                results[row["name"]] = contents.library(self._out / "aot" / row["path"], self._tools)
+                results[row["name"]] = contents.library(
+                    self._out / "aot" / row["path"], self._tools
+                )
         return results
 
 

@@ -40,7 +40,7 @@ class Step:
 
     def __str__(self) -> str:
         notes = [self.write, f"{self.jobs} jobs", self.event]
-        notes += [self.plain and "plain", self.one_first and "one variant first"]
+        notes += ["plain" if self.plain else None, "one variant first" if self.one_first else None]
         return f"{self.edit} ({', '.join(note for note in notes if note)})"
 
 

@@ -116,7 +116,9 @@ class Oracle:
         objects = []
         for source in spec["sources"]:
             unread = (LIBRARIES, GENERATOR, *(path for path in paths if path != source["path"]))
-            files = frozenset(each for each in project.files.items() if not each[0].startswith(unread))
+            files = frozenset(
+                each for each in project.files.items() if not each[0].startswith(unread)
+            )
             command, stub = self._compile_command(spec, source)
             key = (tuple(command), stub, environment, files, made)
             self._log.append(shlex.join(command))

@@ -123,11 +123,27 @@ const std::string& Disk::real(const std::string& path) {
   return entry->second;
 }
 
+Digest Disk::date(const std::string& path) {
+  const Stamp& now = stamp(path);
+  return earlier_
+      .emplace_back(
+          Fact{Fact::Is::dated, path, hash_value(std::pair(now.modified_ns, now.changed_ns))})
+      .fact.digest;
+}
+
+Digest Disk::likeness(const std::string& one, const std::string& other) {
+  date(one);
+  date(other);
+  const Stamp first = stamp(one);
+  const Stamp second = stamp(other);
+  return hash_value(std::pair(first.device == second.device && first.inode == second.inode,
+                              first.modified_ns / kSecond == second.modified_ns / kSecond));
+}
+
 bool Disk::holds(const Fact& fact, const std::string& path) {
   switch (fact.is) {
     case Fact::Is::dated:
-      earlier_.push_back({{fact.is, path, hash_value(stamp(path).modified_ns)}, {}});
-      return earlier_.back().fact.digest == fact.digest;
+      return date(path) == fact.digest;
     case Fact::Is::passing:
       if (fact.digest == moment_) {
         earlier_.push_back({fact, {}});

@@ -20,12 +20,14 @@ struct Fact {
     content,
     listing,
     located,
-    /// Of its time of modification.
+    /// Of its times, which its mode moves too.
     dated,
     /// It holds for one Disk alone, and stands for whatever nobody could record.
     passing,
     /// As `content`, of a shared library that goes wherever the result goes.
     shipped,
+    /// Of two paths with a NUL between them: whether they are one file, and of one age.
+    alike,
   };
   Is is = Is::absent;
   std::string path;
@@ -79,6 +81,9 @@ class Disk {
   const Strings& list(const std::string& directory);
   const std::string& real(const std::string& path);
 
+  /// The digests of the facts `dated` and `alike`.
+  Digest date(const std::string& path);
+  Digest likeness(const std::string& one, const std::string& other);
   /// Checks a fact against `path`, which stands in for the fact's own.
   bool holds(const Fact& fact, const std::string& path);
   /// Takes the stamps on trust, then checks every fact.

@@ -37,7 +37,7 @@ constexpr auto kObservedCalls = std::to_array<ObservedCall>({
     {SYS_execveat, Does::run, 0, 1},
     {SYS_getdents64, Does::list, 0},
     {kOpenat2, Does::open, 0, 1},
-    {SYS_linkat, Does::open, 0, 1},
+    {SYS_linkat, Does::link, 0, 1},
     {SYS_unlinkat, Does::write, 0, 1},
     {SYS_renameat, Does::write, 2, 3},
     {SYS_renameat2, Does::write, 2, 3},
@@ -57,7 +57,7 @@ constexpr auto kObservedCalls = std::to_array<ObservedCall>({
     {SYS_lstat, Does::examine_link, -1, 0},
     {SYS_readlink, Does::examine_link, -1, 0},
     {SYS_getdents, Does::list, 0},
-    {SYS_link, Does::open, -1, 0},
+    {SYS_link, Does::link, -1, 0},
     {SYS_creat, Does::write, -1, 0},
     {SYS_unlink, Does::write, -1, 0},
     {SYS_rename, Does::write, -1, 1},
@@ -178,7 +178,8 @@ void CallReader::read(int process, const ObservedCall& call,
   const auto [entry, is_new] = observed_.accesses.try_emplace(*path);
   Access& access = entry->second;
   access.is_their_own = access.is_their_own || (is_new && replaces);
-  access.is_written = access.is_written || replaces || (opens && (flags & O_ACCMODE) == O_RDWR);
+  access.is_written = access.is_written || replaces || call.does == Does::link ||
+                      (opens && (flags & O_ACCMODE) == O_RDWR);
   if (replaces) {
     return;
   }

@@ -17,6 +17,7 @@ struct ObservedCall {
     run,
     list,
     write,
+    link,
     make,
     connect,
     hide

@@ -7,73 +7,32 @@
 #include <set>
 
 #include "base/hash.hpp"
-#include "binary/bytes.hpp"
 #include "binary/images.hpp"
 #include "binary/kernels.hpp"
+#include "binary/placeless_code.hpp"
 
 namespace kjit {
 namespace {
 
-constexpr std::uint8_t kCudaObject = STT_LOPROC;
-
-/// Clears the offsets into constant banks 3 and 4, which hold a unit's __constant__ data and the
-/// addresses of its globals. From sm_70 on an instruction has 16 bytes.
-std::string without_sass_offsets(std::string_view text) {
-  constexpr std::uint64_t kOffset = ((std::uint64_t{1} << 17) - 1) << 37;
-  std::string code(text);
-  for (std::size_t at = 0; at + 16 <= code.size(); at += 16) {
-    auto word = number_at<std::uint64_t>(code, at);
-    const auto form = word >> 9 & 7;
-    const auto bank = word >> 54 & 31;
-    if ((form == 3 || form == 5) && (bank == 3 || bank == 4)) {
-      word &= ~kOffset;
-    }
-    std::memcpy(code.data() + at, &word, sizeof word);
-  }
-  return code;
-}
-
-/// Clears the literals that are added to the result of s_getpc_b64 to reach data or a function.
-std::string without_amd_offsets(std::string_view text) {
-  std::string code(text);
-  int literals = 0;
-  std::size_t until = 0;
-  for (std::size_t at = 0; at + 8 <= code.size(); at += 4) {
-    const auto word = number_at<std::uint32_t>(code, at);
-    const auto operation = word >> 8 & 0xff;
-    if (word >> 23 == 0x17d && (operation == 0x1c || operation == 0x1f || operation == 0x47)) {
-      literals = 2;
-      until = at + 32;
-    } else if (literals > 0 && at < until && word >> 30 == 2 && operation == 0xff) {
-      at += 4;
-      code.replace(at, 4, 4, '\0');
-      --literals;
-    }
-  }
-  return code;
-}
-
 /// A template's kernel is in each unit that uses it, so a name can have several bodies.
 using Kernels = std::map<std::string, std::set<Digest>>;
 
-Kernels kernels_of(std::string_view bytes) {
+/// `indexing` gets the names of those that compute addresses of constants.
+Kernels kernels_of(std::string_view bytes, std::set<std::string>& indexing) {
   Kernels kernels;
   for (const auto& image : images_in(bytes)) {
     const ElfFile file = parse_elf(image.bytes);
     for (const auto& kernel : read_kernels(file)) {
       const auto symbol = std::ranges::find(file.symbols, kernel.symbol, &ElfFile::Symbol::name);
-      std::string code;
-      if (symbol != file.symbols.end() && symbol->section < file.sections.size()) {
-        const auto& section = file.sections[symbol->section];
-        const auto start =
-            std::min<std::uint64_t>(symbol->value - section.address, section.bytes.size());
-        code = file.machine == EM_CUDA
-                   ? without_sass_offsets(section.bytes)
-                   : without_amd_offsets(section.bytes.substr(start, symbol->size));
-      }
+      const auto code =
+          symbol == file.symbols.end() ? PlacelessCode{} : placeless_code(file, *symbol);
       const std::string name =
           common_name(kernel.symbol) + (image.target.empty() ? "" : " for " + image.target);
-      kernels[name].insert(hash_value(std::tuple(code, kernel.registers, kernel.shared_bytes)));
+      kernels[name].insert(
+          hash_value(std::tuple(code.bytes, kernel.registers, kernel.shared_bytes)));
+      if (code.indexes_constants) {
+        indexing.insert(name);
+      }
     }
   }
   return kernels;
@@ -87,21 +46,13 @@ Kernels device_symbols_of(std::string_view bytes) {
     const ElfFile file = parse_elf(image.bytes);
     for (const auto& symbol : file.symbols) {
       const bool is_function = symbol.type == STT_FUNC && file.machine != EM_CUDA;
-      if ((symbol.type != STT_OBJECT && symbol.type != kCudaObject && !is_function) ||
-          symbol.section == SHN_UNDEF || symbol.section >= file.sections.size() ||
-          symbol.name.ends_with(".kd") || symbol.name.starts_with("__hip_cuid") ||
-          file.sections[symbol.section].name.starts_with(".nv.shared")) {
-        continue;
+      if (is_function || is_device_variable(file, symbol)) {
+        const std::string content = is_function ? placeless_code(file, symbol).bytes
+                                                : std::string(content_of(file, symbol));
+        symbols[(is_unnamed_data(symbol) ? "a string" : common_name(symbol.name)) +
+                (image.target.empty() ? "" : " for " + image.target)]
+            .insert(hash_value(std::pair(content, symbol.size)));
       }
-      const auto& section = file.sections[symbol.section];
-      const auto content = section.bytes.substr(
-          std::min<std::uint64_t>(symbol.value - section.address, section.bytes.size()),
-          symbol.size);
-      const bool is_private = symbol.name.starts_with("__unnamed_") || contains(symbol.name, "$");
-      symbols[(is_private ? "strings" : common_name(symbol.name)) +
-              (image.target.empty() ? "" : " for " + image.target)]
-          .insert(hash_value(std::pair(
-              is_function ? without_amd_offsets(content) : std::string(content), symbol.size)));
     }
   }
   return symbols;
@@ -154,12 +105,16 @@ Comparison compare_builds(std::string_view fast, std::string_view plain) {
     }
     return result;
   }
-  Kernels expected = kernels_of(plain);
+  std::set<std::string> indexing;
+  Kernels expected = kernels_of(plain, indexing);
   result.kernels = expected.size();
-  for (const auto& [name, bodies] : kernels_of(fast)) {
+  for (const auto& [name, bodies] : kernels_of(fast, indexing)) {
     const auto other = expected.extract(name);
     if (!other) {
       result.differences.push_back(fmt::format("the kernel {} is not in the plain build", name));
+    } else if (other.mapped() != bodies && indexing.contains(name)) {
+      result.uncompared.push_back(name +
+                                  ", whose code depends on where its __constant__ arrays lie");
     } else if (other.mapped() != bodies) {
       result.differences.push_back(fmt::format("the machine code of {} differs", name));
     }

@@ -24,9 +24,9 @@ struct Comparison {
   Strings uncompared;
 };
 
-/// Compares two builds of one artifact: every kernel's machine code, apart from the offsets of its
-/// data, its registers and shared memory; the device's functions and variables; and the exported
-/// symbols.
+/// Compares two builds of one artifact: every kernel's machine code, apart from the addresses of
+/// its data, its registers and shared memory; the device's functions and variables; and the
+/// exported symbols.
 Comparison compare_builds(std::string_view fast, std::string_view plain);
 
 }  // namespace kjit

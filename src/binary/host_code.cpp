@@ -6,7 +6,6 @@
 #include <map>
 #include <set>
 
-#include "base/path.hpp"
 #include "binary/elf.hpp"
 
 namespace kjit {
@@ -110,8 +109,8 @@ class HostProgram {
   }
 
   /// What the initialisers of static objects refer to, apart from each unit's own machinery.
-  [[nodiscard]] std::set<std::string> initialisers_uses() const {
-    std::set<std::string> names;
+  [[nodiscard]] std::map<std::string, Node> initialisers_uses() const {
+    std::map<std::string, Node> names;
     for (const auto& file : files) {
       std::set<std::uint32_t> seen;
       for (const auto& section : file.sections) {
@@ -138,7 +137,7 @@ class HostProgram {
   }
 
   static void add_uses(const ElfFile& file, const ElfFile::Section& from,
-                       std::set<std::uint32_t>& seen, std::set<std::string>& names) {
+                       std::set<std::uint32_t>& seen, std::map<std::string, Node>& names) {
     for (const auto& relocation : from.relocations) {
       const auto& symbol = file.symbols.at(relocation.symbol);
       const auto* section = is_defined(file, symbol) ? &file.sections[symbol.section] : nullptr;
@@ -149,7 +148,10 @@ class HostProgram {
           seen.insert(symbol.section).second) {
         add_uses(file, *section, seen, names);
       } else if (!is_of_each_unit(name) && (section == nullptr || !is_pool(*section))) {
-        names.insert(common_name(name.starts_with('.') ? path::extension(name).substr(1) : name));
+        const bool is_own_code =
+            section != nullptr && section->name.starts_with(".text.") && !is_standard(name);
+        names.try_emplace(common_name(name.substr(name.starts_with('.') ? name.rfind('.') + 1 : 0)),
+                          is_own_code ? Node{&file, symbol.section} : Node{});
       }
     }
   }
@@ -246,11 +248,18 @@ void compare_host_code(const Strings& fast, const Strings& plain, Comparison& re
   }
   const auto own = ours.initialisers_uses();
   const auto expected = theirs.initialisers_uses();
-  Strings unmatched;
-  std::ranges::set_symmetric_difference(own, expected, std::back_inserter(unmatched));
-  for (const auto& name : unmatched) {
-    result.differences.push_back(
-        fmt::format("the initialisers of static objects use {} in one build only", name));
+  for (const auto& [one, other] : {std::pair{&own, &expected}, {&expected, &own}}) {
+    for (const auto& [name, node] : *one) {
+      const auto partner = other->find(name);
+      const std::string cause =
+          partner == other->end() ? "is used in one build only"
+          : one == &own && node.file != nullptr && partner->second.file != nullptr
+              ? comparer.difference(node, partner->second)
+              : "";
+      if (!cause.empty()) {
+        result.differences.push_back(fmt::format("on the host, at loading, {} {}", name, cause));
+      }
+    }
   }
   if (!expected.empty()) {
     result.uncompared.emplace_back(

@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 
 #include "base/glob.hpp"
+#include "base/log.hpp"
 #include "base/path.hpp"
 #include "build/step.hpp"
-#include "base/log.hpp"
 
 namespace kjit {
 namespace {

@@ -72,9 +72,9 @@ void reuse_from(const std::string& root, Project& project, std::vector<Standing>
     }
     Entry entry{key, {}, {variant.name, variant.spec->name}, "", {}, artifact.contents};
     standing.resolution = {};
-    standing.resolution.product =
-        stored ? stored->first
-               : std::make_shared<const Stored>(project.store.put(std::move(entry), *libraries, *bytes));
+    standing.resolution.product = stored ? stored->first
+                                         : std::make_shared<const Stored>(project.store.put(
+                                               std::move(entry), *libraries, *bytes));
     standing.resolution.used = {{standing.resolution.product, none}};
     standing.reason = "prebuilt in " + root;
   }

@@ -59,7 +59,7 @@ Unshown unshown_in(const Reads& reads, const Reads& listed, const Roots& roots,
 
 Step::Indices Step::take_twins(const Indices& open, const Strings& passes, const Reads& reads) {
   const bool is_nvcc = unit_.dialect == Dialect::nvcc;
-  const auto print = reads.unknown.empty() ? fingerprint(passes, unit_, is_nvcc) : std::nullopt;
+  const auto print = reads.unknown.empty() ? fingerprint(passes, unit_, toolchain_) : std::nullopt;
   if (!print) {
     return open;
   }
@@ -73,7 +73,7 @@ Step::Indices Step::take_twins(const Indices& open, const Strings& passes, const
     twins.identical =
         twin_key(action_, action_.goals[open[i]].key, *print, markers_of(variants, i));
     twins.identical.add("other files", unshown.others.hex());
-    if (print->has_usual_warnings && workspace_.log.empty()) {
+    if (print->ignores_layout && workspace_.log.empty()) {
       twins.equivalent.emplace(twins.identical).add("code", unshown.code.hex());
     }
     twins.identical.add(

@@ -9,6 +9,7 @@
 #include "base/path.hpp"
 #include "spec/variant.hpp"
 #include "target/flags.hpp"
+#include "toolchain/nvcc_arguments.hpp"
 
 namespace kjit {
 namespace {
@@ -30,6 +31,7 @@ class CommandReader {
     }
     const std::string compiler = words_.empty() ? "" : path::name(next());
     is_nvcc_ = compiler == "nvcc";
+    simplify();
     while (!words_.empty()) {
       word_ = next();
       if (!read_paths() && !read_macro() && !read_kind() && !is_dropped()) {
@@ -65,6 +67,31 @@ class CommandReader {
   static bool is_host_flag(const FlagGroup& flag) {
     return flag[0].starts_with("-f") || flag[0].starts_with("-W") || flag[0].starts_with("-m") ||
            flag[0] == "-pthread";
+  }
+
+  /// Leaves one macro or directory to an argument, only the last -O and -std, and no side files.
+  void simplify() {
+    using Role = Argument::Role;
+    const Dialect dialect = is_nvcc_ ? Dialect::nvcc : Dialect::gnu;
+    const Arguments arguments = parse_arguments(dialect, {words_.begin(), words_.end()});
+    Strings words;
+    for (auto argument = arguments.begin(); argument != arguments.end(); ++argument) {
+      const bool is_replaced =
+          (argument->role == Role::optimisation || argument->role == Role::standard) &&
+          std::ranges::count(argument + 1, arguments.end(), argument->role, &Argument::role) > 0;
+      if (argument->role == Role::side_file) {
+        add_once(draft_.notes, fmt::format("left out {}, which writes a side file",
+                                           quote_words(argument->words)));
+      } else if (argument->is_list && (argument->is_macro() || argument->names_path())) {
+        for (const auto& value :
+             argument->is_macro() ? nvcc_macros(argument->value) : nvcc_list(argument->value)) {
+          append(words, argument->with_value(value));
+        }
+      } else if (!is_replaced) {
+        append(words, argument->words);
+      }
+    }
+    words_.assign(words.begin(), words.end());
   }
 
   std::string next() {
@@ -111,7 +138,9 @@ class CommandReader {
                     "configure the old build again");
       }
       const Strings more = split_words(*text);
-      words_.insert(words_.begin(), more.begin(), more.end());
+      std::deque<std::string> rest = std::exchange(words_, {more.begin(), more.end()});
+      simplify();
+      words_.insert(words_.end(), rest.begin(), rest.end());
       return true;
     }
     Strings* list = &source.include_dirs;
@@ -156,13 +185,12 @@ class CommandReader {
     const auto equals = macro->find('=');
     const std::string name = macro->substr(0, equals);
     if (!is_identifier(name)) {
-      result_.source.flags.push_back({"-D" + *macro});
+      result_.source.flags.push_back({"-D" + (is_nvcc_ ? as_nvcc_macro(*macro) : *macro)});
       return true;
     }
     std::erase(result_.source.flags, FlagGroup{"-U" + name});
-    defines[name] = equals == std::string::npos
-                        ? std::nullopt
-                        : std::optional(replace_all(macro->substr(equals + 1), "\\,", ","));
+    defines[name] =
+        equals == std::string::npos ? std::nullopt : std::optional(macro->substr(equals + 1));
     if (name == "TORCH_EXTENSION_NAME" && result_.target.empty()) {
       result_.target = defines[name].value_or("");
     }

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <array>
-#include <filesystem>
 #include <list>
 
 #include "base/log.hpp"
@@ -41,6 +40,18 @@ class Freshness {
     }
     const Pick& pick = picks_.emplace_back(std::move(*picked));
     const auto verdict = compare_prebuilt(pick, artifact, expander_, project_.provenance);
+    // With only some of its sources, this is no machine that merely ships.
+    const auto is_present = [&](const CompileCommand& command) {
+      return !path::is_under(command.file, project_.out) && project_.disk.is_file(command.file);
+    };
+    const auto is_gone = [&](const CompileCommand& command) {
+      return !project_.disk.is_file(command.file);
+    };
+    if (const auto gone = std::ranges::find_if(record.commands, is_gone);
+        verdict.difference.empty() && !verdict.doubt.empty() && gone != record.commands.end() &&
+        std::ranges::any_of(record.commands, is_present)) {
+      return gone->file + " is gone";
+    }
     if (!verdict.difference.empty() || !verdict.doubt.empty()) {
       doubt(*spec, verdict.difference.empty() ? verdict.doubt : "");
       return verdict.difference;
@@ -58,21 +69,8 @@ class Freshness {
     }
   }
 
-  /// Where the output directory has moved, the manifest may have moved with it.
-  std::string manifest_of(const Ledger::Record& record) {
-    const std::string& written = project_.ledger.out;
-    if (!written.empty() && written != project_.out && !record.manifest.empty()) {
-      const auto way = std::filesystem::path(record.manifest).lexically_relative(written);
-      const std::string moved = (project_.out / way).lexically_normal().native();
-      if (project_.disk.is_file(moved)) {
-        return moved;
-      }
-    }
-    return record.manifest;
-  }
-
   const Spec* spec_of(const Ledger::Record& record) {
-    const std::string manifest = manifest_of(record);
+    const std::string& manifest = record.manifest;
     const auto [known, is_new] = specs_.try_emplace(manifest);
     // A spec that was given as text lives in a record of variants.
     const Strings files = path::name(manifest) == kRequestManifest

@@ -1,5 +1,7 @@
 #include "plan/ledger.hpp"
 
+#include <filesystem>
+
 #include "aot/choices.hpp"
 #include "base/glob.hpp"
 #include "base/log.hpp"
@@ -103,12 +105,35 @@ std::string ledger_path(const std::string& out) {
   return path::join(path::join(out, kOutputMarker), "ledger");
 }
 
+namespace {
+
+/// Where the output directory has moved or was copied, the manifests may have gone with it.
+void follow_move(Ledger& ledger, const std::string& out) {
+  if (ledger.out.empty() || ledger.out == out) {
+    return;
+  }
+  Disk disk;
+  const auto follow = [&](std::string& manifest) {
+    const auto way = std::filesystem::path(manifest).lexically_relative(ledger.out);
+    if (std::string moved = (out / way).lexically_normal().native(); disk.is_file(moved)) {
+      manifest = std::move(moved);
+    }
+  };
+  std::ranges::for_each(ledger.request.manifests, follow);
+  for (auto& record : ledger.records) {
+    follow(record.second.manifest);
+  }
+}
+
+}  // namespace
+
 Ledger load_ledger(const std::string& out) {
   const auto stamp = stamp_of_entry(ledger_path(out));
   Ledger ledger = decode_ledger(try_read_file(ledger_path(out)), ledger_path(out));
   const std::string index_path = out + "/aot/index.json";
   const auto text = try_read_file(index_path, kLargestIndex + 1);
   ledger.read_at = stamp;
+  follow_move(ledger, out);
   if (!text || hash(*text) == ledger.index) {
     return ledger;
   }

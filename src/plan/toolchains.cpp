@@ -90,7 +90,10 @@ Toolchain Toolchains::probe(const Location& location) {
       backend_for(location.vendor, location.engine).probe(location, environment_, workspace, disk)};
   const bool is_wrapped = has_wrapper(probe.toolchain);
   if (is_wrapped) {
-    look_at(reads_of_program(workspace), disk);
+    const Reads reads = reads_of_program(workspace);
+    look_at(reads, disk);
+    probe.toolchain.host_files["variables of the wrapper"] =
+        hash_value(variables_named_in(reads.files, settings.environment));
   }
   probe.observations = disk.observations();
   probe.toolchain.engine = location.engine;

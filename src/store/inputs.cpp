@@ -56,6 +56,15 @@ Fact::Is Tree::kind(const std::string& name) const {
 
 std::string Checker::first_difference(const Facts& facts, const Site& site) {
   for (const auto& fact : facts) {
+    if (const auto both = fact.is == Fact::Is::alike ? split(fact.path, {"\0", 1})
+                                                     : std::vector<std::string_view>{};
+        both.size() == 2) {
+      const std::string one = site.roots.resolve(both[0]);
+      if (disk_.likeness(one, site.roots.resolve(both[1])) != fact.digest) {
+        return one + " or its copy changed";
+      }
+      continue;
+    }
     const bool is_made = site.tree != nullptr && root_of(fact.path) == kGeneratedRoot;
     if ((is_made && holds_in(*site.tree, fact)) ||
         (fact.is == Fact::Is::passing && trusts_passing)) {

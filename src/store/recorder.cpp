@@ -10,9 +10,6 @@ namespace {
 
 using Use = Directives::Use;
 
-/// Nothing but kjit writes there, and only before the action starts.
-bool is_private(std::string_view logical) { return root_of(logical) == kGeneratedRoot; }
-
 }  // namespace
 
 Recorder::Recorder(const Roots& roots, Facts known, Suspects earlier, std::int64_t start_ns,
@@ -271,37 +268,6 @@ void Recorder::add_unknown(const std::string& reason) {
   facts_.insert({Fact::Is::passing, "/", moment_});
 }
 
-void Recorder::add_clocks(const Strings& macros, bool are_dates_fixed) {
-  constexpr std::uint64_t kLargestSource = std::uint64_t{64} << 20;
-  Strings sources;
-  for (const Facts& facts : {known_, Facts(facts_.begin(), facts_.end())}) {
-    for (const auto& fact : facts) {
-      if (fact.is == Fact::Is::content && !is_toolchain_root(root_of(fact.path))) {
-        sources.push_back(fact.path);
-      }
-    }
-  }
-  bool is_stamped = false;
-  for (std::size_t i = 0; i <= sources.size(); ++i) {
-    const std::string text =
-        i == sources.size()
-            ? join(macros, " ")
-            : try_read_file(roots_.resolve(sources[i]), kLargestSource).value_or("");
-    is_stamped = is_stamped || contains(text, "__TIMESTAMP__");
-    if (!are_dates_fixed && (contains(text, "__DATE__") || contains(text, "__TIME__"))) {
-      add_unknown("it uses the time of day");
-    }
-  }
-  for (const auto& source : is_stamped ? sources : Strings{}) {
-    if (is_private(source)) {
-      add_unknown("it uses the time of a generated file");
-    } else {
-      facts_.insert(
-          {Fact::Is::dated, source, hash_value(disk_.stamp(roots_.resolve(source)).modified_ns)});
-    }
-  }
-}
-
 void Recorder::add_directories(const Reads& reads) {
   for (const auto& printed : reads.duplicate_directories) {
     const std::string directory = roots_.logical(printed);
@@ -309,6 +275,9 @@ void Recorder::add_directories(const Reads& reads) {
         !roots_.resolve(directory).empty()) {
       facts_.insert({Fact::Is::located, directory, hash(disk_.real(roots_.resolve(directory)))});
     }
+  }
+  for (const auto& file : reads.dated) {
+    facts_.insert({Fact::Is::dated, file, disk_.date(file)});
   }
   for (const auto& link : reads.links) {
     facts_.insert({Fact::Is::located, link, hash(disk_.real(link))});

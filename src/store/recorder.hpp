@@ -27,7 +27,8 @@ class Recorder {
   void add_includes(const Reads& reads, const Strings& macros, bool may_use_gch = false);
   /// For any other action.
   void add_files(const Reads& reads);
-  /// After either, for a compile: __TIMESTAMP__, and __DATE__ and __TIME__ unless they are fixed.
+  /// After either, for a compile: __TIMESTAMP__, __DATE__ and __TIME__ unless they are fixed, and
+  /// the copies of a header with #pragma once.
   void add_clocks(const Strings& macros, bool are_dates_fixed);
   /// Makes the result hold for this build only.
   void add_unknown(const std::string& reason);
@@ -46,6 +47,8 @@ class Recorder {
     Strings found;
   };
 
+  /// Nothing but kjit writes there, and only before the action starts.
+  static bool is_private(std::string_view logical) { return root_of(logical) == kGeneratedRoot; }
   bool add_content(const std::string& logical);
   void check_age(const std::string& path);
   void suspect(const std::string& path, const Stamp& stamp);

@@ -8,22 +8,28 @@
 namespace kjit {
 namespace {
 
-/// Whether the text has the word in a kernel's declaration, and never after that.
-bool is_only_declared(std::string_view text, std::string_view word) {
-  bool is_declared = false;
+/// How often the text has the word after a declaration of it with one of the attributes; nothing
+/// where it has no such declaration.
+std::optional<std::size_t> count_uses(std::string_view text, std::string_view word,
+                                      std::initializer_list<std::string_view> attributes) {
+  std::optional<std::size_t> count;
+  text = text.substr(0, text.find(kMarker));
   for (auto at = word.empty() ? std::string_view::npos : text.find(word);
        at != std::string_view::npos; at = text.find(word, at + 1)) {
     const auto end = at + word.size();
     if ((at > 0 && is_word(text[at - 1])) || (end < text.size() && is_word(text[end]))) {
       continue;
     }
-    if (is_declared) {
-      return false;
-    }
     const auto start = text.find_last_of(";{}", at) + 1;
-    is_declared = contains(text.substr(start, at - start), "((global))");
+    if (count) {
+      ++*count;
+    } else if (std::ranges::any_of(attributes, [&](auto one) {
+                 return contains(text.substr(start, at - start), one);
+               })) {
+      count = 0;
+    }
   }
-  return is_declared;
+  return count;
 }
 
 Symbols symbols_of(const std::vector<Export>& exports) {
@@ -37,7 +43,6 @@ Symbols symbols_of(const std::vector<Export>& exports) {
 /// What the sources keep by themselves, where that shows without another compile.
 std::optional<Symbols> evident_exports(const Batch& batch, const Symbols& listed,
                                        const Symbols& reached) {
-  const std::string_view sources = batch.text.substr(0, batch.text.find(kMarker));
   // Only a mention after its definition can instantiate a template.
   std::map<std::string, bool> is_unused;
   Symbols own;
@@ -49,7 +54,7 @@ std::optional<Symbols> evident_exports(const Batch& batch, const Symbols& listed
     }
     const auto [known, is_new] = is_unused.try_emplace(template_of(symbol));
     if (is_new) {
-      known->second = is_only_declared(sources, own_name(known->first));
+      known->second = count_uses(batch.text, own_name(known->first), {"((global))"}) == 0;
     }
     if (!listed.contains(symbol) || !known->second) {
       return std::nullopt;
@@ -93,20 +98,23 @@ std::vector<std::optional<Symbols>> exports_alone(const Batch& batch) {
   const Symbols bare = evident ? *evident : symbols_of(batch.bare_exports());
   std::vector<std::optional<Symbols>> result(batch.kernels.size(), bare);
   for (const auto& symbol : all) {
+    // A use that was optimised away leaves its variable behind, and no trace of whose it was. Where
+    // a template is used in one place, a variant that has an instance has used that one.
     const std::string kin = template_of(symbol);
+    const bool is_traceable =
+        !bare.contains(symbol) && !listed.contains(symbol) && reached.contains(symbol) &&
+        count_uses(batch.text, own_name(kin), {"((device))", "((constant))"}) == 1;
     for (std::size_t i = 0; i < result.size() && !bare.contains(symbol); ++i) {
       auto& own = result[i];
       if (own && reaches[i].contains(symbol)) {
         own->insert(symbol);
         continue;
       }
-      // A use that was optimised away leaves its variable behind, and no trace of whose it was. A
-      // variant that has its own instance of the template is taken to have used that one.
       const auto is_sibling = [&](const std::string& other) {
         return all.contains(other) && template_of(other) == kin;
       };
-      if (!listed.contains(symbol) && (kin.empty() || !reached.contains(symbol) ||
-                                       std::ranges::none_of(reaches[i], is_sibling))) {
+      if (!listed.contains(symbol) &&
+          !(is_traceable && std::ranges::any_of(reaches[i], is_sibling))) {
         own.reset();
       }
     }

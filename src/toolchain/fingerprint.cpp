@@ -11,7 +11,8 @@
 namespace kjit {
 namespace {
 
-using Macros = std::map<std::string_view, std::string_view>;
+/// Every definition that a name has had, since the text does not show what pop_macro brings back.
+using Macros = std::map<std::string_view, std::string>;
 
 std::string_view leading_word(std::string_view text) {
   return text.substr(
@@ -66,18 +67,26 @@ std::string reduced(std::string_view text, Macros& macros) {
   std::string out;
   out.reserve(text.size());
   bool in_system_header = false;
+  Hasher all_macros;
   for (std::size_t start = 0; start < text.size();) {
     auto end = std::min(text.find('\n', start), text.size());
     const auto line = text.substr(start, end - start);
     const auto directive = trim(line).starts_with('#') ? trim(trim(line).substr(1)) : "";
     if (directive.starts_with("define ")) {
-      macros[leading_word(directive.substr(7))] = directive;
+      macros[leading_word(directive.substr(7))].append(directive).append("\n");
+      all_macros.add(line);
     } else if (directive.starts_with("undef ")) {
-      macros.erase(leading_word(directive.substr(6)));
+      macros[leading_word(directive.substr(6))].append("undef\n");
+      all_macros.add(line);
     } else if (!directive.empty() && !is_digit(directive[0])) {
       std::set<std::string_view> seen;
       out.append("\n").append(directive).append("\n");
+      const std::size_t before = out.size();
       add_definitions(directive, macros, seen, out);
+      // Pasting can make the name of any macro.
+      if (out.find("##", before) != std::string::npos) {
+        out += all_macros.digest().hex();
+      }
     } else if (const std::string closer = directive.empty() ? open_raw_string(line) : "";
                !closer.empty()) {
       // Every byte of a raw string counts, and so does the rest of the line on which it ends.
@@ -166,7 +175,10 @@ std::string without_comments_and_definitions(std::string_view source) {
   return code;
 }
 
-std::optional<Fingerprint> fingerprint(const Strings& passes, const Unit& unit, bool is_final) {
+std::optional<Fingerprint> fingerprint(const Strings& passes, const Unit& unit,
+                                       const Toolchain& toolchain) {
+  // nvcc's compilers see only the text.
+  const bool is_final = unit.dialect == Dialect::nvcc;
   const bool instruments = any_contains(
       unit.flags, {"-fsanitize", "-fprofile", "coverage", "-flto", "-dlto", "-frecord"});
   if (passes.empty() || (!is_final && (unit.line_info || instruments))) {
@@ -181,11 +193,12 @@ std::optional<Fingerprint> fingerprint(const Strings& passes, const Unit& unit, 
       (!is_final && any_contains(texts, {"__builtin_COLUMN", "__builtin_source_location"}))) {
     return std::nullopt;
   }
-  // clang names a lambda by its line.
+  // clang names a lambda by its line and column.
+  const bool names_places = toolchain.host_is_clang && any_contains(texts, {"__PRETTY_FUNCTION__"});
   const bool records_lines =
       unit.line_info || instruments ||
       any_contains(texts, {"__builtin_LINE", "__builtin_FILE", "__builtin_source_location"}) ||
-      (!is_final && unit.language == Language::gpu && any_contains(texts, {"__PRETTY_FUNCTION__"}));
+      names_places;
   Fingerprint result;
   Hasher hasher;
   for (const std::string_view text : records_lines ? passes : texts) {
@@ -204,8 +217,8 @@ std::optional<Fingerprint> fingerprint(const Strings& passes, const Unit& unit, 
   for (const auto& pass : passes) {
     result.layout = hash_value(std::pair(result.layout, layout_of(pass)));
   }
-  result.has_usual_warnings =
-      !asks_for_warnings(unit) && std::ranges::none_of(passes, raises_warnings);
+  result.ignores_layout =
+      !names_places && !asks_for_warnings(unit) && std::ranges::none_of(passes, raises_warnings);
   return result;
 }
 

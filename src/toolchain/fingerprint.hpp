@@ -16,14 +16,16 @@ struct Fingerprint {
   std::vector<Digest> markers;
   /// Of the passes with their lines and spacing, which the compiler's messages can depend on.
   Digest layout;
-  /// Neither a flag nor a pragma asks for more warnings, or makes errors of any.
-  bool has_usual_warnings = false;
+  /// Comments and spacing cannot matter: no name holds a column, and neither a flag nor a pragma
+  /// asks for more warnings or makes errors of any.
+  bool ignores_layout = false;
 };
 
 /// Line numbers and spacing count only where the result could record them. Nothing where the text
-/// is not all that the compiler would read. `is_final` says that the compiler sees only the text,
-/// as nvcc's does; otherwise the text must keep its #define lines, for the sake of pragmas.
-std::optional<Fingerprint> fingerprint(const Strings& passes, const Unit& unit, bool is_final);
+/// is not all that the compiler would read. Unless it is nvcc's, the text must keep its #define
+/// lines, for the sake of pragmas.
+std::optional<Fingerprint> fingerprint(const Strings& passes, const Unit& unit,
+                                       const Toolchain& toolchain);
 
 /// Whether a pragma in the text turns on a warning, or makes an error of one.
 bool raises_warnings(std::string_view preprocessed);

@@ -213,8 +213,9 @@ std::string FlagReader::file(const std::string& written) {
 std::string FlagReader::logical(const Argument& argument, const std::string& written) {
   const std::string full = path::join(directory_, written);
   switch (argument.role) {
-    case Role::include_directory:
     case Role::directory:
+      return directory(written, false) + (argument.name == "-iprefix" ? "/" : "");
+    case Role::include_directory:
     case Role::library_directory:
       return written == "-" ? written
                             : directory(written, argument.role == Role::library_directory);
@@ -234,7 +235,8 @@ std::string FlagReader::logical(const Argument& argument, const std::string& wri
   }
   // An unknown option's "fast" is not the file of that name.
   const bool may_be_file =
-      argument.role != Role::other ||
+      argument.role != Role::other || contains(argument.value, "options-file") ||
+      contains(argument.value, "-optf") ||
       (written.find_first_of("./") != std::string::npos && !is_digit(written[0]));
   if (argument.role == Role::file && disk_.is_directory(full)) {
     return directory(written, false);

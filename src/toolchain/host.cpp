@@ -123,7 +123,7 @@ std::unique_ptr<Compilation> start_host_compilation(const Toolchain& toolchain, 
 std::string host_link(const Toolchain& toolchain, const Link& link, const Strings& objects,
                       const Strings& vendor_flags, Workspace& workspace) {
   Strings argv = toolchain.host;
-  append(argv, {"-shared", "-o", "linked"});
+  append(argv, {"-shared", "-Wl,--enable-new-dtags", "-o", "linked"});
   append(argv, objects);
   append(argv, link.flags);
   append(argv, vendor_flags);
@@ -139,7 +139,7 @@ std::string host_link(const Toolchain& toolchain, const Link& link, const String
                  : has(link.flags, "-static-libstdc++") ? Strings{"-l:libstdc++.a", "-lm"}
                                                         : Strings{"-lstdc++", "-lm"});
   }
-  argv.emplace_back("-Wl,--enable-new-dtags,-rpath,$ORIGIN/../../lib");
+  argv.emplace_back("-Wl,-rpath,$ORIGIN/../../lib");
   for (const auto& directory : link.run_paths) {
     append(argv, {"-Xlinker", "-rpath", "-Xlinker", directory});
   }

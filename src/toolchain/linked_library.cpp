@@ -7,8 +7,10 @@
 
 #include "base/error.hpp"
 #include "base/file.hpp"
+#include "base/machine.hpp"
 #include "base/path.hpp"
 #include "binary/kernels.hpp"
+#include "toolchain/argument_paths.hpp"
 #include "toolchain/identity.hpp"
 
 namespace kjit {
@@ -70,17 +72,26 @@ LinkedLibrary::LinkedLibrary(const std::string& file, const Strings& traced,
       link_(link),
       workspace_(workspace),
       library_(read_dynamic_part(workspace.path(file)).value_or(ElfFile{})) {
-  for (const auto& argument : parse_arguments(Dialect::gnu, link.flags)) {
-    if (argument.role == Argument::Role::library_directory) {
+  const auto note_directories = [&](Dialect /*dialect*/, const Argument& argument,
+                                    std::size_t /*word*/) {
+    if (argument.role == Argument::Role::library_directory ||
+        is_one_of(argument.name, {"-rpath", "-rpath-link"})) {
       directories_.push_back(argument.value);
     }
-  }
+  };
+  edit_paths(Dialect::gnu, link.flags,
+             {[](const Argument& /*argument*/, const std::string& path) { return path; },
+              note_directories});
+  append(directories_, toolchain.library_dirs);
   for (const auto& printed : traced) {
     const std::string read = in_its_directory(printed, workspace);
     const auto other = is_one_of(path::extension(read), {".o", ".a"})
                            ? std::nullopt
                            : read_dynamic_part(workspace.path(read), false);
     const std::string name = !other || other->soname.empty() ? path::name(read) : other->soname;
+    if (other && is_system_runtime(name)) {
+      runtimes_.push_back(read);
+    }
     if (other && has(library_.needed, name) && files_.try_emplace(name, read).second) {
       add_once(directories_, path::parent(read));
       if (is_own(name, read)) {
@@ -88,6 +99,8 @@ LinkedLibrary::LinkedLibrary(const std::string& file, const Strings& traced,
       }
     }
   }
+  append(directories_, {fmt::format("/usr/lib/{}-linux-gnu", host_cpu()), "/usr/lib64", "/usr/lib",
+                        "/usr/local/lib"});
   // `own_` grows on the way.
   for (std::size_t i = 0; i < own_.size(); ++i) {
     for (const auto& needed : add_needs(std::string(own_[i]))) {
@@ -120,12 +133,20 @@ Strings LinkedLibrary::add_needs(const std::string& file) {
   append(directories, directories_);
   Strings added;
   for (const auto& name : library.needed) {
+    if (contains(name, "/") && has(own_, file) && link_.run_paths.empty()) {
+      throw Error(Fault::failed,
+                  fmt::format("{} needs {} by that path, so it cannot be shipped", file, name),
+                  "link it with -L and -l, or give the other library a soname");
+    }
     for (auto directory = directories.begin();
          !files_.contains(name) && directory != directories.end(); ++directory) {
       const std::string place = path::join(*directory, name);
       if (read_dynamic_part(workspace_.path(place), false)) {
         added.push_back(files_[name] = place);
       }
+    }
+    if (!files_.contains(name) && is_never_shipped(name)) {
+      add_once(unchecked_, file);
     }
   }
   return added;
@@ -134,27 +155,39 @@ Strings LinkedLibrary::add_needs(const std::string& file) {
 void LinkedLibrary::check_symbols() {
   constexpr std::size_t kMostNamed = 5;
   std::set<std::string> open;
-  for (const auto& symbol : library_.dynamic_symbols) {
-    // A symbol with a version got it from the library that has it.
-    if (symbol.section == SHN_UNDEF && symbol.binding == STB_GLOBAL && !symbol.has_version &&
-        !is_of_a_framework(symbol.name) && !matches_any(link_.allow_undefined, symbol.name) &&
-        !matches_any(link_.allow_undefined, demangle(symbol.name))) {
-      open.insert(symbol.name);
+  const auto add_open = [&](const ElfFile& user) {
+    for (const auto& symbol : user.dynamic_symbols) {
+      // A symbol with a version got it from the library that has it.
+      if (symbol.section == SHN_UNDEF && symbol.binding == STB_GLOBAL && !symbol.has_version &&
+          !is_of_a_framework(symbol.name) && !matches_any(link_.allow_undefined, symbol.name) &&
+          !matches_any(link_.allow_undefined, demangle(symbol.name))) {
+        open.insert(symbol.name);
+      }
+    }
+  };
+  const auto settle = [&](const ElfFile& provider) {
+    for (const auto& symbol : provider.dynamic_symbols) {
+      if (symbol.section != SHN_UNDEF) {
+        open.erase(symbol.name);
+      }
+    }
+  };
+  add_open(library_);
+  for (const auto& file : own_) {
+    if (!has(unchecked_, file)) {
+      add_open(read_dynamic_part(workspace_.path(file)).value_or(ElfFile{}));
     }
   }
-  Strings files;
+  settle(library_);
+  // An own library may count on the C and C++ runtimes, which the process has in any case.
+  Strings files = runtimes_;
   for (const auto& file : files_) {
     files.push_back(file.second);
   }
   for (std::size_t i = 0; i < files.size() && !open.empty(); ++i) {
     const std::string file = files[i];
     add_once(workspace_.reads.files, file);
-    for (const auto& symbol :
-         read_dynamic_part(workspace_.path(file)).value_or(ElfFile{}).dynamic_symbols) {
-      if (symbol.section != SHN_UNDEF) {
-        open.erase(symbol.name);
-      }
-    }
+    settle(read_dynamic_part(workspace_.path(file)).value_or(ElfFile{}));
     append(files, add_needs(file));
   }
   Strings names;
@@ -176,7 +209,7 @@ void drop_unasked_run_paths(std::string& library, const Strings& flags) {
   Strings kept;
   for (const auto directory : split(old, ":")) {
     const auto names_it = [&](const std::string& flag) {
-      return !flag.starts_with("-L") && has(split(flag, ",=:"), directory);
+      return !flag.starts_with("-L") && contains(flag, directory);
     };
     if (!directory.starts_with('/') || std::ranges::any_of(flags, names_it)) {
       kept.emplace_back(directory);

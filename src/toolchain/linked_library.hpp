@@ -18,7 +18,8 @@ class LinkedLibrary {
   [[nodiscard]] const Strings& own() const { return own_; }
   /// Those of them that only another library asks for.
   [[nodiscard]] const Strings& own_and_indirect() const { return indirect_; }
-  /// Throws where a symbol is in none of them, and is not left to the loading process.
+  /// Throws where a symbol that it or an own library needs is in none of them, and is not left to
+  /// the loading process.
   void check_symbols();
 
  private:
@@ -35,6 +36,9 @@ class LinkedLibrary {
   std::map<std::string, std::string> files_;
   Strings own_;
   Strings indirect_;
+  Strings runtimes_;
+  /// Those that need a library which only the loading process has.
+  Strings unchecked_;
 };
 
 /// Takes out of a library's run path the directories that none of `flags` names. Some compilers add

@@ -34,6 +34,8 @@ struct Reads {
   Strings present;
   Strings listed;
   Strings links;
+  /// Files whose times and mode were.
+  Strings dated;
   /// Why the result may depend on more than all this; empty where it does not.
   std::string unknown;
   /// `files` and `absent` hold every place that was looked at, so no search has to be retraced.

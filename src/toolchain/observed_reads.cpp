@@ -193,6 +193,13 @@ Reads reads_of_program(const Workspace& workspace) {
      : access.kind == Fact::Is::directory ? reads.present
                                           : reads.absent)
         .push_back(access.kind == Fact::Is::absent ? first_absent(path, workspace, disk) : path);
+    // It may go by the file's times or mode, unless it only checked before it loaded it.
+    const bool is_code = access.is_run || (access.is_opened &&
+                                           matches_any({"*.py", "*.pyc", "*.so*", "*.sh"}, path));
+    if (access.kind == Fact::Is::file && (access.is_examined || access.is_examined_as_link) &&
+        !is_code && !access.is_loaders) {
+      reads.dated.push_back(path);
+    }
     if (access.is_listed) {
       reads.listed.push_back(path);
     }

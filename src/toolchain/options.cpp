@@ -76,7 +76,7 @@ constexpr auto kGnu = std::to_array<OptionRow>({
     {library, joined_or_separate, "-l"},
     {tool_directory, joined_or_separate, "-B|--prefix"},
     {tool_directory, assigned, "--hip-device-lib-path|--rocm-device-lib-path"},
-    {directory, joined_or_separate, "-isysroot"},
+    {directory, joined_or_separate, "-isysroot -iprefix"},
     {directory, assigned,
      "--sysroot --gcc-toolchain --gcc-install-dir --rocm-path --hip-path -resource-dir"},
     {file, separate, "-include-pch -ivfsoverlay -load -mlink-bitcode-file -mlink-builtin-bitcode"},
@@ -86,7 +86,7 @@ constexpr auto kGnu = std::to_array<OptionRow>({
      "-fprofile-instr-use= -fprofile-sample-use= -fprofile-list= -fsanitize-ignorelist= "
      "-fsanitize-blacklist="},
     {text, joined, "-ffile-prefix-map= -fdebug-prefix-map= -fmacro-prefix-map= -frandom-seed="},
-    {text, separate, "-z -u -e -rpath -iprefix -iwithprefix -iwithprefixbefore --param"},
+    {text, separate, "-z -u -e -rpath -iwithprefix -iwithprefixbefore --param"},
     {to_front_end, joined, "-Wp,", kList},
     {to_front_end, separate, "-Xpreprocessor -Xclang -Xarch_host -Xarch_device"},
     {to_assembler, joined, "-Wa,", kList},

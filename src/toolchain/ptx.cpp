@@ -253,12 +253,12 @@ std::string PtxModule::slice(const Symbols& kept, const Strings& kernels) const 
         [&](std::size_t i) {
           const Item& item = items_[i];
           const std::string stem(numbered_stem(item.name));
-          return item.is_entry                        ? ""
-                 : item.is_function                   ? "function"
-                 : !stem.empty()                      ? stem
-                 : item.text.starts_with(".extern")   ? "dynamic shared array"
-                 : item.name.starts_with("__cudart_") ? "table"
-                                                      : group_of_instance(item.name);
+          return item.is_entry || !first_uses.contains(item.name) ? ""
+                 : item.is_function                               ? "function"
+                 : !stem.empty()                                  ? stem
+                 : item.text.starts_with(".extern")               ? "dynamic shared array"
+                 : item.name.starts_with("__cudart_")             ? "table"
+                                                                  : group_of_instance(item.name);
         },
         [&](std::size_t i) { return first_uses[items_[i].name]; });
   }

@@ -36,7 +36,7 @@ bool means_nothing_to_nvrtc(const Argument& argument) {
   const std::string_view flag = argument.words[0];
   const auto option = flag.substr(std::min(flag.find_first_not_of('-'), flag.size()));
   return argument.role == Argument::Role::optimisation ||
-         argument.role == Argument::Role::threads || argument.name == "-g" ||
+         argument.role == Argument::Role::threads || is_one_of(argument.name, {"-g", "-Xfatbin"}) ||
          argument.role == Argument::Role::to_host_compiler || option.starts_with("expt-") ||
          is_one_of(option, {"extended-lambda", "forward-unknown-to-host-compiler",
                             "Wno-deprecated-gpu-targets"});
@@ -59,6 +59,10 @@ Strings nvrtc_flags(const Strings& flags) {
     if (argument.role == Argument::Role::standard) {
       std::erase_if(options, [](const std::string& own) { return own.starts_with("-std="); });
       options.push_back("-std=" + argument.value);
+    } else if (argument.name == "-Xptxas") {
+      for (const auto& word : nvcc_host_words(argument.value)) {
+        options.push_back("-Xptxas=" + word);
+      }
     } else if (argument.role == Argument::Role::operand && !options.empty()) {
       options.back() += "=" + argument.words[0];
     } else if (!argument.is_macro() && argument.role != Argument::Role::include_directory &&

@@ -1,5 +1,6 @@
 #include "toolchain/wrapper.hpp"
 
+#include "base/file.hpp"
 #include "base/path.hpp"
 
 namespace kjit {
@@ -19,6 +20,27 @@ Digest digest_of_plan(std::string_view plan, const Workspace& workspace) {
     }
   }
   return hash_value(words);
+}
+
+Variables variables_named_in(const Strings& files, const Variables& environment) {
+  constexpr std::size_t kLargestScript = std::size_t{1} << 20;
+  Variables named;
+  for (const auto& file : files) {
+    std::string text =
+        try_read_file(file, 2) == "#!" ? try_read_file(file, kLargestScript).value_or("") : "";
+    std::ranges::replace_if(text, [](char c) { return !is_word(c); }, ' ');
+    std::string_view before;
+    for (const auto word : split(text, " ")) {
+      // These, and a command that is evaluated, count through the files and programs that they lead
+      // to.
+      if (const auto variable = environment.find(std::string(word));
+          std::exchange(before, word) != "eval" && variable != environment.end() &&
+          !is_one_of(word, {"PATH", "HOME", "PWD", "TMPDIR", "LD_LIBRARY_PATH"})) {
+        named.insert(*variable);
+      }
+    }
+  }
+  return named;
 }
 
 bool has_wrapper(const Toolchain& toolchain) {

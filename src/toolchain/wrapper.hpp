@@ -12,6 +12,10 @@ namespace kjit {
 /// names.
 Digest digest_of_plan(std::string_view plan, const Workspace& workspace);
 
+/// The variables that the scripts among these files name. A script may heed one for some commands
+/// only, which no plan shows.
+Variables variables_named_in(const Strings& files, const Variables& environment);
+
 /// Whether any of the toolchain's compilers is a wrapper.
 bool has_wrapper(const Toolchain& toolchain);
 

@@ -191,6 +191,9 @@ def test_the_index_lists_the_named_kernels_and_the_cubin_keeps_the_others(projec
 
 
 LEFT_BEHIND = {
+    "an instance that only another variant really uses": f"""
+        template <int N> __device__ int slot = N;
+        {KERNEL} {{ *out = slot<N>; if (N > 9) *out = slot<4 - N>; }}""",
     "an instance that the source launches": f"{SCALE}void launch() {{ k<1><<<1, 1>>>(nullptr); }}",
     "a variable whose use is optimised away": f"""
         template <int N> __device__ int slot = N;

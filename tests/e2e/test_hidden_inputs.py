@@ -240,3 +240,39 @@ def test_the_time_of_day_is_never_an_earlier_builds(project):
     time.sleep(1.1)
     project.build()
     assert project.text() != first
+
+
+def test_a_generator_that_goes_by_times_and_modes(project):
+    data = project.write("data", "")
+    script = f"import os\nvalue = int(os.stat('{data}').st_mtime) + os.access('{data}', os.X_OK)\n"
+    generator(project, script)
+    follows(
+        project,
+        (lambda: os.utime(data, (10, 10)), 10),
+        (lambda: os.utime(data, (20, 20)), 20),
+        (lambda: data.chmod(0o755), 21),
+    )
+
+
+def test_a_variable_that_a_wrapper_heeds_for_one_source(project):
+    body = 'case "$*" in *m.c*) exec g++ -DVALUE=${TUNE:-1} "$@" ;; esac\nexec g++ "$@"'
+    project.env["CXX"] = project.script("wrapper", body)
+    project.manifest(library())
+    follows(
+        project,
+        (writer(project, "m.c", RETURN_VALUE), 1),
+        (lambda: project.env.update(TUNE="2"), 2),
+    )
+
+
+def test_a_header_that_is_included_once_and_its_copy(project):
+    header = project.write("a.h", "#pragma once\n+ 1\n")
+    project.write("m.c", 'int value(void) { return 0\n#include "a.h"\n#include "b.h"\n; }\n')
+    project.manifest(library())
+    other = project.root / "b.h"
+
+    def copy():
+        other.unlink()
+        os.utime(shutil.copy(header, other), (10**9, 10**9))
+
+    follows(project, (lambda: other.symlink_to(header), 1), (copy, 2))

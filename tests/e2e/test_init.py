@@ -176,3 +176,11 @@ def test_nothing_is_overwritten_and_bad_input_is_named(project):
     ]:
         assert message in project.run("init", "-o", "new.json", *args, code=2).stderr
     assert not (project.root / "new.json").exists()
+
+
+def test_a_draft_keeps_what_the_compiler_made_of_repeated_flags_and_lists(project):
+    source = project.write("k.cu", "__global__ void k() {}\n")
+    commands = database(project, (str(source), f"nvcc -O1 -O3 -DA=1,B=2 --keep -c {source}"))
+    spec = draft(project, "--from", commands)
+    assert {name: str(value) for name, value in spec["defines"].items()} == {"A": "1", "B": "2"}
+    assert spec["extra_cuda_cflags"] == ["-UNDEBUG"]

@@ -141,3 +141,19 @@ def test_line_tables_name_the_files_of_this_checkout(project, arch, output, opti
     assert {f"{moved.root}/kernels", f"{moved.root}/my include"} <= set(directories)
     assert any((project.root / directory / "made.h").is_file() for directory in directories)
     assert str(project.root) not in table
+
+
+def test_an_own_library_that_cannot_load_fails_the_build(project):
+    shared(project, "other/libdeep.so", "int deep(void) { return 5; }")
+    own = "int deep(void); int own(void) { return deep(); }"
+    project.write("m.c", CALLS_OWN)
+    for its_flags, more, cause in [
+        ([], [], "nothing defines deep"),
+        ([project.root / "other/libdeep.so"], [], "by that path"),
+        ([f"-L{project.root}/other", "-ldeep"], [], "nothing defines deep"),
+        ([f"-L{project.root}/other", "-ldeep"], ["-Wl,-rpath-link,other"], ""),
+    ]:
+        shared(project, "libs/libown.so", own, *its_flags)
+        project.manifest(library(extra_ldflags=["-Llibs", "-lown", *more]))
+        assert cause in project.build(code=int(bool(cause))).row("m")["reason"]
+    assert project.value() == 5

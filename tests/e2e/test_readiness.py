@@ -186,3 +186,23 @@ def test_another_cache_and_environment_make_nothing_stale(project):
     )
     project.build("--debug")
     project.but(cache=project.new_path("cache"), env={"STEP": "ship"}).run("pack", project.out)
+
+
+def test_a_copied_checkout_is_judged_by_its_own_sources(project):
+    project = project.but(out=project.root / "out")
+    project.libraries("m")
+    project.build()
+    root = shutil.copytree(project.root, project.new_path("copy"))
+    copy = project.but(root=root, out=root / "out", specs=(), arch=None)
+    copy.status("--check")
+    copy.set_value("m", 5)
+    assert copy.status("--check", code=1).row("m")["state"] == "stale"
+
+
+def test_a_library_that_has_lost_one_of_its_sources_is_not_packed(project):
+    project.write("a.c", "int a;\n")
+    gone = project.write("b.c", "int b;\n")
+    project.manifest(library("m", "a.c", "b.c"))
+    project.build()
+    gone.unlink()
+    assert f"{gone} is gone" in project.run("pack", project.aot, code=1).stderr

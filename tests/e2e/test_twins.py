@@ -1,5 +1,7 @@
 """Units that are the same after preprocessing compile once, and no others are taken for them."""
 
+import shutil
+
 import pytest
 from harness import RUNTIME, VALUE_KERNEL, device, library, quick
 
@@ -129,3 +131,32 @@ def test_a_warning_names_todays_line(project):
     for line in (1, 3):
         project.write("m.c", "\n" * (line - 1) + source)
         assert f"m.c:{line}:" in project.build().stderr
+
+
+@pytest.mark.parametrize(
+    "pragma",
+    [
+        "#define CAT(a, b) a##b\n#pragma pack(CAT(PA, CK))",
+        '#pragma push_macro("PACK")\n#undef PACK\n#pragma pop_macro("PACK")\n#pragma pack(PACK)',
+    ],
+)
+def test_a_macro_that_a_pragma_reaches_indirectly_is_a_difference(project, pragma):
+    project.env["CXX"] = shutil.which("clang++") or pytest.skip("no clang++")
+    size = 'struct S { char a; double b; };\nextern "C" int value() { return sizeof(S); }\n'
+    project.write("m.cpp", f"{pragma}\n{size}")
+    fields = {"matrix": {"n": [1, 4]}, "defines": {"PACK": "{{ n }}"}}
+    project.manifest(library("m{{ n }}", "m.cpp", **fields))
+    project.build()
+    assert [project.value("m1"), project.value("m4")] == [9, 12]
+
+
+def test_the_place_in_a_lambdas_name_follows_a_comment(project):
+    project.env["CXX"] = shutil.which("clang++") or pytest.skip("no clang++")
+    name = "template <class T> const char* name(T) { return __PRETTY_FUNCTION__; }\n"
+    project.manifest(library("m", "m.cpp"))
+    for comment, place in (("", "3:1"), ("/**/", "3:5")):
+        project.write(
+            "m.cpp", f'{name}extern "C" const char* text() {{ return name(\n{comment}[] {{}}); }}'
+        )
+        project.build()
+        assert f"m.cpp:{place}" in project.text()

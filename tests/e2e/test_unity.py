@@ -107,7 +107,28 @@ def test_the_audit_compares_machine_code_apart_from_data_offsets(project, arch):
     assert "the machine code of a(float*)" not in result.stderr
 
 
+@pytest.mark.parametrize("arch", ["sm_90a", "gfx942"])
+@pytest.mark.parametrize("use", ["table[OWN]", "OWN == 1 ? first : second"])
+def test_the_audit_finds_a_kernel_that_uses_other_data(project, arch, use):
+    project = project.for_hip() if arch == "gfx942" else project
+    data = "__constant__ int table[4];\n__device__ int first, second;\n"
+    prints = f'{RUNTIME}#include <cstdio>\n__global__ void {{0}}() {{{{ printf("{{0}}"); }}}}\n'
+    project.write("a.cu", prints.format("a") + "#define OWN 1\n")
+    kernel = f"#ifndef OWN\n#define OWN 2\n#endif\n__global__ void k(int* x) {{ *x = {use}; }}\n"
+    project.write("b.cu", prints.format("b") + data + kernel)
+    project.manifest(library("m", "a.cu", "b.cu", unity=True, vendors=["cuda", "rocm"]))
+    stderr = project.build("--audit", code=1).stderr
+    [difference] = [line for line in stderr.splitlines() if "error: audit: " in line]
+    assert "the machine code of k(int*)" in difference
+
+
 HOST_CHANGES = {
+    "constructor": (
+        "#define LEVEL 7",
+        "#ifndef LEVEL\n#define LEVEL 3\n#endif\nstatic int level;\n"
+        "__attribute__((constructor)) static void start() { level = LEVEL; }",
+        "level",
+    ),
     "overload": (
         "static int pick(int) { return 1; }\nint other() { return pick(0); }",
         "static int pick(double) { return 2; }",

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "binary/elf.hpp"
+
+namespace kjit {
+
+/// A GPU function's machine code with the names of the data that it uses in place of their
+/// addresses, so that it is the same wherever a unit lays them out.
+struct PlacelessCode {
+  std::string bytes;
+  /// It computes addresses in the constant bank, so the rest of it may depend on the layout too.
+  bool indexes_constants = false;
+};
+
+PlacelessCode placeless_code(const ElfFile& file, const ElfFile::Symbol& function);
+
+/// A variable's first value; empty for one that starts as zeros.
+std::string_view content_of(const ElfFile& file, const ElfFile::Symbol& symbol);
+bool is_device_variable(const ElfFile& file, const ElfFile::Symbol& symbol);
+/// Such as a string, whose name is only a number in its unit.
+bool is_unnamed_data(const ElfFile::Symbol& symbol);
+
+}  // namespace kjit

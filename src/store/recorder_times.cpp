@@ -1,0 +1,46 @@
+// The ways in which a compile can depend on times, and not on contents alone.
+#include "base/file.hpp"
+#include "store/recorder.hpp"
+
+namespace kjit {
+
+void Recorder::add_clocks(const Strings& macros, bool are_dates_fixed) {
+  constexpr std::uint64_t kLargestSource = std::uint64_t{64} << 20;
+  Strings sources;
+  for (const Facts& facts : {known_, Facts(facts_.begin(), facts_.end())}) {
+    for (const auto& fact : facts) {
+      if (fact.is == Fact::Is::content && !is_toolchain_root(root_of(fact.path))) {
+        sources.push_back(fact.path);
+      }
+    }
+  }
+  bool is_stamped = false;
+  std::map<Digest, std::string> included_once;
+  for (std::size_t i = 0; i <= sources.size(); ++i) {
+    const std::string text =
+        i == sources.size()
+            ? join(macros, " ")
+            : try_read_file(roots_.resolve(sources[i]), kLargestSource).value_or("");
+    is_stamped = is_stamped || contains(text, "__TIMESTAMP__");
+    // Whether a second path is the same header, gcc tells by its time and clang by its inode.
+    if (i < sources.size() && !is_private(sources[i]) && contains(text, "pragma once")) {
+      const std::string& first = included_once.try_emplace(hash(text), sources[i]).first->second;
+      if (first != sources[i]) {
+        facts_.insert({Fact::Is::alike, first + '\0' + sources[i],
+                       disk_.likeness(roots_.resolve(first), roots_.resolve(sources[i]))});
+      }
+    }
+    if (!are_dates_fixed && (contains(text, "__DATE__") || contains(text, "__TIME__"))) {
+      add_unknown("it uses the time of day");
+    }
+  }
+  for (const auto& source : is_stamped ? sources : Strings{}) {
+    if (is_private(source)) {
+      add_unknown("it uses the time of a generated file");
+    } else {
+      facts_.insert({Fact::Is::dated, source, disk_.date(roots_.resolve(source))});
+    }
+  }
+}
+
+}  // namespace kjit
