@@ -104,6 +104,17 @@ const Strings& ActionMaker::direct_includes(const Digest& content,
   return entry->second;
 }
 
+bool ActionMaker::tree_includes_from(const Module& module, const std::string& directory) {
+  return module.tree && std::ranges::any_of(module.tree->files, [&](const auto& file) {
+           return std::ranges::any_of(
+               direct_includes(hash(file.second), [&] { return file.second; }),
+               [&](const std::string& name) {
+                 return !module.tree->files.contains(name) &&
+                        disk_.is_file(path::join(directory, name));
+               });
+         });
+}
+
 std::string ActionMaker::preamble(const Input& input, const Module& module,
                                   const std::string& logical) {
   std::string text;
@@ -216,7 +227,8 @@ Action ActionMaker::compile(const Module& module, const std::vector<std::size_t>
     const std::string logical = aliased
                                     ? action.roots.add("file", input.path)
                                     : path::join(root, on_disk ? input.name() : input.generated);
-    if (!input.path.empty() && (aliased || module.tree)) {
+    if (!input.path.empty() &&
+        (aliased || !on_disk || tree_includes_from(module, path::parent(input.path)))) {
       add_once(beside, path::parent(input.path));
     }
     const auto digest =

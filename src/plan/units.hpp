@@ -78,6 +78,8 @@ class ActionMaker {
                    const Strings& beside);
   std::string text_of(const Input& input, const Module& module);
   const Strings& direct_includes(const Digest& content, const std::function<std::string()>& read);
+  /// Whether a file that was made for the module includes one in that directory.
+  bool tree_includes_from(const Module& module, const std::string& directory);
   std::string preamble(const Input& input, const Module& module, const std::string& logical);
 
   const Environment& environment_;

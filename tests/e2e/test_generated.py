@@ -176,3 +176,15 @@ def test_an_input_that_changes_under_a_generator_is_not_stored_as_the_old_one(pr
     project.set_value("m", 1)
     project.build()
     assert project.value() == 1
+
+
+def test_a_generated_header_does_not_put_the_sources_directory_on_the_path(project):
+    project.write("library/api.h", '#include "config.h"\n')
+    project.write("settings/config.h", "#define VALUE 1\n")
+    project.write("code/config.h", "#define VALUE 2\n")
+    project.write("code/m.c", f'#include "api.h"\n{RETURN_VALUE}')
+    project.write("made.h.inja", "\n")
+    fields = {"generated": {"made.h": "made.h.inja"}, "extra_include_dirs": ["library", "settings"]}
+    project.manifest(library("m", "code/m.c", **fields))
+    project.build()
+    assert project.value() == 1
