@@ -3,6 +3,8 @@
 #include <elf.h>
 #include <fmt/format.h>
 
+#include <map>
+
 #include "binary/bytes.hpp"
 #include "binary/compare.hpp"
 
@@ -45,19 +47,33 @@ PlacelessCode placeless_sass(const ElfFile& file, std::string_view text) {
   constexpr std::uint64_t kOffset = ((std::uint64_t{1} << 17) - 1) << 37;
   constexpr std::uint64_t kLoadConstant = 0xb82;
   constexpr std::uint64_t kZeroRegister = 0xff;
+  constexpr std::uint64_t kMoveImmediate = 0x802;
+  constexpr std::uint64_t kMoveByMultiplying = 0x424;
   PlacelessCode code{std::string(text)};
+  // By register, the instruction that has put a number in it. A call finds its function so.
+  std::map<std::uint64_t, std::size_t> moves;
   for (std::size_t at = 0; at + 16 <= text.size(); at += 16) {
     auto word = number_at<std::uint64_t>(text, at);
+    const auto operation = word & 0xfff;
     const auto form = word >> 9 & 7;
     const auto bank = word >> 54 & 31;
+    const auto index = word >> 24 & 0xff;
+    const bool is_indexed = operation == kLoadConstant && index != kZeroRegister;
+    auto offset = (word & kOffset) >> 38;
+    if (is_indexed && bank == 4 && moves.contains(index)) {
+      offset += number_at<std::uint32_t>(text, moves[index] + 4);
+      code.bytes.replace(moves[index] + 4, 4, 4, '\0');
+    }
+    moves.erase(word >> 16 & 0xff);
+    if (operation == kMoveImmediate ||
+        (operation == kMoveByMultiplying && index == kZeroRegister)) {
+      moves[word >> 16 & 0xff] = at;
+    }
     if ((form != 3 && form != 5) || (bank != 3 && bank != 4)) {
       continue;
     }
-    const auto offset = (word & kOffset) >> 38;
     code.bytes += bank == 3 ? data_at(file, ".nv.constant3", offset) : name_in_table(file, offset);
-    code.indexes_constants =
-        code.indexes_constants ||
-        (bank == 3 && (word & 0xfff) == kLoadConstant && (word >> 24 & 0xff) != kZeroRegister);
+    code.indexes_constants = code.indexes_constants || (bank == 3 && is_indexed);
     word &= ~kOffset;
     std::memcpy(code.bytes.data() + at, &word, sizeof word);
   }

@@ -149,13 +149,13 @@ bool asks_for_warnings(const Unit& unit) {
 
 }  // namespace
 
-bool raises_warnings(std::string_view preprocessed) {
+bool raises_warnings(std::string_view preprocessed, bool for_host) {
   for (auto at = preprocessed.find("#pragma"); at != std::string_view::npos;
        at = preprocessed.find("#pragma", at + 1)) {
     const auto words = split(preprocessed.substr(at, preprocessed.find('\n', at) - at), " \t=");
     if (words.size() > 1 &&
         (words[1].ends_with("diag_error") || words[1].ends_with("diag_warning") ||
-         (words.size() > 3 && words[2] == "diagnostic" &&
+         (for_host && words.size() > 3 && words[2] == "diagnostic" &&
           is_one_of(words[3], {"error", "warning", "fatal"})))) {
       return true;
     }
@@ -218,7 +218,8 @@ std::optional<Fingerprint> fingerprint(const Strings& passes, const Unit& unit,
     result.layout = hash_value(std::pair(result.layout, layout_of(pass)));
   }
   result.ignores_layout =
-      !names_places && !asks_for_warnings(unit) && std::ranges::none_of(passes, raises_warnings);
+      !names_places && !asks_for_warnings(unit) &&
+      std::ranges::none_of(passes, [](const auto& text) { return raises_warnings(text); });
   return result;
 }
 

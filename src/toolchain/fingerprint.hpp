@@ -27,8 +27,9 @@ struct Fingerprint {
 std::optional<Fingerprint> fingerprint(const Strings& passes, const Unit& unit,
                                        const Toolchain& toolchain);
 
-/// Whether a pragma in the text turns on a warning, or makes an error of one.
-bool raises_warnings(std::string_view preprocessed);
+/// Whether a pragma in the text turns on a warning, or makes an error of one. Without `for_host`,
+/// only nvcc's own pragmas count: its device compiler passes over those of GCC and clang.
+bool raises_warnings(std::string_view preprocessed, bool for_host = true);
 
 /// A source without its comments, empty lines and #define lines. Of two units with equal
 /// fingerprints, it shows whether the same tokens come from macros.

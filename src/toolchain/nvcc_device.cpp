@@ -190,7 +190,7 @@ class DeviceCompilation : public Compilation {
       }
     }
     kept_.resize(variants_.size());
-    if (module.can_slice() && (variants_.size() == 1 || !raises_warnings(preprocessed_))) {
+    if (module.can_slice() && (variants_.size() == 1 || !raises_warnings(preprocessed_, false))) {
       kept_ = exports_alone({module.exports(), symbols_,
                              [&](const Strings& symbols) { return module.reach(symbols); },
                              preprocessed_, [&] { return PtxModule(ptx_of({})).exports(); }});
