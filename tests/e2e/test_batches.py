@@ -1,5 +1,7 @@
 """Variants that differ only in `kernels` share a front-end pass, and nothing else."""
 
+import re
+
 import pytest
 from binaries import Elf, assert_rows_match_binaries
 from faults import Spy
@@ -14,6 +16,9 @@ TRAPS = {
     "inlined helper": f"""
         __device__ inline float helper(float x, int n) {{ return x * n + sinf(x); }}
         {KERNEL} {{ out[threadIdx.x] = helper(out[0], N); }}""",
+    "a pragma for the host compiler": f"""
+        #pragma GCC diagnostic error "-Wunused-variable"
+        {KERNEL} {{ int unused; out[threadIdx.x] = N; }}""",
     "static shared memory": f"{KERNEL} {{ __shared__ float tile[64 * N]; {EXCHANGE} }}",
     "constant data": f"""
         template <int N> __constant__ float table[4 * N] = {{N, 1, 2}};
@@ -85,6 +90,10 @@ def symbol(n):
     return f"_Z1kILi{n}EEvPf"
 
 
+def without_module_ids(symbols):
+    return {re.sub(r"\d+_INTERNAL_\w+?(?=6helper)", "", name) for name in symbols}
+
+
 def compiled_by_nvcc_alone(project, n):
     text = f'#include "k.cuh"\ntemplate __global__ void k<{n}>(float*);\n'
     source = project.write(project.base / "alone.cu", text)
@@ -108,7 +117,7 @@ def test_a_kernel_from_a_batch_is_the_kernel_compiled_alone(project, trap):
     assert ours.kernels() == {symbol(2)}
     theirs = compiled_by_nvcc_alone(project, 2)
     assert ours.cuda_kernel(symbol(2)) == theirs.cuda_kernel(symbol(2))
-    assert ours.symbols() == theirs.symbols()
+    assert without_module_ids(ours.symbols()) == without_module_ids(theirs.symbols())
 
 
 @pytest.mark.parametrize("trap", ["inlined helper", "constant data", "shared noinline function"])
@@ -146,7 +155,8 @@ def test_each_variant_has_its_own_entry_whatever_its_batch(project):
     matrix(project, SCALE, range(6, 0, -1))
     rest = piecemeal.build("--nvcc", spy.path, "-j", 4)
     assert rest.report["summary"]["compiled"] == 5
-    assert piecemeal.shipped() == project.shipped()
+    # The index differs, since it lists a matrix's values in the order of the manifest.
+    assert [row["sha256"] for row in rest.rows[::-1]] == [row["sha256"] for row in whole.rows]
 
 
 def test_an_edit_reaches_every_variant_of_a_batch(project):

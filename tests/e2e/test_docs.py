@@ -125,6 +125,9 @@ def test_walk_throughs_run(project, page):
     programs.mkdir()
     (programs / "kjit").symlink_to(os.path.abspath(os.environ["KJIT"]))
     env = project.env | {"PATH": f"{programs}:{project.env['PATH']}", "TMPDIR": project.tmp}
+    if root := os.environ.get("ROCM_PATH") or os.environ.get("KJIT_FALLBACK_ROCM"):
+        # As an installation of ROCm has it.
+        env["LD_LIBRARY_PATH"] = f"{root}/lib:{root}/llvm/lib"
     printed = None
     for block in blocks(page):
         verb, _, name = block.mark.partition(" ")

@@ -26,7 +26,8 @@ def probed(project):
         pytest.skip("the kernel has no transparent huge pages")
     log = project.base / "probed"
     probe = f"{sys.executable} -I -S {project.write('probe.py', PROBE)} >>{log}"
-    body = f'case " $* " in *" -c "*unit.o*) {probe};; esac\nexec {shutil.which("g++")} "$@"'
+    hook = f'case " $* " in *" -### "*) ;; *" -c "*unit.o*) {probe};; esac'
+    body = f'{hook}\nexec {shutil.which("g++")} "$@"'
     project.env |= {"CXX": project.script("bin/g++", body), "GLIBC_TUNABLES": OWN}
     project.write("m.cu", VALUE_KERNEL)
     project.manifest(library("m", "m.cu", defines={"VALUE": "1"}))

@@ -298,7 +298,8 @@ def test_verify_names_damage_and_what_this_host_cannot_load(built, project):
 
 
 def test_verify_names_a_library_that_the_host_lacks(project):
-    place = project.write("dep/dep.c", "int dep(void) { return 1; }").parent
+    # A library under stubs/ stands for one of the host's, and is not shipped.
+    place = project.write("stubs/dep.c", "int dep(void) { return 1; }").parent
     tool("gcc", "-shared", "-fPIC", place / "dep.c", "-o", place / "libdep.so")
     project.write("m.c", "int dep(void); int value(void) { return dep(); }")
     project.manifest(library(extra_ldflags=[f"-L{place}", "-ldep"]))
@@ -316,7 +317,7 @@ def test_verify_names_a_library_that_the_host_lacks(project):
 
 def test_verify_names_a_symbol_that_nothing_defines(project):
     project.write("m.cpp", 'int helper(float); extern "C" int value() { return helper(1); }')
-    project.manifest(library("m", "m.cpp"))
+    project.manifest(library("m", "m.cpp", allow_undefined=["helper*"]))
     project.build()
     assert "helper(float)" in project.run("verify", project.out).stderr
     verify = ("verify", project.aot, "--arch", "sm_90a")
