@@ -90,6 +90,22 @@ def test_the_checks_notice_what_is_wrong():
     assert len(specs_in('[{"sources": []}, {"matrix": {}}]')) == 2
 
 
+def test_the_table_of_variables_has_each_that_the_product_reads():
+    # These pass between kjit's own programs, except KJIT_OUT, a placeholder in a usage line.
+    not_for_users = "KJIT_(PLACES|SLURM_ARRAY|STEP_.*|FALLBACK_.*|OUT)"
+    read = {
+        name
+        for folder in ("src", "tools/kjit", "python", "include")
+        for file in (REPOSITORY / folder).rglob("*")
+        if file.suffix in (".cpp", ".hpp", ".h", ".py", ".in")
+        for name in re.findall(r'"(KJIT_[A-Z0-9_]+)"', file.read_text())
+        if not re.fullmatch(not_for_users, name)
+    }
+    first_column = re.findall(r"^\|([^|]*)", prose("docs/environment.md"), re.M)
+    assert "KJIT_CACHE_DIR" in read
+    assert read - set(SPAN.findall(" ".join(first_column))) == set()
+
+
 @pytest.mark.parametrize("page", PAGES)
 def test_links_resolve(page):
     broken = []
