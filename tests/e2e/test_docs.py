@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from harness import REPOSITORY, tool
 
-PAGES = [*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md")]
+PAGES = [*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md"), REPOSITORY / "bench/README.md"]
 PAGES = sorted(str(page.relative_to(REPOSITORY)) for page in PAGES)
 FENCED = re.compile(r"^(?:<!-- test: ([^\n]*) -->\n)? *```(\w*)\n(.*?)^ *```$", re.M | re.S)
 SPAN = re.compile(r"`([^`]+)`")
