@@ -143,6 +143,13 @@ const std::vector<Node>& Node::children_of(std::string_view name) const {
   return member == nullptr ? none : member->children;
 }
 
+void Node::refuse_type(std::string_view expected) const {
+  refuse(fmt::format("expected {}, not {}", expected,
+                     value.is_array()    ? "a list"
+                     : value.is_object() ? "an object"
+                                         : value.dump().substr(0, 80)));
+}
+
 Value Node::to_value() const {
   Value result = value;
   for (const auto& child : children) {

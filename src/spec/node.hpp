@@ -36,6 +36,8 @@ struct Node {
   [[noreturn]] void refuse(const std::string& what, const std::string& remedy = {}) const {
     throw place->error(what, remedy);
   }
+  /// `expected` is what should stand here, such as "a string".
+  [[noreturn]] void refuse_type(std::string_view expected) const;
 };
 
 /// Takes comments, a byte-order mark and CRLF. Refuses duplicate keys.

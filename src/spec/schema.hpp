@@ -6,9 +6,14 @@ namespace kjit {
 
 constexpr int kManifestVersion = 1;
 
-/// Check keys and types, in branches that no build may take too. They throw Fault::usage.
+/// The text of manifest.schema.json, the one list of a manifest's keys and types.
+std::string_view manifest_json_schema();
+
+/// Check keys and types against that schema, also in branches that no build may take. They throw
+/// Fault::usage. `check_wrapper` leaves the elements of "specs" to `check_spec`.
 void check_wrapper(const Node& root);
 void check_spec(const Node& spec);
-void check_triton(const Node& node);
+/// Checks the name of a member of a Triton kernel's "env".
+void check_triton_variable(const Node& node);
 
 }  // namespace kjit

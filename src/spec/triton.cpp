@@ -5,27 +5,11 @@
 #include <bit>
 
 #include "base/path.hpp"
-#include "spec/checks.hpp"
 #include "spec/recipe.hpp"
 #include "spec/schema.hpp"
 
 namespace kjit {
 namespace {
-
-void check_triton_variable(const Node& node) {
-  schema::scalar(node);
-  if (!is_identifier(node.key)) {
-    node.refuse(fmt::format("'{}' is not a variable's name", node.key));
-  }
-  if (has(triton_path_variables(), node.key) || node.key.starts_with("PYTHON") ||
-      is_one_of(node.key, {"PATH", "LD_LIBRARY_PATH", "LD_PRELOAD"})) {
-    node.refuse(fmt::format("{} chooses the toolchain, which a spec cannot", node.key),
-                "set it in kjit's environment");
-  }
-  if (is_one_of(node.key, {"TRITON_INTERPRET", "TRITON_OVERRIDE_ARCH", "TRITON_SWAP_MIR"})) {
-    node.refuse(fmt::format("with {} Triton would not compile what the spec says", node.key));
-  }
-}
 
 void check_triton_source(const Node& fields, const Node& triton, const Variant& variant,
                          const TritonKernel& kernel) {
@@ -96,24 +80,18 @@ const Strings& triton_path_variables() {
   return names;
 }
 
-void check_triton(const Node& node) {
-  using schema::anything;
-  using schema::count;
-  using schema::object_of;
-  using schema::text;
-  using schema::text_or;
-  schema::record({{"function", text},
-                  {"module", text},
-                  {"python_path", text_or(schema::list_of(text))},
-                  {"signature", text_or(object_of(anything))},
-                  {"constants", text_or(object_of(anything))},
-                  {"options", text_or(object_of(anything))},
-                  {"num_warps", count},
-                  {"num_stages", count},
-                  {"num_ctas", count},
-                  {"shared", count},
-                  {"extern_libs", object_of(text)},
-                  {"env", object_of(check_triton_variable)}})(node);
+void check_triton_variable(const Node& node) {
+  if (!is_identifier(node.key)) {
+    node.refuse(fmt::format("'{}' is not a variable's name", node.key));
+  }
+  if (has(triton_path_variables(), node.key) || node.key.starts_with("PYTHON") ||
+      is_one_of(node.key, {"PATH", "LD_LIBRARY_PATH", "LD_PRELOAD"})) {
+    node.refuse(fmt::format("{} chooses the toolchain, which a spec cannot", node.key),
+                "set it in kjit's environment");
+  }
+  if (is_one_of(node.key, {"TRITON_INTERPRET", "TRITON_OVERRIDE_ARCH", "TRITON_SWAP_MIR"})) {
+    node.refuse(fmt::format("with {} Triton would not compile what the spec says", node.key));
+  }
 }
 
 void RecipeReader::read_triton(const Node& fields, const Scope& scope, Variant& variant) {
@@ -123,7 +101,9 @@ void RecipeReader::read_triton(const Node& fields, const Scope& scope, Variant& 
   for (const auto& member : triton.children) {
     if (is_one_of(member.key, {"signature", "constants", "options"})) {
       const Value value = renderer_.evaluate(member, scope);
-      schema::expect(member, value.is_object(), "an object");
+      if (!value.is_object()) {
+        member.refuse_type("an object");
+      }
       kernel.request[member.key] = value.dump();
     } else if (member.key == "function") {
       kernel.request[member.key] = Value(print(renderer_.evaluate(member, scope))).dump();

@@ -1,4 +1,4 @@
-"""The JSON Schema says of keys and types what the parser says."""
+"""kjit reads its JSON Schema as a general validator does."""
 
 import json
 import re
@@ -76,20 +76,6 @@ def test_the_schema_is_valid_and_describes_every_key(project, schema):
     ] == []
 
 
-def test_every_object_has_the_parsers_keys(project, schema):
-    unknown = {"qqqqqqqqqqqqqqqq": 1}
-    cases = [({"specs": [], **unknown}, schema["definitions"]["wrapper"])]
-    for path, node in places(schema, schema["definitions"]["spec"]):
-        if "properties" in node:
-            cases.append((manifest_with(path, unknown), node))
-    assert len(cases) > 10
-    for manifest, node in cases:
-        message = parse(project, project.write("spec.json", json.dumps(manifest))).stderr
-        keys = re.search(r"the keys here are (.*)", message)[1].split(", ")
-        assert keys == sorted(node["properties"]), manifest
-        assert node["additionalProperties"] is False
-
-
 def test_schema_and_parser_accept_the_same_values(project, schema):
     manifests = [{"specs": [], "version": version} for version in (*SAMPLES, 0, 2)]
     manifests += [{"version": 1}, {"sources": []}, [{"sources": []}], 3]
@@ -98,6 +84,8 @@ def test_schema_and_parser_accept_the_same_values(project, schema):
         if path[:3] != ("when", 0, "then") or len(path) == 3:
             values = (*SAMPLES, *node.get("enum", ()))
             manifests += [manifest_with(path, value) for value in values]
+        if "properties" in node:
+            manifests.append(manifest_with(path, {"unknown": 1}))
         if "propertyNames" in node:
             manifests += [manifest_with(path, {key: [1]}) for key in ("a_1", "1a", "a-b", "arch")]
     manifests.append(manifest_with(("when", 0, "if", "toolkit"), ">=12.4,<13"))

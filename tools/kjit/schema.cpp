@@ -1,5 +1,6 @@
+#include "spec/schema.hpp"
+
 #include "common.hpp"
-#include "spec/json_schema.hpp"
 
 namespace kjit {
 namespace {
