@@ -18,7 +18,7 @@ target_link_libraries(kjit_core
 set_target_properties(kjit_core PROPERTIES UNITY_BUILD_MODE GROUP)
 target_compile_options(kjit_core PRIVATE -ffunction-sections -fdata-sections)
 foreach(file IN LISTS sources)
-  if(NOT file MATCHES "/base/log.cpp$|/spec/expression.cpp$" AND file MATCHES "([^/]+)/[^/]+$")
+  if(NOT file MATCHES "/(log|progress|expression).cpp$" AND file MATCHES "([^/]+)/[^/]+$")
     set_source_files_properties(${file} PROPERTIES UNITY_GROUP ${CMAKE_MATCH_1})
   endif()
 endforeach()

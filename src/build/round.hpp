@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
+#include "base/progress.hpp"
 #include "build/admission.hpp"
 #include "build/ninja.hpp"
 #include "build/order.hpp"
-#include "build/progress.hpp"
 
 namespace kjit {
 

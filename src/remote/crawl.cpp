@@ -6,8 +6,8 @@
 
 #include "base/error.hpp"
 #include "base/path.hpp"
+#include "base/progress.hpp"
 #include "remote/listing.hpp"
-#include "remote/meter.hpp"
 
 namespace kjit {
 namespace {

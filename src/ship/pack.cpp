@@ -3,16 +3,14 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include <mutex>
-
 #include "base/disk.hpp"
 #include "base/error.hpp"
 #include "base/machine.hpp"
 #include "base/path.hpp"
+#include "base/progress.hpp"
 #include "base/signals.hpp"
 #include "base/temporary.hpp"
 #include "build/ownership.hpp"
-#include "remote/meter.hpp"
 #include "remote/parallel.hpp"
 #include "remote/partial.hpp"
 #include "ship/wheel.hpp"
@@ -126,7 +124,7 @@ class Packer {
           ArchiveWriter counter(format_, "");
           counter.add(file, read_checked(file));
           sizes[file] = counter.finish();
-          count(0);
+          meter_.add(0, 0);
         }
         bytes += held.contains(file) ? 0 : sizes[file];
       }
@@ -195,7 +193,7 @@ class Packer {
       if (wheel) {
         wheel->note(member, sum, bytes.size());
       }
-      count(bytes.size());
+      meter_.add(bytes.empty() ? 0 : 1, bytes.size());
     }
     if (wheel) {
       wheel->add_metadata(archive);
@@ -203,18 +201,10 @@ class Packer {
     return {path, "", archive.finish(), items.size()};
   }
 
-  void count(std::uint64_t bytes) {
-    const std::scoped_lock lock(mutex_);
-    meter_.show(files_ += bytes > 0 ? 1 : 0, bytes_ += bytes);
-  }
-
   const PackRequest& request_;
   Listing listing_;
   ArchiveWriter::Format format_;
-  std::mutex mutex_;
   Meter meter_;
-  std::size_t files_ = 0;
-  std::uint64_t bytes_ = 0;
 };
 
 }  // namespace

@@ -4,7 +4,7 @@
 #include "base/file.hpp"
 #include "base/log.hpp"
 #include "base/path.hpp"
-#include "remote/meter.hpp"
+#include "base/progress.hpp"
 #include "remote/overwrite.hpp"
 #include "remote/partial.hpp"
 #include "ship/verify.hpp"

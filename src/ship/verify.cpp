@@ -12,7 +12,6 @@
 #include <array>
 #include <csignal>
 #include <filesystem>
-#include <mutex>
 
 #include "aot/host.hpp"
 #include "base/disk.hpp"
@@ -21,10 +20,10 @@
 #include "base/machine.hpp"
 #include "base/path.hpp"
 #include "base/process.hpp"
+#include "base/progress.hpp"
 #include "base/quantity.hpp"
 #include "base/signals.hpp"
 #include "binary/kernels.hpp"
-#include "remote/meter.hpp"
 #include "remote/parallel.hpp"
 #include "remote/partial.hpp"
 
@@ -43,15 +42,10 @@ std::string dynamic_loader() {
 void for_each_file(const std::string& what, const std::string& directory, const Strings& files,
                    const std::function<void(std::size_t, const std::string&)>& work) {
   Meter meter(what, files.size());
-  std::mutex mutex;
-  std::size_t done = 0;
-  std::uint64_t bytes = 0;
   in_parallel(files.size(), available_resources().cpus, [&](std::size_t i) {
     const std::string file = path::absolute(path::join(directory, files[i]));
     work(i, file);
-    const std::uint64_t size = stamp_of_entry(file).value_or(Stamp{}).size;
-    const std::scoped_lock lock(mutex);
-    meter.show(++done, bytes += size);
+    meter.add(1, stamp_of_entry(file).value_or(Stamp{}).size);
   });
 }
 

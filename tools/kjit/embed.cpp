@@ -7,10 +7,10 @@
 #include "aot/host.hpp"
 #include "base/log.hpp"
 #include "base/path.hpp"
+#include "base/progress.hpp"
 #include "base/quantity.hpp"
 #include "binary/images.hpp"
 #include "build/ownership.hpp"
-#include "build/progress.hpp"
 #include "report/resources.hpp"
 #include "subjects.hpp"
 

@@ -2,7 +2,7 @@
 
 #include "base/log.hpp"
 #include "base/path.hpp"
-#include "build/progress.hpp"
+#include "base/progress.hpp"
 #include "common.hpp"
 #include "target/choose.hpp"
 

@@ -3,8 +3,8 @@
 #include <nlohmann/json.hpp>
 
 #include "base/log.hpp"
+#include "base/progress.hpp"
 #include "base/quantity.hpp"
-#include "build/progress.hpp"
 #include "report/resource_diff.hpp"
 #include "subjects.hpp"
 

@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include "base/path.hpp"
+#include "base/progress.hpp"
 #include "base/quantity.hpp"
-#include "build/progress.hpp"
 #include "common.hpp"
 #include "report/status.hpp"
 

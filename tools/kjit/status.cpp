@@ -2,8 +2,8 @@
 
 #include "base/log.hpp"
 #include "base/path.hpp"
+#include "base/progress.hpp"
 #include "build/coverage.hpp"
-#include "build/progress.hpp"
 #include "last_request.hpp"
 #include "plan/faults.hpp"
 #include "plan/shard.hpp"

@@ -1,4 +1,4 @@
-#include "build/progress.hpp"
+#include "base/progress.hpp"
 
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -8,16 +8,49 @@
 #include "base/signals.hpp"
 
 namespace kjit {
-namespace {
 
-constexpr double kLongestSilence = 4;
+ProgressBar::ProgressBar(char fill, double first, double pause)
+    : fill_(fill),
+      pause_(log::on_terminal() ? 0.1 : pause),
+      next_(log::on_terminal() ? 0 : first) {}
 
-std::size_t terminal_width() {
+ProgressBar::~ProgressBar() { log::pin(""); }
+
+void ProgressBar::show(std::uint64_t done, std::uint64_t total, std::string_view text,
+                       std::string_view prefix) {
+  constexpr std::uint64_t kWidth = 20;
+  next_ = seconds() + pause_;
+  if (!log::on_terminal()) {
+    log::info("{}{}", prefix, text);
+    return;
+  }
   winsize size{};
-  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+  const int columns =
+      ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+  const std::string filled(std::min(kWidth * done / std::max<std::uint64_t>(total, 1), kWidth),
+                           fill_);
+  log::pin(fmt::format("{:.{}}", fmt::format("[{:<{}}] {}", filled, kWidth, text), columns - 1));
 }
 
-}  // namespace
+void ProgressBar::postpone() { next_ = log::on_terminal() ? next_ : seconds() + pause_; }
+
+void Meter::show(std::size_t files_done, std::uint64_t bytes_done) {
+  if (!bar_.is_due()) {
+    return;
+  }
+  const double rate = static_cast<double>(bytes_done) / (bar_.seconds() + 1e-3);
+  const std::string figures =
+      fmt::format("{} of {}, {}{}, {}/s", files_done, plural(std::max(files_, files_done), "file"),
+                  format_size(bytes_done), bytes_ > 0 ? " of " + format_size(bytes_) : "",
+                  format_size(static_cast<std::uint64_t>(rate)));
+  bar_.show(bytes_ > 0 ? bytes_done : files_done, bytes_ > 0 ? bytes_ : files_, figures,
+            what_ + ": ");
+}
+
+void Meter::add(std::size_t files, std::uint64_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  show(files_added_ += files, bytes_added_ += bytes);
+}
 
 Progress::Progress() : thread_([this] { tick(); }) {}
 
@@ -28,7 +61,6 @@ Progress::~Progress() {
   }
   wake_.notify_one();
   thread_.join();
-  log::pin("");
 }
 
 void Progress::doing(std::string activity) {
@@ -59,7 +91,7 @@ void Progress::finished(std::size_t job, const std::string& remark) {
   if (!remark.empty() && (!log::on_terminal() || log::shows(log::Level::debug))) {
     log::info("[{}/{}] {}: {} ({})", done_, total_, ended.label, remark,
               format_duration(ended.clock.seconds()));
-    next_line_ = clock_.seconds() + kLongestSilence;
+    bar_.postpone();
   }
 }
 
@@ -79,7 +111,7 @@ double Progress::seconds_left() const {
 
 std::string Progress::status() const {
   if (running_.empty()) {
-    return fmt::format("{} ({})", activity_, format_duration(clock_.seconds()));
+    return fmt::format("{} ({})", activity_, format_duration(bar_.seconds()));
   }
   const Running& oldest = std::ranges::max_element(running_, {}, [](const auto& job) {
                             return job.second.clock.seconds();
@@ -91,18 +123,11 @@ std::string Progress::status() const {
 }
 
 void Progress::tick() {
-  constexpr std::size_t kBar = 20;
   block_signals_in_this_thread();
   std::unique_lock lock(mutex_);
   while (!wake_.wait_for(lock, std::chrono::milliseconds(100), [&] { return over_; })) {
-    if (log::on_terminal()) {
-      const std::size_t filled = total_ == 0 ? 0 : kBar * done_ / total_;
-      const std::string line =
-          fmt::format("[{:=<{}}{:<{}}] {}", "", filled, "", kBar - filled, status());
-      log::pin(fmt::format("{:.{}}", line, terminal_width() - 1));
-    } else if (clock_.seconds() >= next_line_) {
-      log::info("{}", status());
-      next_line_ = clock_.seconds() + kLongestSilence;
+    if (bar_.is_due()) {
+      bar_.show(done_, total_, status());
     }
   }
 }
