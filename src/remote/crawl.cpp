@@ -7,6 +7,7 @@
 #include "base/error.hpp"
 #include "base/path.hpp"
 #include "base/progress.hpp"
+#include "remote/exchange.hpp"
 #include "remote/listing.hpp"
 
 namespace kjit {
@@ -34,20 +35,13 @@ Strings links_in(const std::string& page) {
 }
 
 /// The name, with a final slash for a directory; empty for a link that leads elsewhere.
-std::string entry_of(std::string_view link, const Endpoint& endpoint,
-                     const std::string& directory) {
-  if (link.starts_with(endpoint.origin + "/")) {
-    link.remove_prefix(endpoint.origin.size());
-  }
-  if (link.find_first_of("?#") != link.npos || link.starts_with("mailto:") ||
-      link.starts_with("javascript:")) {
+std::string entry_of(const std::string& link, const std::string& page) {
+  const std::string here = percent_decode(join_url(page, "./"));
+  const std::string target = percent_decode(join_url(page, link));
+  if (link.find_first_of("?#") != link.npos || link.empty() || !target.starts_with(here)) {
     return {};
   }
-  std::string name = percent_decode(link.substr(link.starts_with("./") ? 2 : 0));
-  if (const std::string here = percent_decode(endpoint.root) + "/" + directory;
-      name.starts_with(here)) {
-    name.erase(0, here.size());
-  }
+  const std::string name = target.substr(here.size());
   const bool is_entry = path::stays_inside(name) && name.find('/') >= name.size() - 1;
   return is_entry && !path::is_under(name, kFetchState) ? name : "";
 }
@@ -73,7 +67,7 @@ Strings crawl(Transport& transport, const Endpoint& endpoint) {
                      }
                      ++listed;
                      for (const auto& link : links_in(reply.body)) {
-                       const std::string name = entry_of(link, endpoint, directory);
+                       const std::string name = entry_of(link, endpoint.address(directory));
                        if (name.ends_with('/')) {
                          visit(directory + name);
                        } else if (!name.empty()) {

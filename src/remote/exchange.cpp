@@ -11,11 +11,6 @@ namespace {
 
 constexpr std::size_t kLongestErrorPage = 1 << 16;
 
-std::string_view between(std::string_view text, std::string_view open, std::string_view close) {
-  const auto rest = line_after(text, open);
-  return rest.substr(0, std::min<std::size_t>(rest.find(close), 200));
-}
-
 }  // namespace
 
 const Curl& curl() {
@@ -27,6 +22,20 @@ const Curl& curl() {
     return made;
   }();
   return loaded;
+}
+
+std::string join_url(const std::string& page, const std::string& link) {
+  const std::unique_ptr<CURLU, void (*)(CURLU*)> url(curl().curl_url(), curl().curl_url_cleanup);
+  const auto go_to = [&](const std::string& text) {
+    return curl().curl_url_set(url.get(), CURLUPART_URL, text.c_str(), CURLU_ALLOW_SPACE) ==
+           CURLUE_OK;
+  };
+  char* text = nullptr;
+  if (!go_to(page) || !go_to(link) ||
+      curl().curl_url_get(url.get(), CURLUPART_URL, &text, 0) != CURLUE_OK) {
+    return {};
+  }
+  return std::unique_ptr<char, void (*)(void*)>(text, curl().curl_free).get();
 }
 
 Exchange::Exchange(const Setting& setting, Verb verb, const std::string& url,
@@ -216,6 +225,12 @@ double Exchange::retry_after() const {
   return static_cast<double>(seconds);
 }
 
+std::string_view Exchange::s3_error() const {
+  const auto rest = line_after(body, "<Code>");
+  const auto name = rest.substr(0, std::min<std::size_t>(rest.find('<'), 200));
+  return setting_.endpoint.kind == Endpoint::Kind::s3 && is_identifier(name) ? name : "";
+}
+
 std::string Exchange::describe(CURLcode code) const {
   // curl quotes a proxy that it cannot parse, with its password.
   const bool is_shown = error_[0] != '\0' && !contains(error_.data(), "@");
@@ -231,7 +246,7 @@ std::string Exchange::describe_status() const {
   const long code = status();
   std::string text = fmt::format("the server answered HTTP {}", code);
   if (endpoint.kind == Endpoint::Kind::s3) {
-    if (const auto name = between(body, "<Code>", "<"); is_identifier(name)) {
+    if (const auto name = s3_error(); !name.empty()) {
       text += fmt::format(" ({})", name);
     }
     if (code / 100 == 3 || contains(body, "AuthorizationHeaderMalformed")) {

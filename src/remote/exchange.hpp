@@ -27,6 +27,11 @@ struct Curl {
   KJIT_IMPORT(curl_multi_info_read);
   KJIT_IMPORT(curl_slist_append);
   KJIT_IMPORT(curl_slist_free_all);
+  KJIT_IMPORT(curl_url);
+  KJIT_IMPORT(curl_url_set);
+  KJIT_IMPORT(curl_url_get);
+  KJIT_IMPORT(curl_url_cleanup);
+  KJIT_IMPORT(curl_free);
   // curl.h makes macros of these names.
   CURLcode (*set)(CURL*, CURLoption,
                   ...) = reinterpret_cast<decltype(set)>(library.symbol("curl_easy_setopt"));
@@ -37,6 +42,9 @@ struct Curl {
 };
 
 const Curl& curl();
+
+/// Where `link` leads from the HTTP URL `page`; empty where curl cannot follow it. Loads libcurl.
+std::string join_url(const std::string& page, const std::string& link);
 
 /// One HTTP request and its answer. It runs within `multi` for as long as the object lasts.
 class Exchange {
@@ -62,6 +70,8 @@ class Exchange {
   [[nodiscard]] long status() const;
   /// In seconds, as the server asks; 0 where it does not.
   [[nodiscard]] double retry_after() const;
+  /// The code in an error page of S3, such as "NoSuchKey"; empty for any other answer.
+  [[nodiscard]] std::string_view s3_error() const;
   [[nodiscard]] std::string describe(CURLcode code) const;
   [[nodiscard]] std::string describe_status() const;
 

@@ -152,14 +152,12 @@ class HttpTransport : public Transport {
       errand.transfer.sink->clear();
     } else if (errand.upload && !is_s3 && (status == 404 || status == 409 || status == 500) &&
                !std::exchange(errand.made_collections, true)) {
-      std::string url = endpoint_.address(errand.transfer.path);
-      url.resize(url.size() - endpoint_.query.size());
-      while (url.rfind('/') > endpoint_.origin.size()) {
-        url.resize(url.rfind('/'));
-        errand.collections.push_back(url + "/" + endpoint_.query);
+      const std::string file = endpoint_.address(errand.transfer.path);
+      for (auto url = join_url(file, "./"); url != join_url(url, "/"); url = join_url(url, "../")) {
+        errand.collections.push_back(url + endpoint_.query);
       }
     } else if ((status == 404 || status == 410) && !errand.upload &&
-               !contains(cause, "NoSuchBucket")) {
+               exchange.s3_error() != "NoSuchBucket") {
       errand.reply = {Is::absent, cause};
     } else if (status == 408 || status == 429 || (status >= 500 && status != 501)) {
       try_again(errand, Is::failed, cause);

@@ -154,7 +154,8 @@ class ToolchainExaminer {
       }
       const bool is_explained =
           std::ranges::count(findings, Complaint::Severity::error, &Complaint::severity) > 0;
-      const bool is_misnamed = kind.engine == Engine::driver && contains(said, "correct or unset");
+      // CUDA_HOME, ROCM_PATH or their like names a directory without a compiler.
+      const bool is_misnamed = examined.location.driver.empty() && error.code() == ENOENT;
       if (!is_explained &&
           (is_needed || is_misnamed || examined.state == Examined::State::broken)) {
         findings.push_back({Complaint::Severity::error, kind.name, examined.reason,

@@ -64,7 +64,7 @@ Location Hip::locate(const ToolChoices& choices, const Environment& environment,
     if (found.empty()) {
       throw Error(Fault::toolchain,
                   fmt::format("{} is {}, which has no hipcc or clang++", variable, stated),
-                  "correct or unset it, or pass --hipcc");
+                  "correct or unset it, or pass --hipcc", ENOENT);
     }
     return {Vendor::rocm, found, stated, variable};
   }

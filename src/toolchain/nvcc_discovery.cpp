@@ -36,7 +36,7 @@ std::pair<std::string, std::string> find_nvcc(const std::string& chosen,
       if (found.empty()) {
         throw Error(Fault::toolchain,
                     fmt::format("{} is {}, which has no bin/nvcc", variable, home),
-                    "correct or unset it, or pass --nvcc");
+                    "correct or unset it, or pass --nvcc", ENOENT);
       }
       return {found, variable};
     }
