@@ -27,13 +27,13 @@ def program(name: str) -> Path:
 def nvcc() -> Path:
     homes = [home for name in ("CUDA_HOME", "CUDA_PATH") if (home := os.environ.get(name))]
     candidates = [f"{home}/bin/nvcc" for home in homes]
-    candidates += ["nvcc", "/usr/local/cuda/bin/nvcc", os.environ.get("KJIT_FALLBACK_NVCC", "")]
+    candidates += ["nvcc", "/usr/local/cuda/bin/nvcc"]
     return program(next(filter(shutil.which, candidates), "nvcc"))
 
 
 def rocm() -> Path:
     roots = [os.environ.get("ROCM_PATH"), os.environ.get("ROCM_HOME"), "/opt/rocm"]
-    for root in [*roots, os.environ.get("KJIT_FALLBACK_ROCM")]:
+    for root in roots:
         if root and Path(root, "llvm/bin/clang++").exists():
             return Path(root).absolute()
     raise SkipError("ROCm was not found; set ROCM_PATH")

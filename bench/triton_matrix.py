@@ -49,9 +49,9 @@ def machine_code(cubin: Path) -> str:
 
 def triton(workspace: Workspace) -> Iterator[Result]:
     """32 variants of the Triton matmul, cold, against one Python process for each."""
-    python = os.environ.get("KJIT_FALLBACK_TRITON_PYTHON")
+    python = os.environ.get("KJIT_DEV_TRITON_PYTHON")
     if not python:
-        raise SkipError("KJIT_FALLBACK_TRITON_PYTHON is not set")
+        raise SkipError("KJIT_DEV_TRITON_PYTHON is not set")
     kernels, manifest = machine.ROOT / "kernels/triton", workspace.scratch / "matmul.json"
     shipped = (machine.ROOT / "specs/triton/matmul.json").read_text()
     spec = json.loads(shipped.replace("{{ dtype }}", "fp16"))

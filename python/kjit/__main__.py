@@ -12,9 +12,6 @@ def main() -> NoReturn:
     # Python ignores these, and an exec would pass that on.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
-    # Jinja2 and Triton are likely installed beside this package, also where it is not on PATH.
-    for name in ("KJIT_FALLBACK_PYTHON", "KJIT_FALLBACK_TRITON_PYTHON"):
-        os.environ.setdefault(name, sys.executable)
     os.execv(executable, [executable, *sys.argv[1:]])
 
 

@@ -8,30 +8,6 @@
 #include "build/step.hpp"
 
 namespace kjit {
-namespace {
-
-/// The interpreters to try, in order.
-Strings find_pythons(const std::string& chosen, const Environment& environment) {
-  Disk disk;
-  Strings found;
-  for (const auto& name :
-       chosen.empty() ? Strings{"python3", "python", environment.get("KJIT_FALLBACK_PYTHON")}
-                      : Strings{chosen}) {
-    if (const auto program = name.empty() ? "" : find_program(name, environment, disk);
-        !program.empty()) {
-      add_once(found, program);
-    }
-  }
-  if (found.empty()) {
-    throw Error(Fault::toolchain,
-                fmt::format("a .jinja template needs Python, and there is no {}",
-                            chosen.empty() ? "python3 on PATH" : chosen),
-                "pass --python, or use an .inja template");
-  }
-  return found;
-}
-
-}  // namespace
 
 Order OrderWriter::write(const Action& action) {
   const Environment& environment = project_.environment;
@@ -50,7 +26,10 @@ Order OrderWriter::write(const Action& action) {
     order.environment["PATH"] = compiler_environment(environment)["PATH"];
   }
   if (action.kind == Action::Kind::render) {
-    order.action.command = find_pythons(project_.request.tools.python, environment);
+    Disk disk;
+    order.action.command =
+        find_pythons(project_.request.tools.python, environment, disk, "a .jinja template",
+                     "pass --python, or use an .inja template");
   }
   if (!action.tree) {
     return order;

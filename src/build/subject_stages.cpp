@@ -109,10 +109,6 @@ std::string Subjects::disassembler(const Subject& subject, Vendor vendor) {
   }
   append(directories, environment_.paths("PATH"));
   std::string program = find_program(name, directories, disk_);
-  if (const auto& fallback = environment_.get("KJIT_FALLBACK_NVDISASM");
-      program.empty() && is_cuda && !fallback.empty()) {
-    program = find_program(fallback, environment_, disk_);
-  }
   if (program.empty()) {
     throw Error(
         Fault::toolchain,

@@ -132,7 +132,6 @@ class ToolchainExaminer {
     if (other != nullptr) {
       (kind.vendor == Vendor::cuda ? tools.nvcc : tools.hipcc) = other->driver;
       variables["ROCM_PATH"] = variables["ROCM_HOME"] = other->companion;
-      variables.erase("KJIT_FALLBACK_ROCM");
     }
     Complaints findings;
     try {

@@ -48,16 +48,13 @@ Location Hip::locate(const ToolChoices& choices, const Environment& environment,
   const char* variable = environment.get("ROCM_PATH").empty() ? "ROCM_HOME" : "ROCM_PATH";
   const std::string stated =
       environment.get(variable).empty() ? "" : path::absolute(environment.get(variable));
-  const std::string fallback = environment.get("KJIT_FALLBACK_ROCM");
   if (!choices.hipcc.empty()) {
     const std::string found = find_program(choices.hipcc, environment, disk);
     if (found.empty()) {
       throw Error(Fault::toolchain, fmt::format("--hipcc: there is no program {}", choices.hipcc));
     }
     // hipcc knows its own ROCm.
-    const std::string around = stated.empty() ? rocm_around(found, disk) : stated;
-    return {Vendor::rocm, found,
-            around.empty() && disk.real(found) != "/usr/bin/hipcc" ? fallback : around, "--hipcc"};
+    return {Vendor::rocm, found, stated.empty() ? rocm_around(found, disk) : stated, "--hipcc"};
   }
   if (!stated.empty()) {
     const std::string found = compiler_in(stated, disk);
@@ -76,12 +73,8 @@ Location Hip::locate(const ToolChoices& choices, const Environment& environment,
       return {Vendor::rocm, found, rocm_around(disk.real(found), disk), "PATH"};
     }
   }
-  for (const auto& [rocm, origin] :
-       {std::pair<std::string, const char*>{"/opt/rocm", "the usual place"},
-        {fallback, "KJIT_FALLBACK_ROCM"}}) {
-    if (const std::string found = rocm.empty() ? "" : compiler_in(rocm, disk); !found.empty()) {
-      return {Vendor::rocm, found, rocm, origin};
-    }
+  if (const std::string found = compiler_in("/opt/rocm", disk); !found.empty()) {
+    return {Vendor::rocm, found, "/opt/rocm", "the usual place"};
   }
   if (!on_path.empty()) {
     return {Vendor::rocm, on_path, "", "PATH"};
@@ -115,7 +108,6 @@ std::vector<Location> installed_hip_compilers(const Environment& environment, Di
   for (const auto& name : disk.list("/opt")) {
     add_rocm(name.starts_with("rocm") ? "/opt/" + name : "", "the usual place");
   }
-  add_rocm(environment.get("KJIT_FALLBACK_ROCM"), "KJIT_FALLBACK_ROCM");
   return found;
 }
 

@@ -64,9 +64,6 @@ std::pair<std::string, std::string> find_nvcc(const std::string& chosen,
       return {found, "the usual place"};
     }
   }
-  if (const std::string& fallback = environment.get("KJIT_FALLBACK_NVCC"); disk.is_file(fallback)) {
-    return {path::absolute(fallback), "KJIT_FALLBACK_NVCC"};
-  }
   throw Error(
       Fault::toolchain,
       "no nvcc was found in CUDA_HOME, the conda or Python environment, PATH or /usr/local/cuda",
@@ -258,9 +255,6 @@ std::vector<Location> installed_nvccs(const Environment& environment, Disk& disk
     for (const auto& nvcc : glob("/", pattern, disk)) {
       add(nvcc, "the usual place");
     }
-  }
-  if (const std::string& fallback = environment.get("KJIT_FALLBACK_NVCC"); disk.is_file(fallback)) {
-    add(path::absolute(fallback), "KJIT_FALLBACK_NVCC");
   }
   return found;
 }

@@ -54,10 +54,6 @@ std::vector<std::pair<std::string, std::string>> likely_homes(Vendor vendor,
        is_cuda ? Strings{"/usr/local/cuda", "/opt/cuda"} : Strings{"/opt/rocm"}) {
     homes.emplace_back(home, "the usual place");
   }
-  const char* variable = is_cuda ? "KJIT_FALLBACK_NVCC" : "KJIT_FALLBACK_ROCM";
-  if (const std::string& fallback = environment.get(variable); !fallback.empty()) {
-    homes.emplace_back(is_cuda ? home_of(fallback, disk) : fallback, variable);
-  }
   homes.emplace_back("/usr", "the system");
   return homes;
 }

@@ -1,5 +1,14 @@
 #include "toolchain/toolchain.hpp"
 
+#include <fmt/format.h>
+
+#include <set>
+
+#include "base/error.hpp"
+#include "base/glob.hpp"
+#include "base/path.hpp"
+#include "base/process.hpp"
+
 namespace kjit {
 namespace {
 
@@ -20,6 +29,40 @@ std::string title_of(Vendor vendor, Engine engine) {
   return engine == Engine::triton ? "Triton"
          : engine == Engine::rtc  ? (is_cuda ? "NVRTC" : "hipRTC")
                                   : (is_cuda ? "CUDA" : "HIP");
+}
+
+Strings find_pythons(const std::string& chosen, const Environment& environment, Disk& disk,
+                     std::string_view what, const std::string& remedy) {
+  Strings names{chosen};
+  if (chosen.empty()) {
+    names = {"python3", "python"};
+    // A wheel lies in PREFIX/lib/python3.N, and its interpreter is PREFIX/bin/python3.N.
+    const std::string self = own_executable();
+    if (const auto at = self.rfind("/lib/python3"); at != self.npos) {
+      names.push_back(self.substr(0, at) + "/bin/" +
+                      std::string(split(std::string_view(self).substr(at), "/")[1]));
+    }
+    for (const auto& directory : environment.paths("PATH")) {
+      names.push_back(path::join(directory, "python3"));
+    }
+  }
+  Strings found;
+  // A link to one executable from another directory may be another virtual environment.
+  std::set<std::pair<std::string, std::string>> seen;
+  for (const auto& name : names) {
+    const std::string program = find_program(name, environment, disk);
+    if (!program.empty() &&
+        seen.emplace(disk.real(path::parent(program)), disk.real(program)).second) {
+      found.push_back(program);
+    }
+  }
+  if (found.empty()) {
+    throw Error(Fault::toolchain,
+                fmt::format("{} needs Python, and there is no {}", what,
+                            chosen.empty() ? "python3 on PATH" : chosen),
+                remedy);
+  }
+  return found;
 }
 
 Variables keyed_variables(const Environment& environment) {

@@ -3,6 +3,7 @@
 #include <map>
 #include <string>
 
+#include "base/disk.hpp"
 #include "base/environment.hpp"
 #include "base/hash.hpp"
 #include "spec/manifest.hpp"
@@ -71,6 +72,12 @@ struct Toolchain {
 
 /// "CUDA", "HIP", "NVRTC", "hipRTC" or "Triton".
 std::string title_of(Vendor vendor, Engine engine);
+
+/// The interpreters to try, in order: only the `chosen` one, or else `python3` and `python` as a
+/// shell finds them, that of the environment which kjit is installed in, and every further
+/// `python3` on PATH. Without any it throws Fault::toolchain, saying that `what` needs one.
+Strings find_pythons(const std::string& chosen, const Environment& environment, Disk& disk,
+                     std::string_view what, const std::string& remedy);
 
 /// Variables that change what compilers make, and are therefore part of every key.
 Variables keyed_variables(const Environment& environment);

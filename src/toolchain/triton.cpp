@@ -60,28 +60,14 @@ class Triton final : public Backend {
   /// Only a run tells which interpreter has Triton, so the companion lists all to try.
   Location locate(const ToolChoices& choices, const Environment& environment,
                   Disk& disk) const override {
-    const bool is_chosen = !choices.python.empty();
-    Strings words;
-    for (const auto& name :
-         is_chosen ? Strings{choices.python}
-                   : Strings{"python3", "python", environment.get("KJIT_FALLBACK_TRITON_PYTHON")}) {
-      if (const auto program = name.empty() ? "" : find_program(name, environment, disk);
-          !program.empty()) {
-        add_once(words, path::absolute(program));
-      }
-    }
-    if (words.empty()) {
-      throw Error(Fault::toolchain,
-                  fmt::format("a Triton kernel needs Python, and there is no {}",
-                              is_chosen ? choices.python : "python3 on PATH"),
-                  kTritonRemedy);
-    }
+    Strings words =
+        find_pythons(choices.python, environment, disk, "a Triton kernel", kTritonRemedy);
     const std::string first = words[0];
     words.push_back(hash_value(std::pair(triton_locating_variables(environment),
                                          triton_scripts_digest().hex() + kTritonProbeScript))
                         .hex());
     return {vendor_, first, quote_words(words),
-            is_chosen ? "--python" : "the first Python that has it"};
+            choices.python.empty() ? "the first Python that has it" : "--python"};
   }
 
   Toolchain probe(const Location& location, const Environment& environment, Workspace& workspace,

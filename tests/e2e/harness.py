@@ -22,7 +22,7 @@ FAILURE = (1, 2, 3)
 
 INHERITED = (
     *("PATH", "CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "ROCM_PATH", "ROCM_HOME"),
-    *("CUTLASS_INCLUDE_DIR", *(name for name in os.environ if name.startswith("KJIT_FALLBACK_"))),
+    "CUTLASS_INCLUDE_DIR",
     *("ASAN_OPTIONS", "UBSAN_OPTIONS", "LSAN_OPTIONS", "ASAN_SYMBOLIZER_PATH"),
     "DEEPGEMM_INCLUDE_DIR",
 )
@@ -104,12 +104,11 @@ def nvcc():
     homes = (os.environ.get(name) for name in ("CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"))
     candidates = [f"{home}/bin/nvcc" for home in homes if home]
     candidates += ["nvcc", "/usr/local/cuda/bin/nvcc", "/opt/cuda/bin/nvcc"]
-    candidates.append(os.environ.get("KJIT_FALLBACK_NVCC", ""))
     return next(filter(None, map(shutil.which, candidates)), None) or pytest.skip("no nvcc")
 
 
 def rocm_root():
-    names = ("ROCM_PATH", "ROCM_HOME", "KJIT_FALLBACK_ROCM")
+    names = ("ROCM_PATH", "ROCM_HOME")
     for root in (*map(os.environ.get, names), "/opt/rocm"):
         if root and os.path.isdir(root):
             return Path(root)

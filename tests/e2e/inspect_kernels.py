@@ -1,6 +1,5 @@
 """Kernels with each kind of cost, and the vendors' own accounts of them."""
 
-import os
 import re
 import shutil
 from pathlib import Path
@@ -55,8 +54,7 @@ TILE = "void tile<5000>(float const*, float*, int)"
 
 
 def nvidia_tool(name):
-    beside = (Path(nvcc()).resolve(), Path(os.environ.get("KJIT_FALLBACK_NVDISASM", "/")))
-    found = filter(None, map(shutil.which, [*(path.parent / name for path in beside), name]))
+    found = filter(None, map(shutil.which, [Path(nvcc()).resolve().parent / name, name]))
     return next(found, None) or pytest.skip(f"no {name}")
 
 

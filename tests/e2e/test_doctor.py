@@ -59,7 +59,7 @@ def test_each_release_compiles_in_each_layout(project, layout, major):
         home = classic_toolkit(home, project.base / "toolkit")
     # NVIDIA's wheels of CUDA 12 hold NVRTC and no nvcc.
     kinds = ["nvrtc"] if (layout, major) == ("pip", 12) else ["cuda", "nvrtc"]
-    user = project.but(env=NO_CUDA_HOME | {variable: home, "KJIT_FALLBACK_NVCC": None})
+    user = project.but(env=NO_CUDA_HOME | {variable: home})
     report = doctor(user, *kinds)
     assert [finding for finding in report["findings"] if finding["severity"] == "error"] == []
     for kind in kinds:
@@ -141,7 +141,7 @@ def test_a_refused_host_compiler_is_named_with_one_that_would_do(project, refuse
 def test_hip_the_run_time_compilers_and_triton_each_compile(project):
     rocm_root()
     kinds = ["nvrtc", "hip", "hiprtc"]
-    kinds += ["triton"] if os.environ.get("KJIT_FALLBACK_TRITON_PYTHON") else []
+    kinds += ["triton"] if os.environ.get("KJIT_DEV_TRITON_PYTHON") else []
     report = doctor(project, *kinds)
     assert [used(report, kind)["state"] for kind in kinds] == ["works"] * len(kinds)
     assert used(report, "hip")["trial"]["arch"].startswith("gfx")

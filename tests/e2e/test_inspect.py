@@ -1,7 +1,6 @@
 """`kjit inspect` and `limits`, against the vendors' own tools."""
 
 import json
-import os
 import re
 import subprocess
 from pathlib import Path
@@ -37,7 +36,6 @@ def built(tmp_path_factory):
     """The costly kernels as device code for five targets, and as a library for three."""
     with Project.create(tmp_path_factory.mktemp("inspect")) as made:
         made = made.for_hip(",".join(SMS + GFXS))
-        made.env["KJIT_FALLBACK_NVDISASM"] = os.environ.get("KJIT_FALLBACK_NVDISASM")
         made.write("k.cu", COSTLY)
         made.manifest(
             device("k", vendors=["cuda", "rocm"], **BARE_HIP),

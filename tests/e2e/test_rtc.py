@@ -275,7 +275,7 @@ def test_hopper_gemms_compile_to_warpgroup_instructions(
 ):
     if not os.environ.get(f"{variable}_INCLUDE_DIR"):
         pytest.skip(f"{variable}_INCLUDE_DIR is not set")
-    nvdisasm = shutil.which("nvdisasm") or os.environ.get("KJIT_FALLBACK_NVDISASM")
+    nvdisasm = shutil.which("nvdisasm")
     project = project.but(specs=(REPOSITORY / f"specs/rtc/{manifest}.json",))
     assert "warning" not in resolve(project, *first).stderr
     result = resolve(project, *further, "n=1024", "-v")

@@ -375,3 +375,10 @@ def test_mistakes_in_the_manifest_are_refused_before_anything_compiles(project):
     ]:
         project.manifest(spec)
         assert re.search(rf"spec\.json:\d+: .*{re.escape(message)}", project.build(code=2).stderr)
+
+
+def test_a_python_without_triton_gives_way_to_a_later_one_on_path(project):
+    write_scale(project)
+    bare = project.script(project.base / "bare/python3", f'exec {triton_python()} -S "$@"')
+    bare.with_name("python").symlink_to(bare)
+    project.but(env={"PATH": f"{bare.parent}:{project.env['PATH']}"}).build()

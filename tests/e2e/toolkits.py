@@ -10,7 +10,7 @@ import pytest
 from harness import REPOSITORY, nvcc, tool
 
 NO_CUDA_HOME = dict.fromkeys(("CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"))
-NO_ROCM = dict.fromkeys(("ROCM_PATH", "ROCM_HOME", "KJIT_FALLBACK_ROCM"))
+NO_ROCM = dict.fromkeys(("ROCM_PATH", "ROCM_HOME"))
 
 
 def release(compiler):

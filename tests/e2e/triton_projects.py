@@ -32,18 +32,18 @@ HEAD = "import triton\nimport triton.language as tl\n"
 
 
 def triton_python():
-    return os.environ.get("KJIT_FALLBACK_TRITON_PYTHON") or pytest.skip(
-        "KJIT_FALLBACK_TRITON_PYTHON is not set"
+    return os.environ.get("KJIT_DEV_TRITON_PYTHON") or pytest.skip(
+        "KJIT_DEV_TRITON_PYTHON is not set"
     )
 
 
 def with_triton(project):
-    """Without PATH, so that there is no other Python, and no nvcc."""
-    hidden = ("KJIT_FALLBACK_NVCC", "KJIT_FALLBACK_ROCM", "CUDA_HOME", "ROCM_PATH")
+    """With only ninja and Triton's Python on PATH, so that there is no other, and no nvcc."""
+    hidden = ("CUDA_HOME", "ROCM_PATH")
     path = project.base / "bin"
     path.mkdir()
     (path / "ninja").symlink_to(next(filter(os.path.exists, on_path("ninja"))))
-    variables = {"KJIT_FALLBACK_TRITON_PYTHON": triton_python(), "PATH": path}
+    variables = {"PATH": f"{path}:{os.path.dirname(triton_python())}"}
     return project.but(env=dict.fromkeys(hidden) | variables)
 
 

@@ -25,8 +25,6 @@ class Python:
         search = [path, ROOT / "python", env.get("PYTHONPATH")]
         env["PYTHONPATH"] = os.pathsep.join(str(entry) for entry in search if entry)
         env["FLASHINFER_WORKSPACE_BASE"] = str(self.home)
-        if nvcc := env.get("KJIT_FALLBACK_NVCC"):
-            env.setdefault("CUDA_HOME", str(Path(nvcc).parents[1]))
         env.update(variables)
         command = [self.executable, *arguments]
         return subprocess.run(

@@ -9,7 +9,7 @@ from gpu_runtime import KJIT, LIBRARIES, ROOT, SITE, run
 
 EXAMPLES = ROOT / "examples"
 MANIFEST = EXAMPLES / "polynomial.json"
-NO_TOOLKIT = dict.fromkeys(("CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "KJIT_FALLBACK_NVCC")) | {
+NO_TOOLKIT = dict.fromkeys(("CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX")) | {
     "PATH": "/nonexistent",
     "KJIT_EXECUTABLE": "/nonexistent",
 }
@@ -28,7 +28,7 @@ def example(request, gpu, tmp_path_factory):
         pytest.importorskip("torch")
         return [sys.executable, "-B", EXAMPLES / "polynomial.py"]
     program = tmp_path_factory.mktemp("program") / "polynomial"
-    nvcc = shutil.which("nvcc") or os.environ.get("KJIT_FALLBACK_NVCC", "/usr/local/cuda/bin/nvcc")
+    nvcc = shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc"
     link = [LIBRARIES / "libkjit.so", "-Xlinker", f"-rpath={LIBRARIES}"]
     run(nvcc, "-std=c++17", f"-I{ROOT}/include", EXAMPLES / "polynomial.cpp", *link, "-o", program)
     return [program, MANIFEST]

@@ -76,9 +76,12 @@ need_env() {
 # need_files NAME PACKAGE: one package without its dependencies, for the sake of its headers.
 need_files() { once "$1" "$2" conda_create "$deps/$1" --no-deps "$2"; }
 
+# append_to_path DIRECTORY: last, so that the machine's own programs win.
+append_to_path() { [[ :$PATH: == *":$1:"* ]] || export PATH=$PATH:$1; }
+
 need_python() {
   need_env python
-  export KJIT_FALLBACK_PYTHON=$deps/python/bin/python
+  append_to_path "$deps/python/bin"
 }
 
 need_cutlass() {
@@ -94,7 +97,7 @@ need_cuda() {
     [[ -n $home && -x $home/bin/nvcc ]] && return
   done
   need_env cuda
-  export KJIT_FALLBACK_NVCC=$deps/cuda/bin/nvcc
+  append_to_path "$deps/cuda/bin"
 }
 
 # No conda-forge package has current HIP headers but Triton's, so a ROCm root is pieced together.
@@ -116,7 +119,7 @@ need_hip() {
   need_env hip
   need_files hip-headers triton=3.4.0
   once rocm 1 lay_out_rocm
-  export KJIT_FALLBACK_ROCM=$deps/rocm
+  export ROCM_PATH=$deps/rocm
 }
 
 # build_preset PRESET DIRECTORY TARGET...: configures when needed and builds; quiet on a no-op.

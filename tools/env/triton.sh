@@ -17,10 +17,13 @@ install_triton() {
   "$python" -m compileall -q "$site/triton" >&2
 }
 
-# Names an interpreter that kjit uses where no Python on PATH has Triton.
+# Puts an interpreter with Triton on PATH, which kjit uses where no earlier one has Triton. Tests
+# and benchmarks find it in KJIT_DEV_TRITON_PYTHON, where the caller may name another.
 need_triton() {
-  [[ -n ${KJIT_FALLBACK_TRITON_PYTHON:-} ]] && return
-  need_env python
-  once triton "${triton_pip[*]}" install_triton
-  export KJIT_FALLBACK_TRITON_PYTHON=$deps/triton/bin/python
+  if [[ -z ${KJIT_DEV_TRITON_PYTHON:-} ]]; then
+    need_env python
+    once triton "${triton_pip[*]}" install_triton
+    export KJIT_DEV_TRITON_PYTHON=$deps/triton/bin/python
+  fi
+  append_to_path "${KJIT_DEV_TRITON_PYTHON%/*}"
 }
