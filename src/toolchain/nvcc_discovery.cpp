@@ -36,7 +36,7 @@ std::pair<std::string, std::string> find_nvcc(const std::string& chosen,
       if (found.empty()) {
         throw Error(Fault::toolchain,
                     fmt::format("{} is {}, which has no bin/nvcc", variable, home),
-                    "correct or unset it, or pass --nvcc");
+                    "correct or unset it, or pass --nvcc", ENOENT);
       }
       return {found, variable};
     }
@@ -63,9 +63,6 @@ std::pair<std::string, std::string> find_nvcc(const std::string& chosen,
     if (auto found = nvcc_in(home, disk); !found.empty()) {
       return {found, "the usual place"};
     }
-  }
-  if (const std::string& fallback = environment.get("KJIT_FALLBACK_NVCC"); disk.is_file(fallback)) {
-    return {path::absolute(fallback), "KJIT_FALLBACK_NVCC"};
   }
   throw Error(
       Fault::toolchain,
@@ -258,9 +255,6 @@ std::vector<Location> installed_nvccs(const Environment& environment, Disk& disk
     for (const auto& nvcc : glob("/", pattern, disk)) {
       add(nvcc, "the usual place");
     }
-  }
-  if (const std::string& fallback = environment.get("KJIT_FALLBACK_NVCC"); disk.is_file(fallback)) {
-    add(path::absolute(fallback), "KJIT_FALLBACK_NVCC");
   }
   return found;
 }
