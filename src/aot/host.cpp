@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "base/file.hpp"
+#include "base/library.hpp"
 #include "base/machine.hpp"
 #include "base/path.hpp"
 #include "binary/sections.hpp"
@@ -37,11 +38,9 @@ Strings loader_directories() {
 Host this_host(Gpu gpu) { return {std::move(gpu), host_cpu(), gnu_get_libc_version()}; }
 
 int installed_driver() {
-  // The driver is never unloaded: it starts threads.
-  void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL);
-  void* get = driver == nullptr ? nullptr : dlsym(driver, "cuDriverGetVersion");
+  const auto get = Library("libcuda.so.1").find<int(int*)>("cuDriverGetVersion");
   int version = 0;
-  return get != nullptr && reinterpret_cast<int (*)(int*)>(get)(&version) == 0 ? version : 0;
+  return get != nullptr && get(&version) == 0 ? version : 0;
 }
 
 bool is_library(const Artifact& artifact) {
@@ -78,8 +77,8 @@ Strings missing_libraries(const std::string& path, std::string_view bytes, const
   const std::string known = try_read_file("/etc/ld.so.cache").value_or("");
   Strings missing;
   for (const auto& name : needs) {
-    if (void* loaded = dlopen(name.c_str(), RTLD_LAZY | RTLD_NOLOAD)) {
-      dlclose(loaded);
+    if (const Library loaded{name, RTLD_LAZY | RTLD_NOLOAD}) {
+      dlclose(loaded.handle());
     } else if (!contains(known, "/" + name + '\0') &&
                std::ranges::none_of(directories, [&](const std::string& directory) {
                  return access(path::join(directory, name).c_str(), R_OK) == 0;

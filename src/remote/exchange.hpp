@@ -5,15 +5,15 @@
 #include <array>
 #include <string>
 
+#include "base/library.hpp"
 #include "base/process.hpp"
-#include "remote/library.hpp"
 #include "remote/transport.hpp"
 
 namespace kjit {
 
 /// libcurl, loaded at first use.
 struct Curl {
-  Library library{"libcurl.so.4", "a transfer over HTTP or S3"};
+  RequiredLibrary library{"libcurl.so.4", "a transfer over HTTP or S3"};
   KJIT_IMPORT(curl_global_init);
   KJIT_IMPORT(curl_easy_init);
   KJIT_IMPORT(curl_easy_cleanup);

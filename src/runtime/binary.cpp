@@ -1,6 +1,5 @@
 #include "runtime/binary.hpp"
 
-#include <dlfcn.h>
 #include <fmt/format.h>
 
 #include <map>
@@ -69,18 +68,20 @@ void* Binary::symbol(const char* name) {
     throw Error(Fault::usage, fmt::format("{} is device code, not a library", info_.name),
                 "ask it for a kernel");
   }
-  if (library_ == nullptr) {
-    void* library = dlopen(info_.path, RTLD_NOW | RTLD_NOLOAD);
-    if (library == nullptr && sha256(read_file(file_.path)) != file_.artifact.contents.sha256) {
+  if (!library_.load()) {
+    const Library loaded(file_.path, RTLD_NOW | RTLD_NOLOAD);
+    if (!loaded && sha256(read_file(file_.path)) != file_.artifact.contents.sha256) {
       throw Error(Fault::failed, file_.path + " has changed since it was looked up",
                   "have the loader forget it, and load it again");
     }
-    library_ = library != nullptr ? library : dlopen(info_.path, RTLD_NOW | RTLD_LOCAL);
-    if (library_ == nullptr) {
-      throw Error(Fault::failed, fmt::format("cannot load {}: {}", info_.name, dlerror()));
+    const Library library = loaded ? loaded : Library(file_.path, RTLD_NOW);
+    if (!library) {
+      throw Error(Fault::failed,
+                  fmt::format("cannot load {}: {}", info_.name, Library::last_error()));
     }
+    library_ = library;
   }
-  void* address = dlsym(library_, name);
+  void* address = library_.load().find(name);
   if (address == nullptr) {
     throw Error(Fault::usage, fmt::format("{} exports no '{}'", info_.name, name),
                 "a function in C++ must be extern \"C\"");

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "aot/lookup.hpp"
+#include "base/library.hpp"
 #include "kjit/kjit.h"
 #include "runtime/driver.hpp"
 
@@ -45,7 +46,7 @@ class Binary {
   kjit_module_info info_{};
   std::vector<std::unique_ptr<kjit_kernel>> kernels_;
   std::vector<Loaded> loaded_;
-  std::atomic<void*> library_ = nullptr;
+  std::atomic<Library> library_ = Library();
   std::atomic<bool> is_pinned_ = false;
 };
 

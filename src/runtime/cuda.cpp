@@ -41,7 +41,7 @@ struct LaunchConfig {
 
 class Cuda final : public Driver {
  public:
-  explicit Cuda(void* library) : library_(library) {
+  explicit Cuda(Library library) : library_(library) {
     int count = 0;
     int version = 0;
     call(init_, 0U);
@@ -221,7 +221,7 @@ class Cuda final : public Driver {
     return context;
   }
 
-  void* library_;
+  Library library_;
   std::vector<int> handles_;
   std::vector<std::atomic<bool>> retained_;
 
@@ -258,15 +258,12 @@ class Cuda final : public Driver {
 }  // namespace
 
 std::unique_ptr<Driver> open_cuda() {
-  void* library = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL);
-  if (library == nullptr) {
-    throw Error(Fault::toolchain, fmt::format("there is no CUDA driver ({})", dlerror()));
+  const Library library("libcuda.so.1");
+  if (!library) {
+    throw Error(Fault::toolchain,
+                fmt::format("there is no CUDA driver ({})", Library::last_error()));
   }
-  try {
-    return std::make_unique<Cuda>(library);
-  } catch (const Error& error) {
-    throw Error(Fault::toolchain, error.what());
-  }
+  return std::make_unique<Cuda>(library);
 }
 
 }  // namespace kjit::runtime

@@ -70,7 +70,7 @@ class Driver {
   std::vector<Device> devices_;
 };
 
-/// Both throw Fault::toolchain where there is no library or no GPU.
+/// Both throw where there is no library or no GPU.
 std::unique_ptr<Driver> open_cuda();
 std::unique_ptr<Driver> open_hip();
 

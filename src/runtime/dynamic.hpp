@@ -1,22 +1,21 @@
 #pragma once
 
-#include <dlfcn.h>
-
 #include <string>
 
 #include "base/error.hpp"
+#include "base/library.hpp"
 
 namespace kjit::runtime {
 
 template <class Signature>
 class Import;
 
-/// A function of a library that was opened with dlopen. Only a call needs it to exist.
+/// A function of a GPU driver. Only a call needs it to exist.
 template <class Result, class... Args>
 class Import<Result(Args...)> {
  public:
-  Import(void* library, const char* name)
-      : name_(name), function_(reinterpret_cast<Result (*)(Args...)>(dlsym(library, name))) {}
+  Import(const Library& library, const char* name)
+      : name_(name), function_(library.find<Result(Args...)>(name)) {}
 
   Result operator()(Args... args) const {
     if (function_ == nullptr) {

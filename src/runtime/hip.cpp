@@ -27,7 +27,7 @@ static_assert(sizeof(Properties) == 1472);
 
 class Hip final : public Driver {
  public:
-  explicit Hip(void* library) : library_(library) {
+  explicit Hip(Library library) : library_(library) {
     int count = 0;
     call(device_count_, &count);
     for (int device = 0; device < count; ++device) {
@@ -128,7 +128,7 @@ class Hip final : public Driver {
     }
   }
 
-  void* library_;
+  Library library_;
 
   Import<const char*(int)> error_name_{library_, "hipGetErrorName"};
   Import<int(int*)> device_count_{library_, "hipGetDeviceCount"};
@@ -151,30 +151,22 @@ class Hip final : public Driver {
   Import<int(void*, void*)> deallocate_{library_, "hipFreeAsync"};
 };
 
+}  // namespace
+
 /// Streams and memory belong to one copy of the runtime, so one that is loaded comes first.
-void* open_runtime() {
+std::unique_ptr<Driver> open_hip() {
   const char* root = std::getenv("ROCM_PATH");
   root = root == nullptr ? std::getenv("ROCM_HOME") : root;
   const std::string lib = std::string(root == nullptr ? "/opt/rocm" : root) + "/lib/";
   using Way = std::pair<std::string, int>;
   for (const auto& [directory, mode] : {Way("", RTLD_NOLOAD), Way("", 0), Way(lib, 0)}) {
     for (const char* name : {"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so"}) {
-      if (void* library = dlopen((directory + name).c_str(), RTLD_LAZY | mode)) {
-        return library;
+      if (const Library library{directory + name, RTLD_LAZY | mode}) {
+        return std::make_unique<Hip>(library);
       }
     }
   }
   throw Error(Fault::toolchain, "there is no HIP runtime (libamdhip64.so)");
-}
-
-}  // namespace
-
-std::unique_ptr<Driver> open_hip() {
-  try {
-    return std::make_unique<Hip>(open_runtime());
-  } catch (const Error& error) {
-    throw Error(Fault::toolchain, error.what());
-  }
 }
 
 }  // namespace kjit::runtime

@@ -10,7 +10,7 @@
 #include <ctime>
 
 #include "base/error.hpp"
-#include "remote/library.hpp"
+#include "base/library.hpp"
 #include "remote/listing.hpp"
 
 namespace kjit {
@@ -19,7 +19,7 @@ namespace {
 constexpr time_t kStartOf1980 = 315'532'800;
 
 struct LibArchive {
-  Library library{"libarchive.so.13", "packing"};
+  RequiredLibrary library{"libarchive.so.13", "packing"};
   KJIT_IMPORT(archive_write_new);
   KJIT_IMPORT(archive_write_free);
   KJIT_IMPORT(archive_write_set_format_gnutar);

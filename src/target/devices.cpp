@@ -1,29 +1,22 @@
 #include "target/devices.hpp"
 
-#include <dlfcn.h>
 #include <fmt/format.h>
 
 #include <array>
 
 #include "base/file.hpp"
+#include "base/library.hpp"
 
 namespace kjit {
 namespace {
 
 void add_nvidia_gpus(Devices& devices) {
-  // The driver is never unloaded: it starts threads.
-  void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL);
-  if (driver == nullptr) {
-    return;
-  }
-  const auto init = reinterpret_cast<int (*)(unsigned)>(dlsym(driver, "cuInit"));
-  const auto get = reinterpret_cast<int (*)(int*, int)>(dlsym(driver, "cuDeviceGet"));
-  const auto attribute =
-      reinterpret_cast<int (*)(int*, int, int)>(dlsym(driver, "cuDeviceGetAttribute"));
-  const auto get_name =
-      reinterpret_cast<int (*)(char*, int, int)>(dlsym(driver, "cuDeviceGetName"));
-  const auto name_error =
-      reinterpret_cast<int (*)(int, const char**)>(dlsym(driver, "cuGetErrorName"));
+  const Library driver("libcuda.so.1");
+  const auto init = driver.find<int(unsigned)>("cuInit");
+  const auto get = driver.find<int(int*, int)>("cuDeviceGet");
+  const auto attribute = driver.find<int(int*, int, int)>("cuDeviceGetAttribute");
+  const auto get_name = driver.find<int(char*, int, int)>("cuDeviceGetName");
+  const auto name_error = driver.find<int(int, const char**)>("cuGetErrorName");
   if (init == nullptr || get == nullptr || attribute == nullptr) {
     return;
   }

@@ -1,6 +1,5 @@
 #include "toolchain/rtc_library.hpp"
 
-#include <dlfcn.h>
 #include <fmt/format.h>
 #include <link.h>
 
@@ -31,7 +30,7 @@ void load_companions(const std::string& directory) {
   for (const auto& name : list_directory(directory)) {
     if (name.starts_with("libnvrtc-builtins.so.") || name.starts_with("libamd_comgr.so") ||
         name.starts_with("libhiprtc-builtins.so")) {
-      dlopen(path::join(directory, name).c_str(), RTLD_LAZY | RTLD_NODELETE);
+      const Library companion(path::join(directory, name), RTLD_LAZY | RTLD_NODELETE);
     }
   }
 }
@@ -40,9 +39,8 @@ void load_companions(const std::string& directory) {
 Strings comgr_targets(const Strings& libraries) {
   Strings archs;
   for (const auto& library : libraries) {
-    void* comgr = contains(library, "libamd_comgr") ? dlopen(library.c_str(), RTLD_LAZY) : nullptr;
-    const auto name_of = reinterpret_cast<int (*)(std::size_t, const char**)>(
-        comgr == nullptr ? nullptr : dlsym(comgr, "amd_comgr_get_isa_name"));
+    const Library comgr = contains(library, "libamd_comgr") ? Library(library) : Library();
+    const auto name_of = comgr.find<int(std::size_t, const char**)>("amd_comgr_get_isa_name");
     const char* name = nullptr;
     for (std::size_t i = 0; name_of != nullptr && name_of(i, &name) == 0; ++i) {
       add_once(archs, std::string(line_after(name, "amdhsa--")));
@@ -62,16 +60,16 @@ std::vector<const char*> c_strings(const Strings& strings) {
 }  // namespace
 
 bool RtcLibrary::offers(const std::string& function) const {
-  return dlsym(handle_, (prefix_ + function).c_str()) != nullptr;
+  return library_.find(prefix_ + function) != nullptr;
 }
 
 template <class... Arguments>
 int RtcLibrary::call(const std::string& function, Arguments... arguments) const {
-  void* address = dlsym(handle_, (prefix_ + function).c_str());
+  const auto address = library_.find<int(Arguments...)>(prefix_ + function);
   if (address == nullptr) {
     throw Error(Fault::toolchain, fmt::format("it has no function {}{}", prefix_, function));
   }
-  return reinterpret_cast<int (*)(Arguments...)>(address)(arguments...);
+  return address(arguments...);
 }
 
 RtcLibrary::RtcLibrary(Vendor vendor, const std::string& path)
@@ -79,9 +77,9 @@ RtcLibrary::RtcLibrary(Vendor vendor, const std::string& path)
   for (const auto& library : loaded_libraries()) {
     loaded_before_.push_back(library.first);
   }
-  handle_ = dlopen(path.c_str(), RTLD_NOW);
-  if (handle_ == nullptr) {
-    throw Error(Fault::toolchain, dlerror());
+  library_ = Library(path, RTLD_NOW);
+  if (!library_) {
+    throw Error(Fault::toolchain, Library::last_error());
   }
   if (!offers("CompileProgram")) {
     throw Error(Fault::toolchain, fmt::format("it has no function {}CompileProgram", prefix_));
@@ -89,7 +87,7 @@ RtcLibrary::RtcLibrary(Vendor vendor, const std::string& path)
   load_companions(path::parent(real_path(path)));
   layout_ = hash_value(loaded_libraries());
   if (is_nvrtc_) {
-    watch_library(handle_);
+    watch_library(library_.handle());
   }
   if (offers("SetPCHHeapSize")) {
     call("SetPCHHeapSize", kHeaderHeapBytes);

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "base/library.hpp"
 #include "toolchain/rtc_worker.hpp"
 
 namespace kjit {
@@ -27,7 +28,7 @@ class RtcLibrary {
   bool is_nvrtc_;
   std::string prefix_;
   Strings loaded_before_;
-  void* handle_ = nullptr;
+  Library library_;
   Digest layout_;
 };
 
