@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <spawn.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -9,6 +10,7 @@
 
 #include <array>
 #include <csignal>
+#include <cstdlib>
 
 #include "base/error.hpp"
 #include "base/observer.hpp"
@@ -30,13 +32,12 @@ struct Pipe {
   Descriptor write_end;
 };
 
-std::vector<char*> pointers(Strings& strings) {
-  std::vector<char*> result;
-  for (auto& text : strings) {
-    result.push_back(text.data());
+Strings assignments_of(const Variables& variables) {
+  Strings assignments;
+  for (const auto& [name, value] : variables) {
+    assignments.push_back(std::string(name).append("=").append(value));
   }
-  result.push_back(nullptr);
-  return result;
+  return assignments;
 }
 
 void drain(Descriptor& pipe, std::string& text) {
@@ -71,19 +72,66 @@ double seconds_of(const timeval& time) {
 
 }  // namespace
 
-Process::Process(const Command& command) {
-  Strings arguments = command.argv;
-  Strings assignments;
-  for (const auto& [name, value] : command.environment) {
-    assignments.push_back(std::string(name).append("=").append(value));
+std::vector<char*> c_strings(const Strings& strings) {
+  std::vector<char*> pointers;
+  for (const auto& text : strings) {
+    pointers.push_back(const_cast<char*>(text.c_str()));
   }
-  const auto argv = pointers(arguments);
-  const auto envp = pointers(assignments);
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+pid_t spawn(const Strings& argv, const Variables& environment, const std::array<int, 3>& streams) {
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  for (std::size_t i = 0; i < streams.size(); ++i) {
+    if (streams[i] >= 0) {
+      posix_spawn_file_actions_adddup2(&actions, streams[i], static_cast<int>(i));
+    }
+  }
+  // A pipe or socket of this process must not stay open for as long as the child lives.
+  for (const auto& name : list_directory("/proc/self/fd")) {
+    if (const int descriptor = std::atoi(name.c_str()); descriptor > STDERR_FILENO) {
+      posix_spawn_file_actions_addclose(&actions, descriptor);
+    }
+  }
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  sigset_t signals;
+  sigemptyset(&signals);
+  posix_spawnattr_setsigmask(&attributes, &signals);
+  sigfillset(&signals);
+  posix_spawnattr_setsigdefault(&attributes, &signals);
+  posix_spawnattr_setflags(&attributes,
+                           POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETPGROUP);
+  pid_t pid = -1;
+  const int error =
+      posix_spawn(&pid, argv[0].c_str(), &actions, &attributes, c_strings(argv).data(),
+                  c_strings(assignments_of(environment)).data());
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) {
+    throw os_error("run", argv[0], error);
+  }
+  return pid;
+}
+
+Process::Process(const Command& command) {
   Pipe out;
+  out_ = std::move(out.read_end);
+  fcntl(out_.get(), F_SETFL, O_NONBLOCK);
+  const Descriptor nothing(open("/dev/null", O_RDONLY | O_CLOEXEC));
+  if (command.is_brief) {
+    pid_ = spawn(command.argv, command.environment,
+                 {nothing.get(), out.write_end.get(), out.write_end.get()});
+    return;
+  }
+  const Strings assignments = assignments_of(command.environment);
+  const auto argv = c_strings(command.argv);
+  const auto envp = c_strings(assignments);
   Pipe err;
   Pipe failure;
   Pipe tether;
-  const Descriptor nothing(open("/dev/null", O_RDONLY | O_CLOEXEC));
   pid_ = fork();
   if (pid_ < 0) {
     throw os_error("start", command.argv[0]);
@@ -113,9 +161,7 @@ Process::Process(const Command& command) {
     reap(true);
     throw os_error("run", command.argv[0], code);
   }
-  out_ = std::move(out.read_end);
   err_ = std::move(err.read_end);
-  fcntl(out_.get(), F_SETFL, O_NONBLOCK);
   fcntl(err_.get(), F_SETFL, O_NONBLOCK);
 }
 

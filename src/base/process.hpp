@@ -20,6 +20,9 @@ struct Command {
   std::string directory;
   Variables environment;
   const Observer* observer = nullptr;
+  /// For a program that ends by itself in moments, and needs no directory or observer. It is
+  /// started with `spawn`, so it may outlive this process. Its stderr goes to `Exit::out`.
+  bool is_brief = false;
 };
 
 struct Exit {
@@ -32,6 +35,14 @@ struct Exit {
   /// Of the largest process in the tree.
   std::uint64_t peak_bytes = 0;
 };
+
+/// Starts a program without a fork, which is slow in a large process and unsafe in one with other
+/// people's threads. `streams` become its stdin, stdout and stderr, where they are not -1. It gets
+/// no other descriptor, default signal handling, and a process group that Ctrl-C does not reach.
+pid_t spawn(const Strings& argv, const Variables& environment, const std::array<int, 3>& streams);
+
+/// Pointers into `strings`, and a null pointer after them.
+std::vector<char*> c_strings(const Strings& strings);
 
 /// A child in a process group of its own, which is killed with the object. If this process dies,
 /// even of SIGKILL, the whole group is killed.

@@ -3,70 +3,22 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <poll.h>
-#include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
-#include <cstdlib>
 #include <cstring>
 #include <nlohmann/json.hpp>
 #include <thread>
 
-#include "base/file.hpp"
+#include "base/process.hpp"
 #include "runtime/sync.hpp"
 
 namespace kjit::runtime {
 namespace {
 
 using Json = nlohmann::ordered_json;
-
-std::vector<char*> pointers_to(const Strings& strings) {
-  std::vector<char*> pointers;
-  for (const auto& text : strings) {
-    pointers.push_back(const_cast<char*>(text.c_str()));
-  }
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
-/// Not fork, which is slow in a large process and unsafe in one with threads. The child gets a
-/// process group of its own, so that Ctrl-C in an interpreter leaves it alive.
-pid_t spawn(const Strings& argv, const Variables& environment, int socket) {
-  Strings variables;
-  for (const auto& [name, value] : environment) {
-    variables.push_back(name + "=" + value);
-  }
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, socket, STDIN_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, socket, STDOUT_FILENO);
-  // A pipe or socket of the program must not stay open for as long as the child lives.
-  for (const auto& name : list_directory("/proc/self/fd")) {
-    if (const int descriptor = std::atoi(name.c_str()); descriptor > STDERR_FILENO) {
-      posix_spawn_file_actions_addclose(&actions, descriptor);
-    }
-  }
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  sigset_t signals;
-  sigemptyset(&signals);
-  posix_spawnattr_setsigmask(&attributes, &signals);
-  sigfillset(&signals);
-  posix_spawnattr_setsigdefault(&attributes, &signals);
-  posix_spawnattr_setflags(&attributes,
-                           POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETPGROUP);
-  pid_t pid = -1;
-  const int error = posix_spawn(&pid, argv[0].c_str(), &actions, &attributes,
-                                pointers_to(argv).data(), pointers_to(variables).data());
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) {
-    throw Error(Fault::toolchain, os_error("run", argv[0], error).what());
-  }
-  return pid;
-}
 
 /// A program may have closed its standard streams, and a socket must not become one of them.
 Descriptor above_standard_streams(int descriptor) {
@@ -146,7 +98,11 @@ std::shared_ptr<Child> Child::start(const Strings& argv, const Variables& enviro
     const std::scoped_lock lock(sync().quick);
     sync().sockets.push_back(child->socket_);
   }
-  child->pid_ = spawn(argv, environment, theirs.get());
+  try {
+    child->pid_ = spawn(argv, environment, {theirs.get(), theirs.get(), -1});
+  } catch (const Error& error) {
+    throw Error(Fault::toolchain, error.what());
+  }
 
   // The thread starts with this mask, and so takes none of the program's signals.
   sigset_t all;

@@ -1,16 +1,9 @@
 #include "ship/verify.hpp"
 
 #include <dlfcn.h>
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <poll.h>
-#include <spawn.h>
 #include <sys/auxv.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
-#include <array>
-#include <csignal>
 #include <filesystem>
 #include <mutex>
 
@@ -55,50 +48,17 @@ void for_each_file(const std::string& what, const std::string& directory, const 
   });
 }
 
-/// What the loader prints for `ldd -r`, all in `out`. A Process forks, which takes the longer the
-/// larger the index is that this process holds.
-Exit trace_loading(std::string loader, std::string library, std::string search_path) {
+/// What the loader prints for `ldd -r`, all in `out`.
+Exit trace_loading(const std::string& loader, const std::string& library,
+                   const std::string& search_path) {
   constexpr double kTimeLimit = 30;
-  std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) {
-    throw os_error("run", loader);
-  }
-  const Descriptor output(ends[0]);
-  Descriptor write_end(ends[1]);
-  std::array<std::string, 3> switches{"LD_TRACE_LOADED_OBJECTS=1", "LD_WARN=1", "LD_BIND_NOW=1"};
-  search_path.insert(0, "LD_LIBRARY_PATH=");
-  const std::array<char*, 3> argv{loader.data(), library.data()};
-  const std::array<char*, 5> variables{switches[0].data(), switches[1].data(), switches[2].data(),
-                                       search_path.data()};
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
-  pid_t pid = -1;
-  const int code = posix_spawn(&pid, argv[0], &actions, nullptr, argv.data(), variables.data());
-  posix_spawn_file_actions_destroy(&actions);
-  if (code != 0) {
-    throw os_error("run", loader, code);
-  }
-  write_end.close();
-  Exit exit;
-  std::array<char, 1 << 14> buffer{};
-  for (const Stopwatch clock;;) {
-    if (interrupted() || clock.seconds() > kTimeLimit) {
-      kill(pid, SIGKILL);
-      break;
-    }
-    if (pollfd wait{output.get(), POLLIN, 0}; poll(&wait, 1, 100) > 0) {
-      const auto count = TEMP_FAILURE_RETRY(read(output.get(), buffer.data(), buffer.size()));
-      if (count <= 0) {
-        break;
-      }
-      exit.out.append(buffer.data(), static_cast<std::size_t>(count));
-    }
-  }
-  TEMP_FAILURE_RETRY(waitpid(pid, &exit.status, 0));
+  const Variables variables{{"LD_TRACE_LOADED_OBJECTS", "1"},
+                            {"LD_WARN", "1"},
+                            {"LD_BIND_NOW", "1"},
+                            {"LD_LIBRARY_PATH", search_path}};
   stop_if_interrupted();
-  return exit;
+  return Process({.argv = {loader, library}, .environment = variables, .is_brief = true})
+      .wait(kTimeLimit);
 }
 
 Strings undefined_symbols(std::string_view messages, const Strings& provided) {

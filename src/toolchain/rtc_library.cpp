@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "base/path.hpp"
+#include "base/process.hpp"
 #include "toolchain/rtc_watch.hpp"
 
 namespace kjit {
@@ -47,14 +48,6 @@ Strings comgr_targets(const Strings& libraries) {
     }
   }
   return archs;
-}
-
-std::vector<const char*> c_strings(const Strings& strings) {
-  std::vector<const char*> result;
-  for (const auto& text : strings) {
-    result.push_back(text.c_str());
-  }
-  return result;
 }
 
 }  // namespace
@@ -145,7 +138,7 @@ RtcResult RtcLibrary::compile(const RtcJob& job) const {
   }
   const auto options = c_strings(job.options);
   if (status == 0) {
-    status = call("CompileProgram", program, static_cast<int>(options.size()), options.data());
+    status = call("CompileProgram", program, static_cast<int>(job.options.size()), options.data());
     result.log = text_of(program, "ProgramLog");
   }
   result.compiled = status == 0;
