@@ -10,15 +10,14 @@ target_include_directories(kjit_core SYSTEM PRIVATE
   ${ZSTD_INCLUDE_DIR})
 target_link_libraries(kjit_core
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json
-  PRIVATE spdlog::spdlog OpenSSL::Crypto Threads::Threads ${XXHASH_LIBRARY} ${ELF_LIBRARY}
+  PRIVATE OpenSSL::Crypto Threads::Threads ${XXHASH_LIBRARY} ${ELF_LIBRARY}
           ${LZ4_LIBRARY} ${ZSTD_LIBRARY} ${CMAKE_DL_LIBS})
 
-# With CMAKE_UNITY_BUILD, each folder is one unit. libkjit has a log of its own, and drops the
-# functions that it does not call.
+# With CMAKE_UNITY_BUILD, each folder is one unit. libkjit drops the functions that it does not call.
 set_target_properties(kjit_core PROPERTIES UNITY_BUILD_MODE GROUP)
 target_compile_options(kjit_core PRIVATE -ffunction-sections -fdata-sections)
 foreach(file IN LISTS sources)
-  if(NOT file MATCHES "/base/log.cpp$|/spec/expression.cpp$" AND file MATCHES "([^/]+)/[^/]+$")
+  if(NOT file MATCHES "/spec/expression.cpp$" AND file MATCHES "([^/]+)/[^/]+$")
     set_source_files_properties(${file} PROPERTIES UNITY_GROUP ${CMAKE_MATCH_1})
   endif()
 endforeach()

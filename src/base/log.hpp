@@ -3,15 +3,19 @@
 #include <fmt/format.h>
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
-// All that kjit says on stderr. Safe to call from any thread.
+// All that kjit and libkjit say on stderr. Safe to call from any thread.
 
 namespace kjit::log {
 
 enum class Level : std::uint8_t { debug, info, warning, error };
 
+/// For a value of KJIT_LOG.
+std::optional<Level> level_named(std::string_view name);
+/// Without this call, as in libkjit, each message follows KJIT_LOG as it is at that moment.
 void start(Level least, bool terminal, bool colour);
 bool shows(Level level);
 bool on_terminal();
@@ -20,6 +24,20 @@ void write(Level level, std::string_view message);
 void relay(Level level, std::string_view text);
 /// On a terminal, keeps one line below all other output. An empty line takes it away.
 void pin(std::string line);
+
+/// Keeps back what this thread logs until the object ends.
+class Held {
+ public:
+  Held();
+  Held(const Held&) = delete;
+  Held& operator=(const Held&) = delete;
+  ~Held();
+
+  void discard() { text_.clear(); }
+
+ private:
+  std::string text_;
+};
 
 template <class... Args>
 void debug(fmt::format_string<Args...> format, Args&&... args) {

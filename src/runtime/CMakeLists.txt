@@ -13,22 +13,20 @@ set_target_properties(kjit_runtime PROPERTIES
   UNITY_BUILD ON
   UNITY_BUILD_BATCH_SIZE 0
   LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/exports.map;$<TARGET_FILE:kjit_core>")
-set_source_files_properties(support.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(kjit_runtime PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE ..)
 target_compile_definitions(kjit_runtime PRIVATE KJIT_VERSION="${PROJECT_VERSION}")
-target_include_directories(kjit_runtime SYSTEM PRIVATE
-  $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)
 target_compile_options(kjit_runtime PRIVATE -ffunction-sections -fno-semantic-interposition)
 target_link_libraries(kjit_runtime PRIVATE
-  $<TARGET_FILE:kjit_core> nlohmann_json::nlohmann_json ${CRYPTO_ARCHIVE} ${XXHASH_LIBRARY}
-  Threads::Threads ${CMAKE_DL_LIBS})
+  $<TARGET_FILE:kjit_core> fmt::fmt-header-only nlohmann_json::nlohmann_json ${CRYPTO_ARCHIVE}
+  ${XXHASH_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
 # nodelete: its thread and its fork handlers outlive a dlclose.
 target_link_options(kjit_runtime PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
   LINKER:--gc-sections,--as-needed,-z,nodelete)
 # A sanitizer's symbols come from the executable, and its tables keep unused functions alive.
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
-  target_link_libraries(kjit_runtime PUBLIC ${ELF_LIBRARY} ${LZ4_LIBRARY} ${ZSTD_LIBRARY})
+  target_link_libraries(kjit_runtime PUBLIC
+    $<TARGET_FILE:fmt::fmt> ${ELF_LIBRARY} ${LZ4_LIBRARY} ${ZSTD_LIBRARY})
 else()
   target_link_options(kjit_runtime PRIVATE -static-libstdc++ LINKER:-z,defs)
 endif()

@@ -14,6 +14,10 @@ using namespace kjit::runtime;
 
 namespace {
 
+/// libkjit compiles fmt from its headers. This emits the function that kjit_core's objects expect
+/// of the shared fmt.
+[[gnu::used]] std::string (*const kFormat)(fmt::string_view, fmt::format_args) = fmt::vformat;
+
 thread_local std::string last_error;
 std::atomic<kjit_loader*> default_loader;
 

@@ -6,7 +6,6 @@
 #include "base/log.hpp"
 #include "base/path.hpp"
 #include "build/demand.hpp"
-#include "runtime/held_log.hpp"
 #include "runtime/places.hpp"
 #include "runtime/sync.hpp"
 
@@ -99,7 +98,7 @@ std::unique_ptr<Binary> Resolver::find_current(const Request& request, std::stri
   question.record = record_;
 
   std::unique_lock lock(sync().slow);
-  HeldLog warnings;
+  log::Held warnings;
   Demand demand(std::move(question), environment_);
   const auto answer = demand.find_prebuilt(aot_);
   lock.unlock();

@@ -9,7 +9,8 @@ namespace kjit::runtime {
 /// All of libkjit's locks that outlive a fork. A fork takes both, so its child finds them free and
 /// all that they guard whole.
 struct Sync {
-  /// Held while reading AOT directories, starting a child or loading code. Taken before `quick`.
+  /// Held while reading AOT directories, logging, starting a child or loading code. Taken before
+  /// `quick`.
   std::mutex slow;
   /// Held for moments, over the caches and the state of requests.
   std::mutex quick;

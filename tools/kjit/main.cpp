@@ -48,16 +48,15 @@ void add_command(CLI::App& app, const Subcommand& command, const Options& common
 }
 
 void start_log(const CommonOptions& options, const Environment& environment) {
-  const Strings names{"debug", "info", "warning", "error"};
   const std::string setting = lower(environment.get("KJIT_LOG"));
-  const auto named = std::ranges::find(names, setting == "warn" ? "warning" : setting);
-  auto level =
-      named == names.end() ? log::Level::info : static_cast<log::Level>(named - names.begin());
-  level = options.verbose ? log::Level::debug : options.quiet ? log::Level::warning : level;
+  const auto named = log::level_named(setting);
+  const auto level = options.verbose ? log::Level::debug
+                     : options.quiet ? log::Level::warning
+                                     : named.value_or(log::Level::info);
   log::start(level, isatty(STDERR_FILENO) != 0 && environment.get("TERM") != "dumb",
              environment.get("NO_COLOR").empty());
-  if (!setting.empty() && named == names.end()) {
-    log::warning("KJIT_LOG is '{}', and not one of {}", setting, join(names, ", "));
+  if (!setting.empty() && !named) {
+    log::warning("KJIT_LOG is '{}', and not one of debug, info, warning, error", setting);
   }
 }
 
