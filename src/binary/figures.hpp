@@ -10,13 +10,7 @@ namespace kjit {
 /// What CUDA keeps of each block's shared memory, from sm_80 on. From sm_90 on, cubins count it.
 constexpr std::uint64_t kReservedShared = 1024;
 
-struct Parameter {
-  std::uint32_t bytes = 0;
-  /// Only AMD's metadata says so.
-  bool is_pointer = false;
-};
-
-/// All that a cubin or hsaco says of one kernel.
+/// What a cubin or hsaco says of the resources that one kernel uses.
 struct Figures {
   Kernel kernel;
   /// For each thread, with the functions that the kernel calls.
@@ -27,7 +21,6 @@ struct Figures {
   /// By the launch bounds; 0 where there are none.
   std::uint32_t most_threads = 0;
   std::uint32_t warp_size = 32;
-  std::vector<Parameter> parameters;
 
   // NVIDIA
   std::uint64_t spill_load_bytes = 0;

@@ -9,45 +9,12 @@
 #include <nlohmann/json.hpp>
 #include <unordered_map>
 
-#include "base/error.hpp"
 #include "binary/bytes.hpp"
 #include "binary/figures.hpp"
+#include "binary/metadata.hpp"
 
 namespace kjit {
 namespace {
-
-/// The kinds in .nv.info, as nvdisasm names them after EIATTR_.
-enum class Attribute : std::uint8_t {
-  max_threads = 0x05,
-  reqntid = 0x10,
-  frame_size = 0x11,
-  min_stack_size = 0x12,
-  kparam_info = 0x17,
-  regcount = 0x2f,
-  cuda_api_version = 0x37,
-  kparam_info_v2 = 0x45,
-  num_barriers = 0x4c,
-  annotations = 0x55,
-};
-using Attributes = std::vector<std::pair<Attribute, std::string_view>>;
-
-/// Each is a format, a kind, and two bytes that are the value or its length.
-Attributes attributes_in(std::string_view info) {
-  constexpr char kHasLength = 4;
-  Attributes attributes;
-  for (std::size_t at = 0; at + 4 <= info.size();) {
-    const bool has_length = info[at] == kHasLength;
-    const std::size_t length = has_length ? number_at<std::uint16_t>(info, at + 2) : 0;
-    attributes.emplace_back(static_cast<Attribute>(info[at + 1]),
-                            has_length ? info.substr(at + 4, length) : info.substr(at + 2, 2));
-    at += 4 + length;
-  }
-  return attributes;
-}
-
-std::uint32_t word(std::string_view bytes, std::size_t index) {
-  return number_at<std::uint32_t>(bytes, 4 * index);
-}
 
 /// Counts the instruction at `offset` if it is an STL or LDL, in the encoding of sm_70 and later.
 void add_spill(std::string_view code, std::size_t offset, Figures& figures) {
@@ -64,26 +31,19 @@ void add_cubin_details(const Attributes& attributes, std::string_view code, int 
                        Figures& figures) {
   constexpr std::uint32_t kSpillOrRefill = 1;
   bool marks_spills = false;
-  std::map<std::uint32_t, std::uint32_t> sizes;
   for (const auto& [kind, value] : attributes) {
     if (kind == Attribute::max_threads || kind == Attribute::reqntid) {
-      figures.most_threads = word(value, 0) * word(value, 1) * word(value, 2);
+      figures.most_threads = word_at(value, 0) * word_at(value, 1) * word_at(value, 2);
     } else if (kind == Attribute::num_barriers) {
       figures.barriers = number_at<std::uint8_t>(value, 0);
-    } else if (kind == Attribute::kparam_info || kind == Attribute::kparam_info_v2) {
-      sizes[word(value, 1) & 0xffff] =
-          kind == Attribute::kparam_info ? word(value, 2) >> 18 : word(value, 2) & 0xffff;
     } else if (kind == Attribute::cuda_api_version) {
-      marks_spills = marks_spills || word(value, 0) >= 126;
+      marks_spills = marks_spills || word_at(value, 0) >= 126;
     } else if (kind == Attribute::annotations) {
-      for (std::size_t i = 0; word(value, i) == kSpillOrRefill; i += 2) {
-        add_spill(code, word(value, i + 1), figures);
+      for (std::size_t i = 0; word_at(value, i) == kSpillOrRefill; i += 2) {
+        add_spill(code, word_at(value, i + 1), figures);
         marks_spills = true;
       }
     }
-  }
-  for (const auto& size : sizes) {
-    figures.parameters.push_back({size.second});
   }
   if (figures.stack_bytes == 0 || (marks_spills && sm >= 70)) {
     return;
@@ -127,7 +87,7 @@ std::vector<Figures> cubin_figures(const ElfFile& file) {
   };
   std::map<std::pair<Attribute, std::uint32_t>, std::uint32_t> by_symbol;
   for (const auto& [kind, value] : attributes_in(section(".nv.info")->bytes)) {
-    by_symbol[{kind, word(value, 0)}] = word(value, 1);
+    by_symbol[{kind, word_at(value, 0)}] = word_at(value, 1);
   }
   const std::string arch = cubin_arch(file);
   std::vector<Figures> all;
@@ -157,35 +117,6 @@ std::vector<Figures> cubin_figures(const ElfFile& file) {
   return all;
 }
 
-/// Finds nesting that would overflow the stack of the library's recursive reader.
-class DepthCheck : public nlohmann::json_sax<nlohmann::json> {
- public:
-  bool null() override { return true; }
-  bool boolean(bool /*value*/) override { return true; }
-  bool number_integer(number_integer_t /*value*/) override { return true; }
-  bool number_unsigned(number_unsigned_t /*value*/) override { return true; }
-  bool number_float(number_float_t /*value*/, const string_t& /*text*/) override { return true; }
-  bool string(string_t& /*value*/) override { return true; }
-  bool binary(binary_t& /*value*/) override { return true; }
-  bool key(string_t& /*name*/) override { return true; }
-  bool start_object(std::size_t size) override { return start_array(size); }
-  bool end_object() override { return end_array(); }
-  bool start_array(std::size_t /*size*/) override { return ++depth_ < 32; }
-  bool end_array() override { return --depth_ >= 0; }
-  bool parse_error(std::size_t /*at*/, const std::string& /*token*/,
-                   const nlohmann::json::exception& /*error*/) override {
-    return false;
-  }
-
- private:
-  int depth_ = 0;
-};
-
-std::uint32_t number_in(const nlohmann::json& object, const char* key) {
-  return object.contains(key) && object[key].is_number_unsigned() ? object[key].get<std::uint32_t>()
-                                                                  : 0;
-}
-
 Figures hsaco_kernel(const nlohmann::json& kernel) {
   Figures figures;
   figures.kernel.symbol = kernel.at(".name");
@@ -201,30 +132,7 @@ Figures hsaco_kernel(const nlohmann::json& kernel) {
   figures.most_threads = number_in(kernel, ".max_flat_workgroup_size");
   figures.warp_size = number_in(kernel, ".wavefront_size") == 32 ? 32 : 64;
   figures.spans_two_units = number_in(kernel, ".workgroup_processor_mode") != 0;
-  for (const auto& argument : kernel.value(".args", nlohmann::json::array())) {
-    if (const std::string kind = argument.value(".value_kind", ""); !kind.starts_with("hidden_")) {
-      figures.parameters.push_back({number_in(argument, ".size"), kind == "global_buffer"});
-    }
-  }
   return figures;
-}
-
-void add_hsaco_kernels(std::string_view metadata, std::vector<Figures>& all) {
-  DepthCheck check;
-  if (!nlohmann::json::sax_parse(metadata, &check, nlohmann::json::input_format_t::msgpack)) {
-    throw Error(Fault::failed, "the code object's metadata is damaged");
-  }
-  try {
-    const auto root = nlohmann::json::from_msgpack(metadata);
-    const std::string target = root.value("amdhsa.target", "");
-    for (const auto& kernel : root.at("amdhsa.kernels")) {
-      all.push_back(hsaco_kernel(kernel));
-      all.back().kernel.arch = target.substr(std::min(target.find("gfx"), target.size()));
-    }
-  } catch (const nlohmann::json::exception& error) {
-    throw Error(Fault::failed,
-                std::string("the code object's metadata is damaged: ") + error.what());
-  }
 }
 
 /// For metadata without a target, as assembly often has: the processor by the header's flags.
@@ -239,18 +147,14 @@ std::string hsaco_arch(const ElfFile& file) {
 }
 
 std::vector<Figures> hsaco_figures(const ElfFile& file) {
-  constexpr std::uint32_t kMetadataNote = 32;
-  const auto padded = [](std::size_t size) { return (size + 3) / 4 * 4; };
   std::vector<Figures> all;
   for (const auto& section : file.sections) {
-    const auto notes = section.type == SHT_NOTE ? section.bytes : "";
-    for (std::size_t at = 0; at + sizeof(Elf64_Nhdr) <= notes.size();) {
-      const auto note = number_at<Elf64_Nhdr>(notes, at);
-      at += sizeof note + padded(note.n_namesz);
-      if (note.n_type == kMetadataNote && at <= notes.size()) {
-        add_hsaco_kernels(notes.substr(at, note.n_descsz), all);
-      }
-      at += padded(note.n_descsz);
+    if (section.type == SHT_NOTE) {
+      visit_hsaco_kernels(
+          section.bytes, [&](const nlohmann::json& kernel, const std::string& target) {
+            all.push_back(hsaco_kernel(kernel));
+            all.back().kernel.arch = target.substr(std::min(target.find("gfx"), target.size()));
+          });
     }
   }
   std::unordered_map<std::string_view, std::uint64_t> sizes;

@@ -4,8 +4,8 @@
 #include <string_view>
 #include <vector>
 
-// The little of ELF that libkjit reads. It is apart from elf.hpp because libelf would bring its
-// compression libraries into other people's processes.
+// The little of ELF that libkjit reads. It cannot use elf.hpp: libelf would bring zlib and zstd
+// into other people's processes, and linking it statically would put LGPL code into libkjit.
 
 namespace kjit {
 

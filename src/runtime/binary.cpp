@@ -7,7 +7,7 @@
 #include "base/error.hpp"
 #include "base/file.hpp"
 #include "base/path.hpp"
-#include "binary/params.hpp"
+#include "binary/signature.hpp"
 #include "runtime/kernel.hpp"
 #include "runtime/sync.hpp"
 
@@ -42,7 +42,10 @@ Binary::Binary(Prebuilt file, std::string origin)
     std::string().swap(file_.bytes);
     file_.path = spelling_for(file_.path, artifact.contents.sha256);
   } else {
-    kernels_.resize(artifact.contents.kernels.size());
+    const ParametersBySymbol code = read_parameters(file_.bytes);
+    for (const auto& each : artifact.contents.kernels) {
+      kernels_.push_back(std::make_unique<kjit_kernel>(*this, each, read_signature(each, code)));
+    }
   }
   info_.name = artifact.name.c_str();
   info_.params = artifact.params.c_str();
@@ -50,9 +53,6 @@ Binary::Binary(Prebuilt file, std::string origin)
   info_.arch = file_.arch.name.c_str();
   info_.origin = origin_.c_str();
   info_.kernel_count = kernels_.size();
-  for (std::size_t i = 0; i < kernels_.size(); ++i) {
-    kernels_[i] = std::make_unique<kjit_kernel>(*this, artifact.contents.kernels[i]);
-  }
 }
 
 Binary::~Binary() {

@@ -66,8 +66,8 @@ class OnDevice {
 
 }  // namespace
 
-kjit_kernel::kjit_kernel(Binary& binary, const Kernel& kernel)
-    : binary_(binary), signature_(read_signature(kernel, binary.file().bytes)) {
+kjit_kernel::kjit_kernel(Binary& binary, const Kernel& kernel, KernelSignature signature)
+    : binary_(binary), signature_(std::move(signature)) {
   for (const auto& parameter : signature_.parameters) {
     sizes_.push_back(parameter.size);
     names_.push_back(parameter.name.c_str());
@@ -161,7 +161,8 @@ void kjit_kernel::apply_triton(kjit_launch_config& config) const {
     config.cluster[i] = volume(triton.cluster.data()) > 1 ? triton.cluster[i] : 0;
   }
   config.shared_bytes = triton.shared_bytes;
-  config.flags |= triton.flags;
+  config.flags |=
+      (triton.pdl ? KJIT_LAUNCH_PDL : 0) | (triton.cooperative ? KJIT_LAUNCH_COOPERATIVE : 0);
 }
 
 /// Checks the launch against the GPU, and raises the function's limits to what it needs.

@@ -3,14 +3,15 @@
 #include <atomic>
 #include <vector>
 
+#include "binary/signature.hpp"
 #include "kjit/kjit.h"
 #include "runtime/binary.hpp"
-#include "runtime/signature.hpp"
 
 /// A launch in a context that has seen the kernel before takes no lock.
 struct kjit_kernel {
  public:
-  kjit_kernel(kjit::runtime::Binary& binary, const kjit::Kernel& kernel);
+  kjit_kernel(kjit::runtime::Binary& binary, const kjit::Kernel& kernel,
+              kjit::KernelSignature signature);
   kjit_kernel(const kjit_kernel&) = delete;
   kjit_kernel& operator=(const kjit_kernel&) = delete;
   ~kjit_kernel();
@@ -41,7 +42,7 @@ struct kjit_kernel {
                      const kjit_launch_config& config, void* const* args) const;
 
   kjit::runtime::Binary& binary_;
-  kjit::runtime::Signature signature_;
+  kjit::KernelSignature signature_;
   std::vector<std::size_t> sizes_;
   std::vector<const char*> names_;
   std::vector<const char*> types_;

@@ -126,7 +126,7 @@ std::string declaration_of(const Launcher& launcher, const std::string& prefix) 
         notes.empty() ? "" : c_comment(fmt::format("  {}: {}", names[i], join(notes, "; "))) + "\n";
   }
   text += prototype_of(launcher, prefix) + ";\n";
-  for (const auto& constant : first.signature.fixed.value_or(FixedLaunch{}).constants) {
+  for (const auto& constant : first.signature.fixed.value_or(TritonLaunch{}).constants) {
     const auto agrees = [&](const EmbeddedKernel& other) {
       const auto& constants = other.signature.fixed->constants;
       return std::ranges::find(constants, constant) != constants.end();
@@ -151,7 +151,7 @@ std::string declaration_of(const Launcher& launcher, const std::string& prefix) 
 }
 
 std::string entry_of(const EmbeddedKernel& one) {
-  const FixedLaunch fixed = one.signature.fixed.value_or(FixedLaunch{});
+  const TritonLaunch fixed = one.signature.fixed.value_or(TritonLaunch{});
   Strings scratch;
   for (const auto& [bytes, alignment] : fixed.scratch) {
     scratch.push_back(fmt::format("{{{}u, {}u}}", bytes, alignment));

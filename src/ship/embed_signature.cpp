@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <nlohmann/json.hpp>
-
 #include "base/error.hpp"
 
 namespace kjit {
@@ -39,29 +37,6 @@ std::optional<Scalar> scalar_of(const Strings& words) {
                                : Scalar{sign + "int", 4};
 }
 
-int nesting_of(char c) {
-  return contains("(<[{", {&c, 1}) ? 1 : contains(")>]}", {&c, 1}) ? -1 : 0;
-}
-
-/// What stands between the commas of the last pair of parentheses.
-std::optional<Strings> listed_parameters(std::string_view declaration) {
-  declaration = trim(declaration);
-  Strings pieces;
-  std::size_t end = declaration.size() - 1;
-  int depth = 0;
-  for (std::size_t at = declaration.size(); declaration.ends_with(')') && at-- > 0;) {
-    depth -= nesting_of(declaration[at]);
-    if (depth == 0 || (depth == 1 && declaration[at] == ',')) {
-      pieces.emplace(pieces.begin(), trim(declaration.substr(at + 1, end - at - 1)));
-      end = at;
-    }
-    if (depth == 0) {
-      return pieces.size() == 1 && is_one_of(pieces[0], {"", "void"}) ? Strings{} : pieces;
-    }
-  }
-  return std::nullopt;
-}
-
 /// Words and stars. What stands in brackets stays with the word before it.
 Strings type_words(std::string_view text) {
   Strings words{""};
@@ -83,13 +58,13 @@ Strings type_words(std::string_view text) {
 }
 
 EmbedArgument sized_argument(const Parameter& parameter) {
-  if (parameter.is_pointer) {
+  if (parameter.type == "*") {
     return {"void*"};
   }
-  const auto bytes = parameter.bytes;
+  const auto bytes = parameter.size;
   return bytes == 1 || bytes == 2 || bytes == 4 || bytes == 8
              ? EmbedArgument{fmt::format("$_value{}", bytes)}
-             : EmbedArgument{"const void*", "", std::max(bytes, 1U)};
+             : EmbedArgument{"const void*", "", std::max<std::size_t>(bytes, 1)};
 }
 
 std::optional<EmbedArgument> declared_argument(std::string_view text, const Parameter& parameter) {
@@ -116,8 +91,8 @@ std::optional<EmbedArgument> declared_argument(std::string_view text, const Para
   } else if (scalar) {
     argument = {scalar->type};
   }
-  if ((stars > 0 && parameter.bytes != 8) ||
-      (stars == 0 && scalar && scalar->bytes != parameter.bytes)) {
+  if ((stars > 0 && parameter.size != 8) ||
+      (stars == 0 && scalar && scalar->bytes != parameter.size)) {
     return std::nullopt;
   }
   argument.name = name;
@@ -125,17 +100,16 @@ std::optional<EmbedArgument> declared_argument(std::string_view text, const Para
   return argument;
 }
 
-EmbedArgument triton_argument(const nlohmann::json& given) {
+EmbedArgument triton_argument(const Parameter& given) {
   static const std::map<std::string, std::string> kTypes{
       {"i1", "bool"},      {"u1", "bool"},      {"i8", "int8_t"},     {"i16", "int16_t"},
       {"i32", "int32_t"},  {"i64", "int64_t"},  {"u8", "uint8_t"},    {"u16", "uint16_t"},
       {"u32", "uint32_t"}, {"u64", "uint64_t"}, {"fp16", "uint16_t"}, {"bf16", "uint16_t"},
       {"fp32", "float"},   {"fp64", "double"}};
-  constexpr std::uint32_t kTensorMapBytes = 128;
-  const std::string type = given.at("type");
-  EmbedArgument argument{"void*", given.at("name")};
+  const std::string& type = given.type;
+  EmbedArgument argument{"void*", given.name};
   if (type == "nvTmaDesc") {
-    argument = {"const void*", argument.name, kTensorMapBytes, "CUtensorMap"};
+    argument = {"const void*", argument.name, given.size, "CUtensorMap"};
   } else if (type.starts_with('*')) {
     argument.remark = type.substr(1) + "*";
   } else if (kTypes.contains(type)) {
@@ -144,10 +118,8 @@ EmbedArgument triton_argument(const nlohmann::json& given) {
   } else {
     throw Error(Fault::failed, fmt::format("'{}' has the unknown type {}", argument.name, type));
   }
-  argument.divisible_by = given.value("divisible_by", std::uint64_t{0});
-  if (given.contains("equal_to")) {
-    argument.equal_to = given["equal_to"].get<std::int64_t>();
-  }
+  argument.divisible_by = given.divisible_by;
+  argument.equal_to = given.equal_to;
   return argument;
 }
 
@@ -155,26 +127,9 @@ EmbedArgument triton_argument(const nlohmann::json& given) {
 
 Signature triton_signature(const Kernel& kernel) {
   try {
-    const auto launch = nlohmann::json::parse(kernel.launch);
-    Signature signature;
-    for (const auto& argument : launch.at("arguments")) {
-      if (argument.at("type") != "none") {
-        signature.arguments.push_back(triton_argument(argument));
-      }
-    }
-    FixedLaunch fixed{
-        launch.at("num_warps").get<std::uint32_t>() * launch.at("warp_size").get<std::uint32_t>(),
-        launch.at("shared_bytes"), launch.at("cluster"), launch.at("cooperative"),
-        launch.at("pdl")};
-    for (const auto& buffer : launch.at("scratch")) {
-      fixed.scratch.emplace_back(buffer.at("bytes"), buffer.at("align"));
-    }
-    for (const auto& [name, value] : launch.at("constants").items()) {
-      if (value.is_number_integer()) {
-        fixed.constants[name] = value;
-      }
-    }
-    signature.fixed = std::move(fixed);
+    auto [parameters, fixed] = parse_launch(kernel.launch);
+    Signature signature{{}, std::move(fixed)};
+    std::ranges::transform(parameters, std::back_inserter(signature.arguments), triton_argument);
     return signature;
   } catch (const std::exception& error) {
     throw Error(Fault::failed,
@@ -183,7 +138,7 @@ Signature triton_signature(const Kernel& kernel) {
 }
 
 std::optional<Signature> declared_signature(std::string_view declaration,
-                                            const std::vector<Parameter>& parameters) {
+                                            const Parameters& parameters) {
   const auto pieces = listed_parameters(declaration);
   if (!pieces || pieces->size() != parameters.size()) {
     return std::nullopt;
@@ -199,7 +154,7 @@ std::optional<Signature> declared_signature(std::string_view declaration,
   return signature;
 }
 
-Signature sized_signature(const std::vector<Parameter>& parameters) {
+Signature sized_signature(const Parameters& parameters) {
   Signature signature;
   std::ranges::transform(parameters, std::back_inserter(signature.arguments), sized_argument);
   return signature;
@@ -225,25 +180,6 @@ std::string_view find_declaration(std::string_view source, const std::string& na
     }
   }
   return {};
-}
-
-std::vector<Parameter> ptx_parameters(std::string_view ptx, const std::string& symbol) {
-  const auto entry = std::min(ptx.find(".entry " + symbol + "("), ptx.size());
-  const auto list = ptx.substr(entry, ptx.find(')', entry) - entry);
-  std::vector<Parameter> parameters;
-  // ".param .u64 NAME", or ".param .align 8 .b8 NAME[24]"
-  for (const auto declaration : split(list, "(,")) {
-    const auto words = split(declaration, " \t\r\n[]");
-    const auto type = std::ranges::find_if(words, [](std::string_view word) {
-      return word.size() > 2 && word[0] == '.' && parse_number(word.substr(2));
-    });
-    if (type != words.end()) {
-      const auto count = parse_number(words.back()).value_or(1);
-      parameters.push_back(
-          {static_cast<std::uint32_t>(parse_number(type->substr(2)).value_or(0) / 8 * count)});
-    }
-  }
-  return parameters;
 }
 
 }  // namespace kjit

@@ -38,7 +38,7 @@ class EmbedCollector {
     if (subject.artifact.path.ends_with(".ptx")) {
       std::vector<Figures> all;
       for (const auto& kernel : subject.artifact.contents.kernels) {
-        all.push_back({.kernel = kernel, .parameters = ptx_parameters(bytes, kernel.symbol)});
+        all.push_back({kernel});
       }
       return add_image(subject, bytes, all);
     }
@@ -78,6 +78,7 @@ class EmbedCollector {
 
  private:
   void add_image(const Subject& subject, std::string_view image, const std::vector<Figures>& all) {
+    auto parameters = read_parameters(image);
     for (const auto& figures : all) {
       const Kernel& kernel = figures.kernel;
       ++counts_[subject.artifact.name][kernel.arch];
@@ -88,19 +89,19 @@ class EmbedCollector {
       if (is_new) {
         binaries_.emplace_back(image);
       }
-      kernels_.push_back(
-          {place->second, subject.artifact.name, kernel, signature_of(subject, figures)});
+      kernels_.push_back({place->second, subject.artifact.name, kernel,
+                          signature_of(subject, kernel, parameters[kernel.symbol])});
     }
   }
 
-  Signature signature_of(const Subject& subject, const Figures& figures) {
-    const Kernel& kernel = figures.kernel;
+  Signature signature_of(const Subject& subject, const Kernel& kernel,
+                         const Parameters& parameters) {
     if (!kernel.launch.empty()) {
       return triton_signature(kernel);
     }
     Strings sizes;
-    for (const auto& parameter : figures.parameters) {
-      sizes.push_back(std::to_string(parameter.bytes));
+    for (const auto& parameter : parameters) {
+      sizes.push_back(std::to_string(parameter.size));
     }
     for (const auto& given : flags_.signatures) {
       const std::string name(trim(given.substr(0, given.find('('))));
@@ -108,7 +109,7 @@ class EmbedCollector {
         continue;
       }
       add_once(used_signatures_, given);
-      if (auto signature = declared_signature(given, figures.parameters)) {
+      if (auto signature = declared_signature(given, parameters)) {
         return *signature;
       }
       throw Error(Fault::usage,
@@ -121,14 +122,14 @@ class EmbedCollector {
     } else if (!sizes.empty()) {
       declaration = declaration_in_source(subject, kernel);
     }
-    auto signature = declared_signature(declaration, figures.parameters);
+    auto signature = declared_signature(declaration, parameters);
     if (!signature && !sizes.empty() && untyped_.insert(kernel.symbol).second) {
       log::warning(
           "the types of {0}'s parameters are not known, so its launcher takes them by size; pass "
           "--signature '{0}(...)'",
           kernel.symbol);
     }
-    return signature.value_or(sized_signature(figures.parameters));
+    return signature.value_or(sized_signature(parameters));
   }
 
   /// The symbol of an extern "C" kernel tells no types.
