@@ -1,5 +1,6 @@
 #include "binary/elf.hpp"
 
+#include <ar.h>
 #include <fcntl.h>
 #include <gelf.h>
 
@@ -12,6 +13,8 @@
 
 namespace kjit {
 namespace {
+
+using ElfHandle = std::unique_ptr<Elf, int (*)(Elf*)>;
 
 [[noreturn]] void refuse() { throw Error(Fault::failed, "not a valid ELF file"); }
 
@@ -86,7 +89,7 @@ ElfFile parse_elf(std::string_view bytes) {
   elf_version(EV_CURRENT);
   // libelf may write to its image, and wants it aligned.
   std::string image(bytes);
-  const std::unique_ptr<Elf, int (*)(Elf*)> elf(elf_memory(image.data(), image.size()), elf_end);
+  const ElfHandle elf(elf_memory(image.data(), image.size()), elf_end);
   GElf_Ehdr header{};
   std::size_t section_names = 0;
   if (!elf || gelf_getehdr(elf.get(), &header) == nullptr ||
@@ -138,11 +141,31 @@ ElfFile parse_elf(std::string_view bytes) {
   return file;
 }
 
+std::optional<std::vector<std::string_view>> archive_members(std::string_view bytes) {
+  elf_version(EV_CURRENT);
+  // libelf writes nothing to an image of which it reads only the headers.
+  const ElfHandle archive(elf_memory(const_cast<char*>(bytes.data()), bytes.size()), elf_end);
+  std::vector<std::string_view> members;
+  std::size_t end = SARMAG;
+  for (Elf_Cmd next = ELF_C_READ_MMAP; archive && next != ELF_C_NULL;) {
+    const ElfHandle member(elf_begin(-1, next, archive.get()), elf_end);
+    const Elf_Arhdr* header = elf_getarhdr(member.get());
+    if (header == nullptr) {
+      break;
+    }
+    const auto start = static_cast<std::size_t>(elf_getbase(member.get()));
+    members.push_back(bytes.substr(start, static_cast<std::size_t>(header->ar_size)));
+    end = start + members.back().size() + members.back().size() % 2;
+    next = elf_next(member.get());
+  }
+  // libelf takes a damaged header for the end of the archive.
+  return end < bytes.size() ? std::nullopt : std::optional(std::move(members));
+}
+
 std::optional<ElfFile> read_dynamic_part(const std::string& path, bool with_symbols) {
   elf_version(EV_CURRENT);
   const Descriptor descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  const std::unique_ptr<Elf, int (*)(Elf*)> elf(elf_begin(descriptor.get(), ELF_C_READ, nullptr),
-                                                elf_end);
+  const ElfHandle elf(elf_begin(descriptor.get(), ELF_C_READ, nullptr), elf_end);
   GElf_Ehdr header{};
   if (!elf || gelf_getehdr(elf.get(), &header) == nullptr || header.e_type != ET_DYN) {
     return std::nullopt;

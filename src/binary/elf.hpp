@@ -58,6 +58,9 @@ struct ElfFile {
 /// Throws where the bytes are not a whole ELF file.
 ElfFile parse_elf(std::string_view bytes);
 
+/// The members of a static library, as views into `bytes`. Nothing where it is damaged.
+std::optional<std::vector<std::string_view>> archive_members(std::string_view bytes);
+
 /// What a loader reads of a shared library, without the rest of a file that may have gigabytes.
 /// Nothing where the file is no shared library.
 std::optional<ElfFile> read_dynamic_part(const std::string& path, bool with_symbols = true);

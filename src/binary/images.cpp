@@ -1,5 +1,6 @@
 #include "binary/images.hpp"
 
+#include <ar.h>
 #include <elf.h>
 #include <lz4.h>
 #include <zstd.h>
@@ -16,7 +17,6 @@ namespace {
 constexpr std::uint64_t kLargestImage = std::uint64_t{1} << 30;
 constexpr std::string_view kZstdMagic = "\x28\xb5\x2f\xfd";
 constexpr std::string_view kFatbinMagic = "\x50\xed\x55\xba";
-constexpr std::string_view kArchiveMagic = "!<arch>\n";
 constexpr std::string_view kPackedBundleMagic = "CCOB";
 constexpr std::string_view kBundleMagic = "__CLANG_OFFLOAD_BUNDLE__";
 
@@ -138,15 +138,15 @@ void visit_elf(std::string_view bytes, const ImageVisitor& visitor) {
   }
 }
 
-/// Each member has a header of 60 characters, with its size at 48, and starts at an even offset.
 void visit_archive(std::string_view bytes, const ImageVisitor& visitor) {
-  for (std::size_t at = kArchiveMagic.size(); at < bytes.size();) {
-    const auto size = parse_number(trim(part(bytes, at + 48, 10)));
-    const auto member = part(bytes, at + 60, size.value_or(bytes.size()));
+  const auto members = archive_members(bytes);
+  if (!members) {
+    refuse_image();
+  }
+  for (const auto member : *members) {
     if (member.starts_with(ELFMAG)) {
       visit_elf(member, visitor);
     }
-    at += 60 + member.size() + member.size() % 2;
   }
 }
 
@@ -157,7 +157,7 @@ void visit_images(std::string_view bytes, const ImageVisitor& visitor) {
     visit_fatbins(bytes, visitor);
   } else if (bytes.starts_with(kBundleMagic) || bytes.starts_with(kPackedBundleMagic)) {
     visit_bundles(bytes, visitor);
-  } else if (bytes.starts_with(kArchiveMagic)) {
+  } else if (bytes.starts_with(ARMAG)) {
     visit_archive(bytes, visitor);
   } else {
     visit_elf(bytes, visitor);
