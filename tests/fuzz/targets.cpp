@@ -10,6 +10,7 @@
 #include "base/path.hpp"
 #include "base/record.hpp"
 #include "base/temporary.hpp"
+#include "binary/signature.hpp"
 #include "confine.hpp"
 #include "spec/expand.hpp"
 #include "spec/expression.hpp"
@@ -141,12 +142,14 @@ void fuzz_record(std::string_view input) {
 }
 
 void fuzz_elf(std::string_view input) {
+  read_parameters(input);
   const ElfFile file = parse_elf(input);
   least_glibc(file);
   read_kernels(file);
 }
 
 void fuzz_ptx(std::string_view input) {
+  read_parameters(input);
   const PtxModule module{std::string(input)};
   Strings symbols = ptx_entries(input);
   symbols.push_back(module.marked_symbol(0));
