@@ -3,7 +3,6 @@
 #define OPENSSL_SUPPRESS_DEPRECATED
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 #include <openssl/sha.h>
 
 #include <array>
@@ -18,7 +17,12 @@ std::string sha256(std::string_view bytes) {
   SHA256_Init(&state);
   SHA256_Update(&state, bytes.data(), bytes.size());
   SHA256_Final(sum.data(), &state);
-  return fmt::format("{:02x}", fmt::join(sum, ""));
+  // fmt::join would need more of fmt's compiled part than libkjit has.
+  std::string text;
+  for (const unsigned char byte : sum) {
+    text += fmt::format("{:02x}", byte);
+  }
+  return text;
 }
 
 }  // namespace kjit
