@@ -1,6 +1,5 @@
 #include "runtime/binary.hpp"
 
-#include <dlfcn.h>
 #include <fmt/format.h>
 
 #include <map>
@@ -8,7 +7,7 @@
 #include "base/error.hpp"
 #include "base/file.hpp"
 #include "base/path.hpp"
-#include "binary/params.hpp"
+#include "binary/signature.hpp"
 #include "runtime/kernel.hpp"
 #include "runtime/sync.hpp"
 
@@ -43,7 +42,10 @@ Binary::Binary(Prebuilt file, std::string origin)
     std::string().swap(file_.bytes);
     file_.path = spelling_for(file_.path, artifact.contents.sha256);
   } else {
-    kernels_.resize(artifact.contents.kernels.size());
+    const ParametersBySymbol code = read_parameters(file_.bytes);
+    for (const auto& each : artifact.contents.kernels) {
+      kernels_.push_back(std::make_unique<kjit_kernel>(*this, each, read_signature(each, code)));
+    }
   }
   info_.name = artifact.name.c_str();
   info_.params = artifact.params.c_str();
@@ -51,9 +53,6 @@ Binary::Binary(Prebuilt file, std::string origin)
   info_.arch = file_.arch.name.c_str();
   info_.origin = origin_.c_str();
   info_.kernel_count = kernels_.size();
-  for (std::size_t i = 0; i < kernels_.size(); ++i) {
-    kernels_[i] = std::make_unique<kjit_kernel>(*this, artifact.contents.kernels[i]);
-  }
 }
 
 Binary::~Binary() {
@@ -69,18 +68,20 @@ void* Binary::symbol(const char* name) {
     throw Error(Fault::usage, fmt::format("{} is device code, not a library", info_.name),
                 "ask it for a kernel");
   }
-  if (library_ == nullptr) {
-    void* library = dlopen(info_.path, RTLD_NOW | RTLD_NOLOAD);
-    if (library == nullptr && sha256(read_file(file_.path)) != file_.artifact.contents.sha256) {
+  if (!library_.load()) {
+    const Library loaded(file_.path, RTLD_NOW | RTLD_NOLOAD);
+    if (!loaded && sha256(read_file(file_.path)) != file_.artifact.contents.sha256) {
       throw Error(Fault::failed, file_.path + " has changed since it was looked up",
                   "have the loader forget it, and load it again");
     }
-    library_ = library != nullptr ? library : dlopen(info_.path, RTLD_NOW | RTLD_LOCAL);
-    if (library_ == nullptr) {
-      throw Error(Fault::failed, fmt::format("cannot load {}: {}", info_.name, dlerror()));
+    const Library library = loaded ? loaded : Library(file_.path, RTLD_NOW);
+    if (!library) {
+      throw Error(Fault::failed,
+                  fmt::format("cannot load {}: {}", info_.name, Library::last_error()));
     }
+    library_ = library;
   }
-  void* address = dlsym(library_, name);
+  void* address = library_.load().find(name);
   if (address == nullptr) {
     throw Error(Fault::usage, fmt::format("{} exports no '{}'", info_.name, name),
                 "a function in C++ must be extern \"C\"");
