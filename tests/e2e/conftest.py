@@ -16,13 +16,10 @@ from servers import faulty, minio, nginx  # noqa: E402, F401
 from toolkits import installed  # noqa: E402
 
 
-def pytest_configure(config):
+def pytest_configure():
     # Under nohup or in the background these are ignored, and children would inherit that.
     signal.signal(signal.SIGHUP, signal.SIG_DFL)
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    config.addinivalue_line(
-        "markers", "quick: a broad subset, which tools/test runs under the sanitizers"
-    )
 
 
 @pytest.fixture

@@ -115,9 +115,9 @@ def _usable(prefix, what, *command):
     try:
         done = subprocess.run([*prefix, *command], capture_output=True, text=True, check=False)
     except OSError as error:
-        pytest.skip(f"cannot {what}: {error}")
+        pytest.skip(f"this machine cannot {what}: {error}")
     if done.returncode:
-        pytest.skip(f"cannot {what}: {done.stderr.strip()}")
+        pytest.skip(f"this machine cannot {what}: {done.stderr.strip()}")
     return tuple(prefix)
 
 

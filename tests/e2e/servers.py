@@ -101,6 +101,11 @@ def contents(directory):
     return {str(path.relative_to(directory)): path.read_bytes() for path in files_under(directory)}
 
 
+def fetch(project, url, pin, *args, into="got", code=0):
+    pinned = ["--sha256", pin] if pin else []
+    return project.run("fetch", url, *pinned, "--into", into, "--json", *args, code=code)
+
+
 class Nginx:
     """WebDAV as the standard has it: a PUT into a missing directory fails."""
 

@@ -73,18 +73,18 @@ class Cluster:
         argv = [str(word) for word in argv]
         self.daemons[name] = Running(argv, self.base, self.env, self.base / name)
 
-    def _await(self, condition, what):
+    def _await(self, condition, problem):
         deadline = time.monotonic() + 60
         while not condition():
             dead = [daemon for daemon in self.daemons.values() if not daemon.alive()]
             if dead or time.monotonic() > deadline:
                 said = (dead or list(self.daemons.values()))[-1].stderr[-500:]
-                pytest.skip(f"cannot start Slurm: {what}: {said}")
+                pytest.skip(f"{problem}, so Slurm cannot start: {said}")
             time.sleep(0.05)
 
     def start(self):
         self._spawn("network", "unshare", "--net", "sh", "-c", NETWORK)
-        self._await((self.base / "network.out").read_text, "no network namespace")
+        self._await((self.base / "network.out").read_text, "this machine cannot unshare a network")
         self.network = ("nsenter", f"--target={self.daemons['network'].pid}", "--net")
         settings = [f"{name}={self.env[name]}" for name in ("LD_LIBRARY_PATH", "SLURM_CONF")]
         for name in CLIENTS:
@@ -155,7 +155,7 @@ def started_cluster():
     if not any(root.glob("usr/sbin/slurmctld*")):
         pytest.skip("cannot start Slurm: it is not installed, and KJIT_SLURM_ROOT names no copy")
     if os.geteuid() != 0:
-        pytest.skip("cannot start Slurm: slurmd needs root")
+        pytest.skip("this machine does not run the tests as root, which slurmd needs")
     # The paths of sockets must be short.
     with tempfile.TemporaryDirectory(prefix="kjit-slurm-") as base:
         cluster = Cluster(root, Path(base))

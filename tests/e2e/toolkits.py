@@ -62,7 +62,7 @@ def pip_toolkit(project):
     """A virtual environment with the real toolkit laid out as by pip, and one more header."""
     real = Path(nvcc()).resolve().parents[1]
     if release(nvcc())[0] != 13 or not (real / "include/cuda_runtime.h").exists():
-        pytest.skip("needs a classic CUDA 13 toolkit to lay out as pip does")
+        pytest.skip("this machine's toolkit is no classic CUDA 13, to lay out as pip does")
     venv = project.base / "venv"
     tool(sys.executable, "-m", "venv", "--without-pip", venv)
     home = next(venv.glob("lib/python3*/site-packages")) / "nvidia/cu13"

@@ -3,7 +3,10 @@
 import shutil
 from pathlib import Path
 
+import pytest
 from flashinfer_tools import Python, build_package, succeeded
+
+pytestmark = pytest.mark.flashinfer
 
 # Two merged units, a generated source, and a source for the host compiler.
 MODULES = ["quantization", "silu_and_mul", "spdlog"]

@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 from flashinfer_tools import Python, Specs, read_specs, succeeded
 
+pytestmark = pytest.mark.flashinfer
+
 WRITE_NINJA_FILES = """
 import flashinfer.aot
 from flashinfer.jit.core import jit_spec_registry
@@ -128,7 +130,7 @@ def test_modules_that_need_a_download_are_named_and_left_out(
     succeeded(result)
     specs = read_specs(tmp_path / "out")
     if "fmha_cutlass_sm100a" not in specs:
-        pytest.skip("needs CUDA 12.8 or later")
+        pytest.skip("this machine's CUDA is older than 12.8")
     assert "left out trtllm_gen_fmha: it needs a download" in result.stderr
     assert "fmha_gen" not in specs
     assert not (tmp_path / "downloads").exists()

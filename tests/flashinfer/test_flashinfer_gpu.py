@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 from flashinfer_tools import Python, build_package, succeeded
 
+pytestmark = pytest.mark.flashinfer
+
 SHAPE = (
     "with_kv_cache_dtype_q_f16_dtype_kv_f16_dtype_o_f16_dtype_idx_i32_"
     "head_dim_qk_128_head_dim_vo_128_posenc_0_use_swa_False_use_logits_cap_False"
@@ -27,7 +29,7 @@ CAPABILITY = "import torch; print(torch.cuda.is_available() and torch.cuda.get_d
 @pytest.fixture(scope="module")
 def site(python: Python, kjit: str, tmp_path_factory: pytest.TempPathFactory) -> Path:
     if succeeded(python.run("-c", CAPABILITY)).strip() != "(9, 0)":
-        pytest.skip("needs a Hopper GPU, and a PyTorch built for CUDA")
+        pytest.skip("this machine has no Hopper GPU, or no PyTorch built for CUDA")
     if given := os.environ.get("KJIT_FLASHINFER_SITE"):
         return Path(given).resolve()
     work = tmp_path_factory.mktemp("flashinfer")

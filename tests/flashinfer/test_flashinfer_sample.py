@@ -1,6 +1,9 @@
 """The benchmark's sample is fixed by its seed, and keeps each family's share."""
 
+import pytest
 from flashinfer_tools import Python, succeeded
+
+pytestmark = pytest.mark.flashinfer
 
 
 def test_the_seed_picks_members_but_not_shares(python: Python) -> None:

@@ -22,7 +22,7 @@ def aot(gpu, tmp_path_factory):
     return shutil.move(out / "aot", tmp_path_factory.mktemp("shipped"))
 
 
-@pytest.fixture(scope="module", params=["c++", "pytorch"])
+@pytest.fixture(scope="module", params=["c++", pytest.param("pytorch", marks=pytest.mark.bindings)])
 def example(request, gpu, tmp_path_factory):
     if request.param == "pytorch":
         pytest.importorskip("torch")

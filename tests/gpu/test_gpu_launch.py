@@ -11,6 +11,8 @@ from ctypes import c_int, c_size_t, c_void_p
 import pytest
 from gpu_runtime import KJIT, ROOT, SITE, run
 
+pytestmark = pytest.mark.bindings
+
 MANIFEST = ROOT / "tests/gpu/runtime/features.json"
 N = 1000
 COVER = {"grid": 4, "block": 256}

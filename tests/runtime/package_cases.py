@@ -1,6 +1,6 @@
 """The Python package against the stand-in driver.
 
-tests/e2e/test_runtime.py runs these in the project that tests/e2e/runtime_project.py makes.
+tests/e2e/runtime runs these in the project that tests/e2e/runtime_project.py makes.
 """
 
 import ctypes

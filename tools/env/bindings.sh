@@ -23,8 +23,10 @@ make_wheel() {
     die "cannot build the Python package"
 }
 
-# Installs the wheel of the optimised build in build/python, which KJIT_PYTHON_SITE then names.
+# Installs the wheel of the optimised build in build/python, which KJIT_PYTHON_SITE then names,
+# unless the caller named another directory.
 need_bindings() {
+  [[ ${KJIT_PYTHON_SITE:-$root/build/python} == "$root/build/python" ]] || return 0
   make_wheel "$root/build"
   local wheels=("$root"/build/wheel/*.whl)
   export KJIT_PYTHON_SITE=$root/build/python

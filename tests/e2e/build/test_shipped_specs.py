@@ -34,8 +34,7 @@ def test_a_variant_of_each_spec_builds_for_four_other_architectures(project, man
     archs = ["sm_80", "sm_100a", "gfx90a", "gfx1100"]
     project = project.but(specs=(manifest,), arch=",".join(archs))
     planned = [row for row in project.status().rows if row["state"] != "skipped"]
-    if not planned:
-        pytest.skip("the spec supports none of them")
+    assert planned
     for name in {row["spec"]: row["name"] for row in reversed(planned)}.values():
         result = project.build("--only", glob.escape(name), timeout=LONG)
         assert_rows_match_binaries(project, result.ready)

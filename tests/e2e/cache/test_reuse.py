@@ -34,8 +34,10 @@ def test_a_second_build_does_nothing_and_a_new_output_directory_is_served(projec
 def test_with_nothing_to_do_no_process_is_started(project, command):
     trace = project.base / "trace"
     strace = ("strace", "-f", "-qq", "-e", "trace=execve", "-o", trace)
-    if not shutil.which("strace") or subprocess.run([*strace, "true"], check=False).returncode:
-        pytest.skip("cannot run strace")
+    if not shutil.which("strace"):
+        pytest.skip("no strace")
+    if subprocess.run([*strace, "true"], check=False).returncode:
+        pytest.skip("this machine forbids tracing")
     project.libraries("m")
     project.write("k.cu", "__global__ void k() {}\n")
     project.manifest(library(), library("k", "k.cu", output="device"))

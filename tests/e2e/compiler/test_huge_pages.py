@@ -23,7 +23,7 @@ OWN = "glibc.malloc.hugetlb=0"
 def probed(project):
     """A log, to which the host compiler adds a line for each object that it makes."""
     if not Path("/sys/kernel/mm/transparent_hugepage").is_dir():
-        pytest.skip("the kernel has no transparent huge pages")
+        pytest.skip("this machine has no transparent huge pages")
     log = project.base / "probed"
     probe = f"{sys.executable} -I -S {project.write('probe.py', PROBE)} >>{log}"
     body = f'case " $* " in *" -c "*unit.o*) {probe};; esac\nexec {shutil.which("g++")} "$@"'

@@ -41,7 +41,7 @@ def bulky(project):
     (project.root / "early").mkdir()
     row = resolve(project, "k", "n=1", "-v")
     if "-create-pch" not in row.stderr:
-        pytest.skip("this NVRTC has no precompiled headers")
+        pytest.skip("this machine's NVRTC has no precompiled headers")
     return project
 
 
@@ -49,7 +49,7 @@ def need_fixed_addresses():
     try:
         tool("setarch", "--addr-no-randomize", "true")
     except (AssertionError, OSError):
-        pytest.skip("address randomisation cannot be turned off")
+        pytest.skip("this machine cannot turn address randomisation off")
 
 
 def used_header(result):

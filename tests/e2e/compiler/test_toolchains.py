@@ -42,7 +42,7 @@ def runtime_version(compiler):
 @pytest.fixture
 def second_toolkit(conda):
     if release(conda / "bin/nvcc") == release(nvcc()):
-        pytest.skip("needs two toolkits of different versions")
+        pytest.skip("this machine's toolkit has the version of conda's")
     return conda
 
 
@@ -75,6 +75,7 @@ def test_a_change_to_any_part_of_the_toolkit_makes_its_output_stale(project):
         assert project.status().row("k")["state"] == "ready", part
 
 
+@pytest.mark.toolkits
 def test_a_conda_toolkit_builds_and_wins_over_the_systems(project, conda):
     project.write("m.cu", VERSIONS)
     project.manifest(library("m", "m.cu"))
@@ -83,6 +84,7 @@ def test_a_conda_toolkit_builds_and_wins_over_the_systems(project, conda):
     assert_rows_match_binaries(project, result.rows)
 
 
+@pytest.mark.toolkits
 def test_another_toolkit_is_a_miss_however_it_is_named(project, second_toolkit):
     def version(result):
         [kernel] = Elf(project.aot / result.row("k")["path"]).kernels()
@@ -100,10 +102,13 @@ def test_another_toolkit_is_a_miss_however_it_is_named(project, second_toolkit):
     assert (version(flagged), flagged.work) == (release(nvcc()), NO_WORK)
 
 
+@pytest.mark.toolkits
 def test_which_architectures_exist_is_asked_of_the_toolkit(project, second_toolkit):
     compilers = (nvcc(), second_toolkit / "bin/nvcc")
     known = [set(tool(compiler, "--list-gpu-code").split()) for compiler in compilers]
-    arch = min(known[0] ^ known[1], default=None) or pytest.skip("both know the same targets")
+    arch = min(known[0] ^ known[1], default=None)
+    if not arch:
+        pytest.skip("this machine's toolkit knows the same targets as conda's")
     project.write("k.cu", VERSION_KERNEL)
     project.manifest(device())
     for compiler, archs in zip(compilers, known, strict=True):
@@ -152,7 +157,7 @@ def test_a_named_toolchain_that_does_not_work_exits_3_with_no_substitute(project
 
 def test_without_rocm_the_message_says_what_to_set(project):
     if os.path.exists("/opt/rocm"):
-        pytest.skip("ROCm is installed in /opt/rocm")
+        pytest.skip("this machine has ROCm in /opt/rocm")
     tools = project.base / "bin"
     tools.mkdir()
     for name in ("g++", "gcc", "c++", "as", "ld", "ninja"):
@@ -180,7 +185,7 @@ def test_rocm_home_is_honoured_as_rocm_path_is(project):
 
 
 def test_a_real_hipcc_builds_a_library_and_a_code_object(project):
-    hipcc = shutil.which("hipcc") or pytest.skip("no hipcc")
+    hipcc = shutil.which("hipcc") or pytest.skip("this machine has no ROCm with hipcc")
     source = 'extern "C" __global__ void k() {}\nextern "C" int value() { return 7; }\n'
     project.write("k.hip", RUNTIME + source)
     project.manifest(device("k", "k.hip"), library("m", "k.hip"))

@@ -12,6 +12,8 @@ from processes import wait_until
 from slurm_cluster import ARRAY_LIMIT, NODES, bind, started_cluster
 from timings import GIB, long_library, write_jobs
 
+pytestmark = pytest.mark.slurm
+
 SLURM = ("--slurm", "--workers", "2")
 
 

@@ -45,11 +45,12 @@ def refused_gcc(project):
     body = f'exec {shutil.which("g++")} -U__GNUC__ -D__GNUC__=99 "$@"'
     script = project.script(project.base / "new-gcc/g++", body)
     if list(Path(nvcc()).resolve().parent.glob("*-conda-linux-gnu-c++")):
-        pytest.skip("a conda toolkit brings its own host compiler")
+        pytest.skip("this machine's toolkit is conda's, which brings its own host compiler")
     project.env["PATH"] = f"{script.parent}:{project.env['PATH']}"
     return script
 
 
+@pytest.mark.toolkits
 @pytest.mark.parametrize("major", [12, 13])
 @pytest.mark.parametrize("layout", ["classic", "conda", "pip"])
 def test_each_release_compiles_in_each_layout(project, layout, major):
@@ -69,6 +70,7 @@ def test_each_release_compiles_in_each_layout(project, layout, major):
         assert Path(found["path"]).is_relative_to(home.resolve())
 
 
+@pytest.mark.toolkits
 def test_every_layout_is_listed_and_tried_and_a_fitting_one_is_the_remedy(project, conda):
     venv, home = pip_toolkit(project)
     env = NO_CUDA_HOME | {"VIRTUAL_ENV": venv, "CONDA_PREFIX": conda}
@@ -94,6 +96,7 @@ def test_every_layout_is_listed_and_tried_and_a_fitting_one_is_the_remedy(projec
     assert project.leftovers() == []
 
 
+@pytest.mark.toolkits
 def test_a_missing_architecture_and_a_slightly_older_driver_are_named(project, conda):
     if "sm_110" in tool(conda / "bin/nvcc", "--list-gpu-code"):
         pytest.skip("the conda toolkit knows sm_110")
@@ -106,6 +109,7 @@ def test_a_missing_architecture_and_a_slightly_older_driver_are_named(project, c
     assert "(from CUDA_HOME; conda layout)" in result.stdout
 
 
+@pytest.mark.toolkits
 def test_headers_of_another_release_are_named_with_the_remedy(project, conda):
     _, home = pip_toolkit(project)
     [older] = conda.glob("targets/*/include/cuda_runtime_api.h")

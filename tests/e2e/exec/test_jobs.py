@@ -9,7 +9,7 @@ from faults import Gate, in_cgroup
 from harness import RETURN_VALUE, library, python
 from processes import living_processes, wait_until
 
-two_cpus = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
+two_cpus = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="this machine has one CPU")
 UNLIMITED_V1 = 9223372036854771712
 
 

@@ -18,6 +18,7 @@ from servers import (
     dead_url,
     digest,
     endless,
+    fetch,
     ignore_range,
     refuse,
     stall,
@@ -37,11 +38,6 @@ CUBINS = {
     "fmhaSm107aKernel_QkvBfloat16.cubin": b"107a",
     "kernel.fp8_m_grouped_gemm.0123abc.cubin": b"unnamed",
 }
-
-
-def fetch(project, url, pin, *args, into="got", code=0):
-    pinned = ["--sha256", pin] if pin else []
-    return project.run("fetch", url, *pinned, "--into", into, "--json", *args, code=code)
 
 
 def shipped(directory):

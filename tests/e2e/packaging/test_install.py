@@ -16,8 +16,9 @@ from pathlib import Path
 import pytest
 from harness import REPOSITORY, Project, device, files_under, nvcc, tool
 from runtime_project import BUILD, environment, stand_in
-from servers import write_directory
-from test_fetch import fetch
+from servers import fetch, write_directory
+
+pytestmark = pytest.mark.packaging
 
 DEPS = REPOSITORY / ".deps"
 PACKAGING = os.environ | {"KJIT_BUILD_DIR": str(BUILD)}
@@ -169,7 +170,7 @@ def test_pip_installs_a_git_url_around_a_finished_build(project):
     assert_pip_installs(project, repository(project.base / "clone"), *options, env=env)
 
 
-@pytest.mark.skipif(not os.environ.get("KJIT_SLOW_TESTS"), reason="set KJIT_SLOW_TESTS=1")
+@pytest.mark.bootstrap
 def test_pip_installs_a_git_url_from_nothing(project):
     env = {name: value for name, value in os.environ.items() if not name.startswith("KJIT")}
     assert_pip_installs(project, repository(project.base / "clone"), env=env)

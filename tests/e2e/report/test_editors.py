@@ -7,8 +7,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import REPOSITORY, RETURN_VALUE, device, library, tool
+from harness import RETURN_VALUE, device, library, tool
 from processes import PATIENCE
+from toolkits import installed
 
 CUDA = """
 #include <cuda_fp16.h>
@@ -62,14 +63,13 @@ def check_all(project, *names):
     assert {file.name: complaints(project, file) for file in files} == {name: [] for name in names}
 
 
-@pytest.mark.parametrize("toolkit", ["the machine's", "conda's"])
+@pytest.mark.parametrize(
+    "toolkit", ["the machine's", pytest.param("conda's", marks=pytest.mark.toolkits)]
+)
 def test_clangd_reads_cuda_and_host_sources_before_any_compile(project, toolkit):
     project = project.but(arch="sm_80,sm_100a")
     if toolkit == "conda's":
-        home = REPOSITORY / ".deps" / "cuda"
-        if not home.is_dir():
-            pytest.skip("tools/test has not installed conda's toolkit")
-        project = project.but(env={"CUDA_HOME": home})
+        project = project.but(env={"CUDA_HOME": installed("cuda")})
     project.write("my code/k.cu", CUDA)
     project.write("my include/mine.h", "template <class, class> struct Pair;\n")
     project.write("forced.h", "#define FORCED 1\n")

@@ -77,6 +77,7 @@ def markdown(project, *args, code=0):
     return tool(viewer("python"), "-X", "utf8", "-c", script, input=text.encode())
 
 
+@pytest.mark.browser
 def test_the_page_has_each_artifact_and_its_sums(browser, built):
     show(browser, built)
     assert browser.value("document.title") == "kjit: 5 ready, 1 failed"
@@ -95,6 +96,7 @@ def test_the_page_has_each_artifact_and_its_sums(browser, built):
     assert browser.value("performance.getEntriesByType('resource').length") == 0
 
 
+@pytest.mark.browser
 def test_a_batch_counts_once_and_the_timeline_has_its_job(browser, built):
     show(browser, built)
     jobs = [title.split("\n") for title in browser.each("#timeline div", "it.title")]
@@ -105,6 +107,7 @@ def test_a_batch_counts_once_and_the_timeline_has_its_job(browser, built):
     assert min(batches) - 0.1 <= seconds(time) <= sum(batches) * 1.3 + 0.1
 
 
+@pytest.mark.browser
 def test_the_table_sorts_filters_and_opens_a_row(browser, built):
     show(browser, built)
     browser.click("#table th:nth-child(7) button")
@@ -126,6 +129,7 @@ def test_the_table_sorts_filters_and_opens_a_row(browser, built):
     assert names(browser) == [ODD_NAME]
 
 
+@pytest.mark.browser
 def test_registers_and_spills_are_laid_over_the_matrix(browser, built):
     show(browser, built)
     browser.click("#matrix-down option[value=values]")
@@ -139,6 +143,7 @@ def test_registers_and_spills_are_laid_over_the_matrix(browser, built):
     assert spilling.startswith("hold_64_1024\n")
 
 
+@pytest.mark.browser
 def test_names_and_logs_are_text(browser, built):
     show(browser, built)
     browser.click("#failures summary")
@@ -148,6 +153,7 @@ def test_names_and_logs_are_text(browser, built):
     assert browser.each("img, b") == []
 
 
+@pytest.mark.browser
 def test_the_page_follows_the_systems_theme_and_a_button(browser, built):
     def lightness():
         style = "getComputedStyle(document.body)"
@@ -162,6 +168,7 @@ def test_the_page_follows_the_systems_theme_and_a_button(browser, built):
     assert text < 50 < 200 < page
 
 
+@pytest.mark.browser
 def test_thousands_of_rows_keep_the_document_and_the_summary_small(browser, project):
     project.write("m.c", "")
     project.manifest(
@@ -182,6 +189,7 @@ def test_thousands_of_rows_keep_the_document_and_the_summary_small(browser, proj
     assert names(browser) == ["m_73_7"]
 
 
+@pytest.mark.browser
 def test_the_timeline_outlasts_a_build_with_nothing_to_do(browser, project):
     project.libraries("m")
     project.build()
@@ -194,6 +202,7 @@ def test_the_timeline_outlasts_a_build_with_nothing_to_do(browser, project):
     assert tiles(browser)["Saved by the cache"] == tiles(browser)["Compile time"] != "-"
 
 
+@pytest.mark.browser
 def test_a_directory_without_its_sources_and_records_still_gives_a_page(browser, project):
     project.libraries("m")
     project.build()
@@ -207,6 +216,7 @@ def test_a_directory_without_its_sources_and_records_still_gives_a_page(browser,
     assert browser.each("#timeline div") == []
 
 
+@pytest.mark.browser
 def test_a_long_log_that_is_not_utf8_keeps_both_ends(browser, project):
     project.script("make.sh", r"exec >&2; printf 'first \377\n'; seq 100000; echo last; exit 1")
     project.manifest({"name": "m", "generate": {"command": ["./make.sh"]}})
@@ -217,6 +227,7 @@ def test_a_long_log_that_is_not_utf8_keeps_both_ends(browser, project):
     assert "first \ufffd" in markdown(project)
 
 
+@pytest.mark.browser
 def test_the_summary_renders_with_names_and_logs_as_text(built):
     page = markdown(built, "--check", code=1)
     assert "<h2>kjit: 5 ready, 1 failed</h2>" in page

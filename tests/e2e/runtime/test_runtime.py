@@ -47,10 +47,13 @@ def run_python(project, file, python=sys.executable, **changes):
     assert re.search(r"^\d+ passed in", tool(*command, cwd=project.root, env=env), re.M)
 
 
+@pytest.mark.bindings
 def test_the_python_package(ready):
     run_python(ready, "package_cases.py")
 
 
+@pytest.mark.flashinfer
+@pytest.mark.bindings
 def test_python_with_pytorch_and_tvm_ffi(ready):
     python = os.environ.get("KJIT_FLASHINFER_PYTHON") or pytest.skip("no Python with tvm-ffi")
     find = "import importlib.util as u; print(u.find_spec('tvm_ffi').origin, end='')"
@@ -63,6 +66,7 @@ def test_python_with_pytorch_and_tvm_ffi(ready):
     run_python(ready, "framework_cases.py", python, FFI_AOT=ffi.aot)
 
 
+@pytest.mark.bindings
 def test_triton_kernels_launch_from_their_records(ready, project):
     triton = with_triton(project)
     write_scale(triton)

@@ -113,7 +113,7 @@ def test_a_library_loads_without_the_toolkit_and_holds_no_path_of_the_build(buil
 
     hide = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', toolkit]
     if subprocess.run([*hide, *python("")], capture_output=True, check=False).returncode != 0:
-        pytest.skip("the toolkit cannot be hidden under a mount here")
+        pytest.skip("this machine cannot hide the toolkit under a mount")
     tool(*hide, *command, env={"PATH": os.defpath})
 
 

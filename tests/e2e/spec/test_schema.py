@@ -64,6 +64,7 @@ def refused_by_schema(project, files):
     return {error["filename"] for error in report["errors"]}
 
 
+@pytest.mark.schema
 def test_the_schema_is_valid_and_describes_every_key(project, schema):
     tool(
         viewer("check-jsonschema"),
@@ -90,6 +91,7 @@ def test_every_object_has_the_parsers_keys(project, schema):
         assert node["additionalProperties"] is False
 
 
+@pytest.mark.schema
 def test_schema_and_parser_accept_the_same_values(project, schema):
     manifests = [{"specs": [], "version": version} for version in (*SAMPLES, 0, 2)]
     manifests += [{"version": 1}, {"sources": []}, [{"sources": []}], 3]
@@ -113,6 +115,7 @@ def test_schema_and_parser_accept_the_same_values(project, schema):
     ] == []
 
 
+@pytest.mark.schema
 def test_the_schema_accepts_the_manifests_in_specs(project):
     files = []
     for number, path in enumerate((REPOSITORY / "specs").rglob("*.json")):

@@ -8,7 +8,7 @@ from harness import RUNTIME, device, library, quick
 
 KERNEL = f'{RUNTIME}extern "C" __global__ void k(int* out) {{ *out = 1; }}\n'
 no_gpu = pytest.mark.skipif(
-    os.path.exists("/dev/nvidiactl") or os.path.exists("/dev/kfd"), reason="a GPU is present"
+    os.path.exists("/dev/nvidiactl") or os.path.exists("/dev/kfd"), reason="this machine has a GPU"
 )
 
 

@@ -1,0 +1,28 @@
+# shellcheck shell=bash disable=SC2154  # $root and $deps come from setup.sh
+# Sourced after setup.sh: the optional suites of tests, which need a large environment or much time.
+# Each is a pytest marker, registered in pyproject.toml. .ci/suites says which a change calls for.
+
+# shellcheck source=tools/env/bindings.sh
+source "$root/tools/env/bindings.sh"
+# shellcheck source=tools/env/flashinfer.sh
+source "$root/tools/env/flashinfer.sh"
+# shellcheck source=tools/env/slurm.sh
+source "$root/tools/env/slurm.sh"
+# shellcheck source=tools/env/toolkits.sh
+source "$root/tools/env/toolkits.sh"
+# shellcheck source=tools/env/viewers.sh
+source "$root/tools/env/viewers.sh"
+
+# shellcheck disable=SC2034  # for the scripts that source this
+all_suites=(bindings browser flashinfer packaging schema slurm soak toolkits)
+
+# need_suite NAME: installs what the suite's tests need, and exports the variables that name it.
+need_suite() {
+  case $1 in
+    bindings | packaging) need_env bindings ;;
+    browser | schema) need_viewers ;;
+    flashinfer) need_flashinfer ;;
+    slurm) need_slurm ;;
+    toolkits) need_toolkits ;;
+  esac
+}
