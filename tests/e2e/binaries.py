@@ -96,5 +96,5 @@ def assert_rows_match_binaries(project, rows):
         if binary.machine in (EM_CUDA, EM_AMDGPU):
             assert binary.kernels(), row["path"]
             # CUB's headers have a kernel of their own, which no spec lists.
-        held = {name for name in binary.kernels() if "EmptyKernel" not in name}
-        assert held == {kernel["symbol"] for kernel in row["kernels"]}, row["path"]
+            held = {name for name in binary.kernels() if "EmptyKernel" not in name}
+            assert held == {kernel["symbol"] for kernel in row["kernels"]}, row["path"]

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import REPOSITORY, tool
+from harness import REPOSITORY, rocm_root, tool
 
 PAGES = [*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md")]
 PAGES = sorted(str(page.relative_to(REPOSITORY)) for page in PAGES)
@@ -125,6 +125,8 @@ def test_walk_throughs_run(project, page):
     programs.mkdir()
     (programs / "kjit").symlink_to(os.path.abspath(os.environ["KJIT"]))
     env = project.env | {"PATH": f"{programs}:{project.env['PATH']}", "TMPDIR": project.tmp}
+    # The pages take the HIP runtime to be on the loader's path, as an installed ROCm's is.
+    env["LD_LIBRARY_PATH"] = f"{rocm_root()}/lib:{rocm_root()}/llvm/lib"
     printed = None
     for block in blocks(page):
         verb, _, name = block.mark.partition(" ")

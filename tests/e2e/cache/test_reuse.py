@@ -103,18 +103,22 @@ def test_what_cannot_change_the_output_rebuilds_nothing(project):
         assert project.new_out().build("-j", "1", "-v").work == NO_WORK, what
 
 
-@pytest.mark.parametrize("flags", [[], ["--debug"]], ids=["optimised", "debug"])
-def test_a_checkout_at_another_path_hits_and_would_compile_the_same_bytes(project, flags):
+def test_a_checkout_at_another_path_hits_and_would_compile_the_same_bytes(project):
     project.write("include/where.h", "static const char* where = __FILE__;\n")
     project.write("m.c", "#include <where.h>\nconst char* text(void) { return where; }\n")
     project.manifest(library(extra_include_dirs=["include"]))
-    project.build(*flags)
+    project.build()
     moved = project.new_out().but(root=project.base / "some/longer/path")
     shutil.copytree(project.root, moved.root, copy_function=shutil.copy)
-    assert moved.build(*flags).work == NO_WORK
-    assert moved.shipped() == project.shipped() == moved.clean_build(*flags)
+    assert moved.build().work == NO_WORK
+    assert moved.shipped() == project.shipped() == moved.clean_build()
     assert re.fullmatch(r"(\./)?inc\d+/where\.h", moved.text())
     assert os.fsencode(project.base) not in moved.library_path().read_bytes()
+
+    # Line tables hold real paths, so with them another place is a miss.
+    project.build("--debug")
+    assert moved.build("--debug").compiles == 1
+    assert os.fsencode(project.root) not in moved.library_path().read_bytes()
 
 
 def test_the_working_directory_and_a_moved_cache_make_no_difference(project):

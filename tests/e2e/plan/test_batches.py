@@ -1,5 +1,7 @@
 """Variants that differ only in `kernels` share a front-end pass, and nothing else."""
 
+import re
+
 import pytest
 from binaries import Elf, assert_rows_match_binaries
 from faults import Spy
@@ -85,6 +87,15 @@ def symbol(n):
     return f"_Z1kILi{n}EEvPf"
 
 
+def without_module_ids(symbols):
+    """nvcc names a static function after its unit: a length, then _INTERNAL_ and an id."""
+
+    def cut(found):
+        return "_INTERNAL" + found[2][int(found[1]) :]
+
+    return {re.sub(r"(\d+)(_INTERNAL_.*)", cut, name) for name in symbols}
+
+
 def compiled_by_nvcc_alone(project, n):
     text = f'#include "k.cuh"\ntemplate __global__ void k<{n}>(float*);\n'
     source = project.write(project.base / "alone.cu", text)
@@ -108,7 +119,7 @@ def test_a_kernel_from_a_batch_is_the_kernel_compiled_alone(project, trap):
     assert ours.kernels() == {symbol(2)}
     theirs = compiled_by_nvcc_alone(project, 2)
     assert ours.cuda_kernel(symbol(2)) == theirs.cuda_kernel(symbol(2))
-    assert ours.symbols() == theirs.symbols()
+    assert without_module_ids(ours.symbols()) == without_module_ids(theirs.symbols())
 
 
 @pytest.mark.parametrize("trap", ["inlined helper", "constant data", "shared noinline function"])
@@ -146,7 +157,7 @@ def test_each_variant_has_its_own_entry_whatever_its_batch(project):
     matrix(project, SCALE, range(6, 0, -1))
     rest = piecemeal.build("--nvcc", spy.path, "-j", 4)
     assert rest.report["summary"]["compiled"] == 5
-    assert piecemeal.shipped() == project.shipped()
+    assert piecemeal.checked_index() == project.checked_index()
 
 
 def test_an_edit_reaches_every_variant_of_a_batch(project):

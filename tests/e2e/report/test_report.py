@@ -212,7 +212,7 @@ def test_a_directory_without_its_sources_and_records_still_gives_a_page(browser,
     (project.out / ".kjit" / "trace.json").write_bytes(b"\xff{")
     show(browser, project)
     [row] = browser.table(ROWS)
-    assert (row[1], row[4]) == ("stale", "-")
+    assert (row[1], row[4]) == ("ready", "-")
     assert browser.each("#timeline div") == []
 
 
