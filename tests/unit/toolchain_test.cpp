@@ -121,7 +121,7 @@ TEST_CASE("Flags are the same wherever the project lies", "[toolchain]") {
     const TestDirectory dir;
     dir.write("include/a.h");
     CHECK(read_flags(dir, {"-I", dir / "include", "-Iother", "-include", "include/a.h"}).args ==
-          Strings{"-I", "inc1", "-Iinc2", "-include", "dir1/a.h"});
+          Strings{"-I", "inc1", "-Iinc2", "-include", "inc1/a.h"});
   }
 }
 
