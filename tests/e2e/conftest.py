@@ -1,5 +1,6 @@
 """Black-box tests of the executable that KJIT names. Run them through tools/shell."""
 
+import contextlib
 import os
 import shutil
 import signal
@@ -11,7 +12,7 @@ import pytest
 pytest.register_assert_rewrite("binaries", "faults", "harness", "processes")
 
 from faults import Spy  # noqa: E402
-from harness import Project, tool  # noqa: E402
+from harness import Project, device, tool  # noqa: E402
 from servers import faulty, minio, nginx  # noqa: E402, F401
 from toolkits import installed  # noqa: E402
 
@@ -26,6 +27,27 @@ def pytest_configure():
 def project(tmp_path):
     with Project.create(tmp_path) as made:
         yield made
+
+
+@pytest.fixture(scope="session")
+def probed_cache(tmp_path_factory):
+    """A cache that holds what kjit has asked of the CUDA and HIP toolchains, and no artifact."""
+    with Project.create(tmp_path_factory.mktemp("probed")) as made:
+        made.write("k.cu", "")
+        made.manifest(device(vendors=["cuda", "rocm"]))
+        made.status(code=None)
+        with contextlib.suppress(pytest.skip.Exception):
+            made.for_hip().status(code=None)
+    return made.cache
+
+
+@pytest.fixture
+def known_toolchains(project, probed_cache):
+    """Spares each empty cache of the project its probe, which costs as much as a small build.
+
+    Not for tests of the cache or of finding toolchains.
+    """
+    project.env["KJIT_CACHE_LAYERS"] = probed_cache
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ import os
 import re
 import signal
 import subprocess
+import threading
 import time
 from pathlib import Path
 
@@ -117,9 +118,11 @@ class Running:
 
     def finish(self, code=0, timeout=PATIENCE):
         """Waits for an exit status: a number, one of a tuple, or any for None."""
-        try:
-            self.process.wait(timeout)
-        except subprocess.TimeoutExpired:
+        # Popen.wait polls when it has a timeout, which would add up to 50 ms to each command.
+        waiter = threading.Thread(target=self.process.wait, daemon=True)
+        waiter.start()
+        waiter.join(timeout)
+        if waiter.is_alive():
             self.kill_family()
             pytest.fail(f"{self.process.args} hangs:\n{self.stderr}")
         stdout = os.fsdecode(self.logs[0].read_bytes())

@@ -7,6 +7,8 @@ import pytest
 from demands import resolve
 from harness import RETURN_VALUE, call, library
 
+pytestmark = pytest.mark.usefixtures("known_toolchains")
+
 
 def write_spec(project, name="m_{{ n }}", **fields):
     """A library whose value is n * 1000 + b."""

@@ -5,6 +5,8 @@ import sys
 import pytest
 from harness import NO_WORK, RETURN_TEXT, RETURN_VALUE, define, library, quick, snapshot
 
+pytestmark = pytest.mark.usefixtures("known_toolchains")
+
 ENGINES = [quick("inja"), "jinja"]
 
 GENERATOR = """

@@ -8,6 +8,8 @@ import shutil
 import pytest
 from harness import FAILURE, NO_WORK, RETURN_VALUE, library, snapshot, tool
 
+pytestmark = pytest.mark.usefixtures("known_toolchains")
+
 
 def indexed(project):
     project.checked_index()

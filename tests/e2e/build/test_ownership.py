@@ -7,6 +7,8 @@ import pytest
 from harness import RETURN_VALUE, device, library, snapshot
 from servers import contents, write_directory
 
+pytestmark = pytest.mark.usefixtures("known_toolchains")
+
 MINE = '["mine"]\n'
 REPORTS = ("compile_commands.json", "status.json", "ninja/build.ninja", "aot/shard.json")
 CMAKE = '[\n{\n  "directory": "/b",\n  "command": "cc a.c",\n  "file": "a.c"\n}\n]\n'

@@ -6,6 +6,8 @@ import shutil
 import pytest
 from harness import library, quick, shift_times
 
+pytestmark = pytest.mark.usefixtures("known_toolchains")
+
 
 class Model:
     """Two libraries of two units over a tree of headers, and what they should compute.

@@ -13,6 +13,8 @@ from faults import Gate
 from harness import NO_WORK, RETURN_VALUE, RUNTIME, define, device, library, quick, snapshot
 from processes import wait_until
 
+pytestmark = pytest.mark.usefixtures("known_toolchains")
+
 COLOUR = re.compile(r"\x1b\[[0-9;]*[1-9][0-9;]*m")
 
 

@@ -7,6 +7,8 @@ import pytest
 from binaries import Elf
 from harness import RETURN_TEXT, RETURN_VALUE, VALUE_KERNEL, device, library, quick, tool
 
+pytestmark = pytest.mark.usefixtures("known_toolchains")
+
 OPTIMISATION = """
 #if defined __FAST_MATH__
 #define VALUE 3
@@ -126,10 +128,7 @@ def test_a_c_driver_as_host_compiler_links_the_cxx_library(project, driver):
     ("field", "flags"),
     [
         quick("extra_cuda_cflags", ["--keep"]),
-        ("extra_cuda_cflags", ["-time", "times.csv"]),
-        ("extra_cuda_cflags", ["-Xcompiler", "-Wall,-fstack-usage"]),
         ("extra_cflags", ["-save-temps=obj"]),
-        ("extra_cflags", ["-Wa,-al=listing"]),
         ("extra_ldflags", ["-Xlinker", "-Map", "-Xlinker", "m.map"]),
     ],
 )

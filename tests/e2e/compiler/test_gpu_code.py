@@ -8,6 +8,8 @@ import pytest
 from binaries import Elf, assert_rows_match_binaries
 from harness import NO_WORK, RUNTIME, device, library, nvcc, python, quick, tool
 
+pytestmark = pytest.mark.usefixtures("known_toolchains")
+
 LAUNCHER = """
 #include <cassert>
 namespace { __global__ void hidden(int* out) { assert(out); *out = 1; } }

@@ -9,6 +9,8 @@ import pytest
 from harness import NO_WORK, RETURN_TEXT, RETURN_VALUE, define, library, quick, tool
 from processes import wait_until
 
+pytestmark = pytest.mark.usefixtures("known_toolchains")
+
 # Takes away the means to observe, as an old kernel or a sandbox does.
 WITHOUT_SECCOMP = """
 #include <errno.h>

@@ -19,6 +19,8 @@ from harness import (
     tool,
 )
 
+pytestmark = pytest.mark.usefixtures("known_toolchains")
+
 ONE, TWO = define(1), define(2)
 QUOTED, ANGLED = '#include "v.h"\n', "#include <v.h>\n"
 ODD_HEADER = "a b$c#d:e%f,g.h"

@@ -7,6 +7,8 @@ import shutil
 import pytest
 from harness import NO_WORK, RUNTIME, call, device, library, quick, tool
 
+pytestmark = pytest.mark.usefixtures("known_toolchains")
+
 CALLS_OWN = "int own(void);\nint value(void) { return own(); }\n"
 
 

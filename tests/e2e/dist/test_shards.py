@@ -7,6 +7,8 @@ import pytest
 from harness import NO_WORK, RETURN_VALUE, device, library, snapshot
 from timings import GIB, long_library, write_timings
 
+pytestmark = pytest.mark.usefixtures("known_toolchains")
+
 
 def parts(project, count, *args):
     """The names in each shard."""

@@ -11,6 +11,8 @@ from faults import Gate
 from harness import library, quick, sha256
 from processes import living_processes, wait_until
 
+pytestmark = pytest.mark.usefixtures("known_toolchains")
+
 
 def saved_state(project):
     """Copies the cache and the output directory. Returns the function that puts them back."""

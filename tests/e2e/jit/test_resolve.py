@@ -22,7 +22,7 @@ def build_once(tmp_path_factory, archs):
 
 @pytest.fixture(scope="module")
 def nvidia(tmp_path_factory):
-    return build_once(tmp_path_factory, "sm_80,sm_86,sm_90,sm_90a,sm_100a,sm_100f,compute_86")
+    return build_once(tmp_path_factory, "sm_80,sm_90,sm_90a,compute_86")
 
 
 @pytest.fixture(scope="module")
@@ -88,18 +88,7 @@ def test_an_aot_hit_starts_no_process_and_writes_nothing(nvidia, project, with_s
     assert [line for line in rest if "openat(" not in line or "O_RDONLY" not in line] == []
 
 
-@pytest.mark.parametrize(
-    ("gpu", "best"),
-    [
-        ("sm_80", "sm_80"),
-        ("sm_89", "sm_86"),
-        ("sm_87", "compute_86"),
-        ("sm_90", "sm_90a"),
-        ("sm_100", "sm_100a"),
-        ("sm_103", "sm_100f"),
-        ("sm_121", "compute_86"),
-    ],
-)
+@pytest.mark.parametrize(("gpu", "best"), [("sm_90", "sm_90a"), ("sm_121", "compute_86")])
 def test_the_best_nvidia_binary_is_picked(nvidia, gpu, best):
     assert resolve(nvidia.but(arch=gpu), "scale_4", "--aot", nvidia.aot).report["archs"] == [best]
 

@@ -7,6 +7,8 @@ from binaries import Elf, assert_rows_match_binaries
 from faults import Spy
 from harness import NO_WORK, RUNTIME, device, nvcc, quick, tool
 
+pytestmark = pytest.mark.usefixtures("known_toolchains")
+
 KERNEL = "template <int N> __global__ void k(float* out)"
 SCALE = f"{KERNEL} {{ out[threadIdx.x] *= N + 2; }}\n"
 EXCHANGE = "tile[threadIdx.x] = out[0]; __syncthreads(); out[threadIdx.x] = tile[N];"

@@ -5,6 +5,8 @@ import shutil
 import pytest
 from harness import RUNTIME, VALUE_KERNEL, device, library, quick
 
+pytestmark = pytest.mark.usefixtures("known_toolchains")
+
 USES_VALUE = 'extern "C" int value() { return VALUE + shared(); }\n'
 
 

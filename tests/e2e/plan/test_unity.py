@@ -6,6 +6,8 @@ import pytest
 from faults import Spy
 from harness import NO_WORK, RUNTIME, library, nvcc, quick
 
+pytestmark = pytest.mark.usefixtures("known_toolchains")
+
 NAMES = ("a", "b", "c", "d")
 
 

@@ -7,6 +7,8 @@ import shutil
 import pytest
 from harness import RETURN_VALUE, library, tool
 
+pytestmark = pytest.mark.usefixtures("known_toolchains")
+
 NO_TOOLKIT = {"PATH": "/nonexistent", "CUDA_HOME": "/nonexistent"}
 
 

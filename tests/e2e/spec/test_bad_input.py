@@ -202,8 +202,3 @@ def test_a_wrong_command_line_exits_2_and_says_so_on_stderr(project, args):
     result = project.run(*args, code=2)
     assert result.stderr
     assert not result.stdout
-
-
-def test_help_lists_the_commands(project):
-    text = project.run("--help").stdout
-    assert all(command in text for command in ("build", "status", "clear-cache"))

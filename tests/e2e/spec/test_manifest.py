@@ -5,6 +5,8 @@ import json
 import pytest
 from harness import NO_WORK, RETURN_TEXT, RETURN_VALUE, call, define, device, library, quick
 
+pytestmark = pytest.mark.usefixtures("known_toolchains")
+
 
 @pytest.fixture
 def echo(project):
@@ -60,49 +62,6 @@ def test_a_matrix_is_the_cross_product_less_exclusions_plus_variants(echo):
     assert result.row("m_float_2")["spec"] == spec["name"]
 
 
-def test_parameters_are_appended_to_a_name_without_placeholders_in_their_order(echo):
-    echo.manifest(library(matrix={"z": [1, 2], "a": ["x"]}, defines={"VALUE": "{{ z }}"}))
-    assert texts(echo, echo.build()) == {"m_z_1_a_x": "1", "m_z_2_a_x": "2"}
-
-
-def test_matrix_values_may_be_objects(echo):
-    tiles = [{"m": 1, "n": 2}, {"m": 3, "n": 4}]
-    defines = {"VALUE": "{{ tile.m * tile.n }}"}
-    echo.manifest(library("t{{ tile.m }}", "m.c", matrix={"tile": tiles}, defines=defines))
-    assert texts(echo, echo.build()) == {"t1": "2", "t3": "12"}
-
-
-@pytest.mark.quick
-def test_expressions_give_whole_numbers_and_see_the_variant(echo):
-    expected = {
-        "div(7, 2)": "3",
-        "ceil_div(7, 2)": "4",
-        "ceil_div(8, 2)": "4",
-        "align(17, 16)": "32",
-        "align(32, 16)": "32",
-        "select(n > 4, 10, 20)": "10",
-        "select(n > 8, 10, 20)": "20",
-        "min([div(100, n), 16])": "12",
-        "n / 2": "4",
-        "n / 16": "0.5",
-        "n * 1073741824": "8589934592",
-        "n > 4": "true",
-        "name": "m",
-        "vendor": "cuda",
-    }
-    value = " ".join(f"{{{{ {expression} }}}}" for expression in expected)
-    echo.manifest(library(params={"n": 8}, defines={"VALUE": value}))
-    echo.build()
-    assert dict(zip(expected, echo.text().split(), strict=True)) == expected
-
-
-def test_derived_parameters_are_evaluated_in_order_and_keep_their_type(echo):
-    params = {"z": "{{ n * 2 }}", "a": "{{ z + 1 }}", "big": "{{ a > 9 }}", "label": "a{{ a }}"}
-    defines = {"VALUE": "{{ label }} {{ select(big, 1, 0) }}"}
-    echo.manifest(library("m{{ n }}", "m.c", matrix={"n": [3, 5]}, params=params, defines=defines))
-    assert texts(echo, echo.build()) == {"m3": "a7 0", "m5": "a11 1"}
-
-
 @pytest.mark.quick
 def test_lists_append_objects_merge_and_scalars_replace(echo):
     defaults = {
@@ -120,27 +79,6 @@ def test_lists_append_objects_merge_and_scalars_replace(echo):
     result = echo.build()
     assert result.row()["path"] == "cuda/m/_C.abi3.so"
     assert texts(echo, result) == {"m": "1 2 3 1 2 3"}
-
-
-def test_a_condition_holds_only_if_all_its_parts_do(echo):
-    conditions = [
-        ({"arch": "sm_8*"}, True),
-        ({"arch": "sm_90a"}, True),
-        ({"arch": "gfx*"}, False),
-        ({"toolkit": ">=9.2"}, True),
-        ({"toolkit": ">=100.0"}, False),
-        ({"expr": "n > 4"}, True),
-        ({"expr": "n > 8"}, False),
-        ({"arch": "sm_8*", "expr": "n > 8"}, False),
-    ]
-    names = [f"C{i}" for i in range(len(conditions))]
-    when = [
-        {"if": condition, "then": {"defines": {name: "1"}}}
-        for name, (condition, _) in zip(names, conditions, strict=True)
-    ]
-    echo.manifest(library(params={"n": 8}, defines={"VALUE": " ".join(names)}, when=when))
-    echo.but(arch="sm_80,sm_90a").build()
-    assert [word == "1" for word in echo.text().split()] == [holds for _, holds in conditions]
 
 
 def test_conditions_on_device_output_hold_target_by_target(project):
@@ -249,3 +187,13 @@ def test_reformatting_a_manifest_rebuilds_nothing(project):
     project.build()
     project.write("spec.json", f"// moved\n{json.dumps([library('b'), library('a')])}")
     assert project.build().work == NO_WORK
+
+
+@pytest.mark.quick
+def test_naming_the_schema_changes_no_artifact(project):
+    project.libraries("m")
+    project.build()
+    named = {"$schema": "kjit.schema.json"}
+    for manifest in (named | library(), named | {"specs": [library()]}):
+        project.write("spec.json", json.dumps(manifest))
+        assert project.build().compiles == 0

@@ -5,9 +5,11 @@ import re
 import subprocess
 
 import pytest
-from harness import REPOSITORY, library, tool
+from harness import REPOSITORY, tool
 from processes import PATIENCE
 from viewers import viewer
+
+pytestmark = pytest.mark.schema
 
 SAMPLES = (None, True, 1, -1, 1.5, "x", "{{ x }}", [], {})
 # The least that an object must hold, by its place.
@@ -64,7 +66,6 @@ def refused_by_schema(project, files):
     return {error["filename"] for error in report["errors"]}
 
 
-@pytest.mark.schema
 def test_the_schema_is_valid_and_describes_every_key(project, schema):
     tool(
         viewer("check-jsonschema"),
@@ -91,7 +92,6 @@ def test_every_object_has_the_parsers_keys(project, schema):
         assert node["additionalProperties"] is False
 
 
-@pytest.mark.schema
 def test_schema_and_parser_accept_the_same_values(project, schema):
     manifests = [{"specs": [], "version": version} for version in (*SAMPLES, 0, 2)]
     manifests += [{"version": 1}, {"sources": []}, [{"sources": []}], 3]
@@ -115,7 +115,6 @@ def test_schema_and_parser_accept_the_same_values(project, schema):
     ] == []
 
 
-@pytest.mark.schema
 def test_the_schema_accepts_the_manifests_in_specs(project):
     files = []
     for number, path in enumerate((REPOSITORY / "specs").rglob("*.json")):
@@ -123,13 +122,3 @@ def test_the_schema_accepts_the_manifests_in_specs(project):
         project.write(files[-1], re.sub(r"(?m)^\s*//.*", "", path.read_text()))
     assert files
     assert refused_by_schema(project, files) == set()
-
-
-@pytest.mark.quick
-def test_naming_the_schema_changes_no_artifact(project):
-    project.libraries("m")
-    project.build()
-    named = {"$schema": "kjit.schema.json"}
-    for manifest in (named | library(), named | {"specs": [library()]}):
-        project.write("spec.json", json.dumps(manifest))
-        assert project.build().compiles == 0

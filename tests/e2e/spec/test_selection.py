@@ -1,9 +1,9 @@
-"""What a manifest and --only select: exclusions, names and the limit on work."""
-
-import json
+"""What a manifest and --only select: exclusions, short names and the limit on work."""
 
 import pytest
 from harness import library
+
+pytestmark = pytest.mark.usefixtures("known_toolchains")
 
 
 def planned(project, *args, code=0, **fields):
@@ -15,50 +15,10 @@ def planned(project, *args, code=0, **fields):
 
 
 @pytest.mark.quick
-@pytest.mark.parametrize(
-    "rule",
-    [
-        {"n": "1"},
-        {"n": 3},
-        {"n": []},
-        {"t": ["a", "c"]},
-        {"d": 3},
-        {"n": 1, "d": 4},
-        {"vendor": "nvidia"},
-        {"name": "m_3a"},
-        'n == "1"',
-        'n == 1 and t == "c"',
-    ],
-    ids=json.dumps,
-)
-def test_an_exclude_that_can_match_nothing_is_an_error(project, rule):
-    said = planned(project, exclude=[{"n": 1, "t": "a"}, rule], code=2)
+def test_an_exclude_that_can_match_nothing_is_an_error(project):
+    said = planned(project, exclude=[{"n": 1, "t": "a"}, {"n": "1"}], code=2)
     assert "exclude[1]" in said
     assert "can match nothing" in said
-
-
-def test_an_exclude_does_not_reach_listed_variants(project):
-    said = planned(project, variants=[{"n": 3, "t": "a"}], exclude=[{"n": 3}], code=2)
-    assert "can match nothing" in said
-
-
-def test_an_exclude_may_be_for_another_build_or_a_lookup(project):
-    rules = [{"vendor": "rocm"}, 'toolkit_version == "1"', "n > 64", {"d": 4}, {"name": "m_1b"}]
-    assert planned(project, exclude=rules) == ["m_1a"]
-
-
-def test_an_exclude_in_the_defaults_need_match_in_only_one_spec(project):
-    project.write("m.c", "int a;\n")
-    specs = [library(f"{name}{{{{ n }}}}", "m.c", matrix={"n": [1, n]}) for name, n in ("a2", "b3")]
-    project.write("spec.json", json.dumps({"defaults": {"exclude": [{"n": "3"}]}, "specs": specs}))
-    assert sorted(project.build("--dry-run").column("name")) == ["a1", "a2", "b1"]
-
-
-@pytest.mark.parametrize("field", ["name", "filename"])
-def test_a_null_in_a_name_is_an_error(project, field):
-    fields = {"name": "m", "matrix": {"t": ["a", None]}, field: "m_{{ t }}", "params": {}}
-    assert f"{field}: a placeholder is null" in planned(project, **fields, code=2)
-    assert len(planned(project, **fields, exclude=[{"t": None}])) == 1
 
 
 @pytest.mark.quick

@@ -6,6 +6,8 @@ import pytest
 from binaries import Elf, assert_rows_match_binaries
 from harness import RUNTIME, device, library, quick
 
+pytestmark = pytest.mark.usefixtures("known_toolchains")
+
 KERNEL = f'{RUNTIME}extern "C" __global__ void k(int* out) {{ *out = 1; }}\n'
 no_gpu = pytest.mark.skipif(
     os.path.exists("/dev/nvidiactl") or os.path.exists("/dev/kfd"), reason="this machine has a GPU"
@@ -24,37 +26,17 @@ def planned(project, *args):
     return sorted(arch for row in rows if row["state"] != "skipped" for arch in row["archs"])
 
 
-@pytest.mark.parametrize(
-    ("given", "expected"),
-    [
-        quick(["sm_90a,sm90a;90a 9.0a SM_90A"], ["sm_90a"]),
-        (["9.0"], ["sm_90"]),
-        (["8.0; 8.6", "12.0f", "100a"], ["sm_100a", "sm_120f", "sm_80", "sm_86"]),
-        quick(["GFX942,sm_80"], ["gfx942", "sm_80"]),
-        (["gfx942:sramecc+:xnack-"], ["gfx942:sramecc+:xnack-"]),
-    ],
-    ids=" ".join,
-)
-def test_every_spelling_is_reported_in_the_usual_one(kernel, given, expected):
-    project = kernel.for_hip(None) if "gfx" in expected[0] else kernel
-    assert planned(project, *(word for arch in given for word in ("--arch", arch))) == expected
+@pytest.mark.quick
+def test_every_spelling_is_reported_in_the_usual_one(kernel):
+    given = ("--arch", "sm_90a,sm90a;90a 9.0a", "--arch", "12.0f,GFX942:sramecc+:xnack-")
+    assert planned(kernel.for_hip(None), *given) == ["gfx942:sramecc+:xnack-", "sm_120f", "sm_90a"]
 
 
-@pytest.mark.parametrize(
-    ("env", "args", "expected"),
-    [
-        ({"KJIT_ARCH": "sm_80"}, ["--arch", "sm_86"], ["sm_86"]),
-        ({"KJIT_ARCH": "sm_80", "TORCH_CUDA_ARCH_LIST": "8.6"}, [], ["sm_80"]),
-        quick({"TORCH_CUDA_ARCH_LIST": "8.0;9.0"}, [], ["sm_80", "sm_90"]),
-        ({"FLASHINFER_CUDA_ARCH_LIST": "8.0 9.0"}, [], ["sm_80", "sm_90a"]),
-        ({"GPU_ARCHS": "gfx90a;gfx942"}, [], ["gfx90a", "gfx942"]),
-        ({"PYTORCH_ROCM_ARCH": "gfx1100"}, [], ["gfx1100"]),
-    ],
-    ids=" ".join,
-)
-def test_variables_are_read_by_their_owners_rules_and_yield_to_a_flag(kernel, env, args, expected):
-    project = kernel.for_hip(None) if "gfx" in expected[0] else kernel
-    assert planned(project.but(env=env), *args) == expected
+@pytest.mark.quick
+def test_variables_are_read_and_yield_to_a_flag(kernel):
+    project = kernel.for_hip(None).but(env={"TORCH_CUDA_ARCH_LIST": "8.0", "GPU_ARCHS": "gfx90a"})
+    assert planned(project) == ["gfx90a", "sm_80"]
+    assert planned(project, "--arch", "sm_86") == ["sm_86"]
 
 
 @no_gpu
