@@ -68,6 +68,11 @@ def quick(*values, id=None):
     return pytest.param(*values, marks=pytest.mark.quick, id=id)
 
 
+def soak(*values, id=None):
+    """One case of a parametrised test that only the suite of long tests runs."""
+    return pytest.param(*values, marks=pytest.mark.soak, id=id)
+
+
 def library(name="m", *sources, **fields):
     return {"name": name, "sources": list(sources) or [f"{name}.c"], **fields}
 

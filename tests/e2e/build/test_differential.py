@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
-from harness import quick
+from harness import quick, soak
 
 from bench.differential.driver import Case, run_case
 from bench.result import SkipError
@@ -15,9 +15,9 @@ from bench.result import SkipError
     [
         quick(Case("g++", 101, 8)),
         Case("g++", 102, 12, ("headers", "generator", "link")),
-        Case("clang++", 103, 10),
-        Case("nvcc", 101, 6),
-        Case("hip", 102, 6),
+        soak(Case("clang++", 103, 10)),
+        soak(Case("nvcc", 101, 6)),
+        soak(Case("hip", 102, 6)),
     ],
     ids=lambda case: f"{case.compiler}-{case.seed}",
 )

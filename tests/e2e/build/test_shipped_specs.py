@@ -5,13 +5,14 @@ import os
 
 import pytest
 from binaries import assert_rows_match_binaries
-from harness import NO_WORK, REPOSITORY, rocm_root
+from harness import NO_WORK, REPOSITORY, rocm_root, soak
 
 SPECS = REPOSITORY / "specs"
 MANIFESTS = tuple(sorted(SPECS.glob("*.json")))
 LONG = 1800
 
 
+@pytest.mark.soak
 @pytest.mark.parametrize("arch", ["sm_90a", "gfx942"])
 def test_every_spec_builds_and_status_shows_it_ready(project, arch):
     if arch.startswith("gfx"):
@@ -28,7 +29,11 @@ def test_every_spec_builds_and_status_shows_it_ready(project, arch):
     assert project.build().work == NO_WORK
 
 
-@pytest.mark.parametrize("manifest", MANIFESTS, ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "manifest",
+    [path if path.stem == "rmsnorm" else soak(path) for path in MANIFESTS],
+    ids=lambda path: path.stem,
+)
 def test_a_variant_of_each_spec_builds_for_four_other_architectures(project, manifest):
     rocm_root()
     archs = ["sm_80", "sm_100a", "gfx90a", "gfx1100"]
@@ -44,6 +49,7 @@ def test_a_variant_of_each_spec_builds_for_four_other_architectures(project, man
             assert covered >= set(archs[:2] if vendor == "cuda" else archs[2:])
 
 
+@pytest.mark.soak
 @pytest.mark.parametrize("folder", ["cub", "cutlass"])
 def test_a_matrix_of_foreign_kernels_builds_on_the_fast_path(project, folder):
     if folder == "cutlass" and not os.environ.get("CUTLASS_INCLUDE_DIR"):

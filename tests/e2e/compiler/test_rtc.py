@@ -262,6 +262,7 @@ def test_nvrtc_from_a_wheel_is_used_unless_a_toolkit_has_more_headers(project):
     shutil.rmtree(environment)
 
 
+@pytest.mark.soak
 @pytest.mark.parametrize(
     ("manifest", "variable", "first", "further"),
     [
@@ -291,6 +292,7 @@ def test_hopper_gemms_compile_to_warpgroup_instructions(
     assert used_header(result), result
 
 
+@pytest.mark.soak
 def test_cub_compiles(project):
     kernels = [f"kernels::tile_{name}<float, 128, 4>" for name in ("reduce", "scan", "sort")]
     project.manifest(rtc("k", str(REPOSITORY / "kernels/cub_tiles.cuh"), kernels=kernels))

@@ -50,6 +50,7 @@ def machine_code(path):
     return sections.get(".text.scale", sections.get(".text")).data
 
 
+@pytest.mark.soak
 def test_the_shipped_specs_build_for_four_targets_in_one_command(project):
     archs = ["sm_80", "sm_90a", "sm_100a", "gfx942"]
     specs = tuple(sorted((REPOSITORY / "specs/triton").glob("*.json")))

@@ -8,7 +8,7 @@ import time
 
 import pytest
 from faults import Gate
-from harness import library, quick, sha256
+from harness import library, quick, sha256, soak
 from processes import living_processes, wait_until
 
 pytestmark = pytest.mark.usefixtures("known_toolchains")
@@ -31,7 +31,7 @@ def saved_state(project):
 
 
 @pytest.mark.parametrize("victims", ["kjit alone", "with its children"])
-@pytest.mark.parametrize(("start", "kills"), [("cold", 12), ("outdated", 38)])
+@pytest.mark.parametrize(("start", "kills"), [("cold", 12), ("outdated", 10), soak("outdated", 38)])
 def test_after_a_kill_at_any_point_the_next_build_equals_a_clean_one(
     project, victims, start, kills
 ):

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from harness import VALUE_KERNEL, device, library
+from harness import VALUE_KERNEL, device, library, soak
 
 
 def spans(path):
@@ -38,7 +38,7 @@ def test_adding_an_architecture_to_device_code_compiles_only_that_one(project):
     }
 
 
-@pytest.mark.parametrize("arch", ["sm_80,sm_90a", "gfx90a,gfx942"])
+@pytest.mark.parametrize("arch", ["sm_80,sm_90a", soak("gfx90a,gfx942")])
 def test_architectures_side_by_side_give_the_same_library(project, arch):
     project = project.for_hip(arch) if "gfx" in arch else project.but(arch=arch)
     project.write("m.cu", VALUE_KERNEL)

@@ -5,7 +5,7 @@ import re
 import pytest
 from binaries import Elf, assert_rows_match_binaries
 from faults import Spy
-from harness import NO_WORK, RUNTIME, device, nvcc, quick, tool
+from harness import NO_WORK, RUNTIME, device, nvcc, quick, soak, tool
 
 pytestmark = pytest.mark.usefixtures("known_toolchains")
 
@@ -214,7 +214,7 @@ LEFT_BEHIND = {
 }
 
 
-@pytest.mark.parametrize("arch", ["sm_90a", "gfx942"])
+@pytest.mark.parametrize("arch", ["sm_90a", soak("gfx942")])
 @pytest.mark.parametrize("case", LEFT_BEHIND)
 def test_a_variant_has_the_symbols_of_a_plain_compile_and_no_others(project, arch, case):
     project = project.for_hip() if arch == "gfx942" else project

@@ -5,7 +5,7 @@ import json
 
 import pytest
 from demands import Server
-from harness import RETURN_VALUE, files_under, library
+from harness import RETURN_VALUE, files_under, library, quick
 from servers import write_directory
 
 SECRET = "Zq7hunter"
@@ -34,8 +34,7 @@ def look_around(project):
     project.run("compile-commands", "--out", project.out, "--exact", code=None)
 
 
-@pytest.mark.quick
-@pytest.mark.parametrize("password", PASSWORDS)
+@pytest.mark.parametrize("password", [*PASSWORDS[:-1], quick(PASSWORDS[-1])])
 @pytest.mark.parametrize("through", ["text", "password", "url"])
 def test_the_password_of_a_download_is_sent_and_kept_nowhere(project, faulty, password, through):
     sent = []
