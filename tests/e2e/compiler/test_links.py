@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 from harness import NO_WORK, RUNTIME, call, device, library, quick, tool
@@ -140,8 +141,11 @@ def test_line_tables_name_the_files_of_this_checkout(project, arch, output, opti
     [row] = moved.build(*options).ready
     table = tool("readelf", "--wide", "--debug-dump=rawline", moved.aot / row["path"])
     directories = re.findall(r"\s(/[^\t\n]*)$", table, re.MULTILINE)
-    assert {f"{moved.root}/kernels", f"{moved.root}/my include"} <= set(directories)
-    assert any((project.root / directory / "made.h").is_file() for directory in directories)
+    # Clang may leave the end of a directory in the file's name.
+    names = re.findall(r"(?:\t|: )([^\t:\n]+\.(?:h|cu))$", table, re.MULTILINE)
+    files = {Path(directory, name) for directory in directories for name in names}
+    assert {moved.root / "kernels/k.cu", moved.root / "my include/square.h"} <= files
+    assert any(file.name == "made.h" and file.is_file() for file in files)
     assert str(project.root) not in table
 
 
