@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import REPOSITORY, rocm_root, tool
+from harness import REPOSITORY, tool
 
 PAGES = [*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md")]
 PAGES = sorted(str(page.relative_to(REPOSITORY)) for page in PAGES)
@@ -125,8 +125,9 @@ def test_walk_throughs_run(project, page):
     programs.mkdir()
     (programs / "kjit").symlink_to(os.path.abspath(os.environ["KJIT"]))
     env = project.env | {"PATH": f"{programs}:{project.env['PATH']}", "TMPDIR": project.tmp}
-    # The pages take the HIP runtime to be on the loader's path, as an installed ROCm's is.
-    env["LD_LIBRARY_PATH"] = f"{rocm_root()}/lib:{rocm_root()}/llvm/lib"
+    if root := os.environ.get("ROCM_PATH") or os.environ.get("KJIT_FALLBACK_ROCM"):
+        # As an installation of ROCm has it.
+        env["LD_LIBRARY_PATH"] = f"{root}/lib:{root}/llvm/lib"
     printed = None
     for block in blocks(page):
         verb, _, name = block.mark.partition(" ")
