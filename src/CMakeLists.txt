@@ -1,6 +1,6 @@
 # One library for the product. Which folder may include which is in docs/architecture.md.
-file(GLOB sources CONFIGURE_DEPENDS */*.cpp)
-list(FILTER sources EXCLUDE REGEX "/src/runtime/[^/]*$")
+file(GLOB_RECURSE sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "^runtime/")
 add_library(kjit_core STATIC ${sources})
 # libkjit takes from it the few objects that it needs.
 set_target_properties(kjit_core PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
@@ -17,7 +17,7 @@ target_link_libraries(kjit_core
 set_target_properties(kjit_core PROPERTIES UNITY_BUILD_MODE GROUP)
 target_compile_options(kjit_core PRIVATE -ffunction-sections -fdata-sections)
 foreach(file IN LISTS sources)
-  if(NOT file MATCHES "/spec/expression.cpp$" AND file MATCHES "([^/]+)/[^/]+$")
+  if(NOT file STREQUAL "spec/expression.cpp" AND file MATCHES "^([^/]+)/")
     set_source_files_properties(${file} PROPERTIES UNITY_GROUP ${CMAKE_MATCH_1})
   endif()
 endforeach()
@@ -26,7 +26,7 @@ endforeach()
 set_source_files_properties(spec/expression.cpp PROPERTIES COMPILE_OPTIONS -fwrapv)
 
 # Scripts and other texts travel inside the executable: FOLDER/NAME.EXT becomes NAME.inc.
-file(GLOB texts CONFIGURE_DEPENDS */*.py */*.txt.in */*.html */*.css */*.js */*.json)
+file(GLOB_RECURSE texts CONFIGURE_DEPENDS *.py *.txt.in *.html *.css *.js *.json)
 foreach(file IN LISTS texts)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
   file(READ ${file} text)

@@ -7,23 +7,37 @@ import pytest
 
 SOURCE = Path(__file__).resolve().parents[1] / "src"
 ORDER = (
-    *("base", "target", "binary", "aot", "spec", "toolchain", "store"),
-    *("remote", "plan", "build", "ship", "report", "runtime"),
+    *("util", "target", "binary", "aot", "net", "cache/local", "cache/remote"),
+    *("compiler", "compiler/deps", "compiler/host", "compiler/nvcc", "compiler/hip"),
+    *("compiler/rtc", "compiler/triton", "exec", "spec", "fetch", "plan", "build", "jit"),
+    *("dist", "dist/slurm", "ship", "inspect", "embed", "init", "doctor", "explain", "report"),
+    *("driver", "runtime"),
 )
-FOLDERS = sorted(path.name for path in SOURCE.iterdir() if path.is_dir())
-INCLUDE = re.compile(r'^\s*#\s*include\s*["<](([^/">]+)/[^">]+)[">]', re.MULTILINE)
+# The one file that names every back end.
+DISPATCH = "compiler/backend.cpp"
+FILES = {}
+for path in sorted(SOURCE.rglob("*.[ch]pp")):
+    FILES.setdefault(path.parent.relative_to(SOURCE).as_posix(), []).append(path)
+INCLUDE = re.compile(r'^#include "(([^"]+)/[^/"]+)"', re.MULTILINE)
 
 
-@pytest.mark.parametrize("folder", FOLDERS)
+def test_every_folder_has_its_place():
+    assert sorted(FILES) == sorted(ORDER)
+
+
+@pytest.mark.parametrize("folder", ORDER)
 def test_a_folder_includes_only_those_before_it(folder):
-    assert folder in ORDER, "give the new folder its place in ORDER"
-    # A relative path could lead anywhere.
-    forbidden = {*ORDER[ORDER.index(folder) + 1 :], ".."}
-    files = sorted((SOURCE / folder).rglob("*.[ch]pp"))
-    assert files
+    allowed = {"kjit", *ORDER[: ORDER.index(folder) + 1]}
     assert [
         f"{file.relative_to(SOURCE)} includes {header}"
-        for file in files
+        for file in FILES[folder]
         for header, owner in INCLUDE.findall(file.read_text())
-        if owner in forbidden
+        if owner not in allowed and not (file == SOURCE / DISPATCH and owner.startswith(folder))
     ] == []
+
+
+@pytest.mark.parametrize("folder", ORDER)
+def test_a_folder_has_its_own_namespace(folder):
+    name = folder.split("/")[0]
+    opening = re.compile(rf"^namespace kjit::(inline )?{name}\b", re.MULTILINE)
+    assert [file.name for file in FILES[folder] if not opening.search(file.read_text())] == []

@@ -6,17 +6,17 @@
 #include <string>
 #include <vector>
 
-#include "base/hash.hpp"
 #include "binary/kernels.hpp"
 #include "target/arch.hpp"
+#include "util/hash.hpp"
 
-namespace kjit {
+namespace kjit::aot {
 
 /// What is known of a built file from its bytes alone.
 struct Contents {
   std::string sha256;
   std::uint64_t bytes = 0;
-  std::vector<Kernel> kernels;
+  std::vector<binary::Kernel> kernels;
   /// For a library: the oldest glibc that loads it, and the libraries that it needs.
   std::string glibc;
   Strings needs;
@@ -73,4 +73,8 @@ struct Runtime {
   KJIT_FIELDS(path, sha256, bytes)
 };
 
+}  // namespace kjit::aot
+
+namespace kjit {
+using aot::Artifact;
 }  // namespace kjit

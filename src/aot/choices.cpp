@@ -4,9 +4,9 @@
 
 #include "aot/index.hpp"
 #include "aot/query.hpp"
-#include "base/path.hpp"
+#include "util/path.hpp"
 
-namespace kjit {
+namespace kjit::aot {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -137,4 +137,4 @@ bool is_meant_by(const Artifact& artifact, const std::string& params, Strings& m
          });
 }
 
-}  // namespace kjit
+}  // namespace kjit::aot

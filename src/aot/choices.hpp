@@ -7,7 +7,7 @@
 // Which of a spec's variants a request means. A manifest and an index both give the spec's Choices,
 // so that a request means the same with either.
 
-namespace kjit {
+namespace kjit::aot {
 
 /// One combination of a matrix.
 struct Point {
@@ -34,4 +34,4 @@ bool are_choices(const nlohmann::ordered_json& value);
 /// leaves out has its default there. `missing` is as for `choose_point`.
 bool is_meant_by(const Artifact& artifact, const std::string& params, Strings& missing);
 
-}  // namespace kjit
+}  // namespace kjit::aot

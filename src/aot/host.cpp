@@ -7,13 +7,13 @@
 
 #include <cstring>
 
-#include "base/file.hpp"
-#include "base/library.hpp"
-#include "base/machine.hpp"
-#include "base/path.hpp"
 #include "binary/sections.hpp"
+#include "util/file.hpp"
+#include "util/library.hpp"
+#include "util/machine.hpp"
+#include "util/path.hpp"
 
-namespace kjit {
+namespace kjit::aot {
 namespace {
 
 /// The program's run path, LD_LIBRARY_PATH and the system's directories.
@@ -35,7 +35,7 @@ Strings loader_directories() {
 
 }  // namespace
 
-Host this_host(Gpu gpu) { return {std::move(gpu), host_cpu(), gnu_get_libc_version()}; }
+Host this_host(target::Gpu gpu) { return {std::move(gpu), host_cpu(), gnu_get_libc_version()}; }
 
 int installed_driver() {
   const auto get = Library("libcuda.so.1").find<int(int*)>("cuDriverGetVersion");
@@ -48,7 +48,7 @@ bool is_library(const Artifact& artifact) {
 }
 
 std::string why_not(const Artifact& artifact, const Host& host) {
-  if (!best_for(artifact.archs, host.gpu, artifact.toolkit_version)) {
+  if (!target::best_for(artifact.archs, host.gpu, artifact.toolkit_version)) {
     Strings reasons;
     for (const auto& arch : artifact.archs) {
       reasons.push_back(why_not(arch, host.gpu, artifact.toolkit_version));
@@ -71,7 +71,7 @@ std::string why_not(const Artifact& artifact, const Host& host) {
 Strings missing_libraries(const std::string& path, std::string_view bytes, const Strings& needs) {
   Strings directories = loader_directories();
   const std::string origin = path::parent(path);
-  for (const auto entry : split(run_path_of(bytes), ":")) {
+  for (const auto entry : split(binary::run_path_of(bytes), ":")) {
     directories.push_back(replace_all(replace_all(entry, "${ORIGIN}", origin), "$ORIGIN", origin));
   }
   const std::string known = try_read_file("/etc/ld.so.cache").value_or("");
@@ -89,4 +89,4 @@ Strings missing_libraries(const std::string& path, std::string_view bytes, const
   return missing;
 }
 
-}  // namespace kjit
+}  // namespace kjit::aot

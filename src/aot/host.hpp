@@ -6,11 +6,11 @@
 #include "aot/artifact.hpp"
 #include "target/compat.hpp"
 
-namespace kjit {
+namespace kjit::aot {
 
 /// Where a binary is to be loaded.
 struct Host {
-  Gpu gpu;
+  target::Gpu gpu;
   std::string cpu;
   std::string glibc;
   /// Whether this very process will load it, so that a library which it lacks is a refusal.
@@ -18,7 +18,7 @@ struct Host {
 };
 
 /// This machine's CPU and glibc, with that GPU.
-Host this_host(Gpu gpu);
+Host this_host(target::Gpu gpu);
 /// The installed CUDA driver's version, for `Gpu::driver`; 0 where there is none.
 int installed_driver();
 
@@ -31,4 +31,4 @@ std::string why_not(const Artifact& artifact, const Host& host);
 /// at `path`, whose content is `bytes`.
 Strings missing_libraries(const std::string& path, std::string_view bytes, const Strings& needs);
 
-}  // namespace kjit
+}  // namespace kjit::aot

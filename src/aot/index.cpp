@@ -7,10 +7,10 @@
 #include <nlohmann/json.hpp>
 
 #include "aot/choices.hpp"
-#include "base/error.hpp"
-#include "base/path.hpp"
+#include "util/error.hpp"
+#include "util/path.hpp"
 
-namespace kjit {
+namespace kjit::aot {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -35,7 +35,7 @@ constexpr std::array<std::string_view, 3> kLackWords{"failed", "stopped", "remov
 Archs archs_in(const Json& row) {
   Archs archs;
   for (const auto& arch : row.at("archs")) {
-    append(archs, parse_arch(arch.get<std::string>()));
+    append(archs, target::parse_arch(arch.get<std::string>()));
   }
   return archs;
 }
@@ -130,8 +130,8 @@ Json artifact_row(const Artifact& artifact, std::string_view state) {
   row["name"] = artifact.name;
   row["spec"] = artifact.spec;
   row["params"] = Json::parse(artifact.params);
-  row["vendor"] = to_string(artifact.vendor);
-  row["archs"] = names_of(artifact.archs);
+  row["vendor"] = target::to_string(artifact.vendor);
+  row["archs"] = target::names_of(artifact.archs);
   row["state"] = state;
   if (artifact.contents.sha256.empty()) {
     return row;
@@ -172,7 +172,7 @@ std::string format_index(const Index& index) {
   for (const auto& lack : index.lacking) {
     head["lacking"].push_back({{"name", lack.name},
                                {"spec", lack.spec},
-                               {"archs", names_of(lack.archs)},
+                               {"archs", target::names_of(lack.archs)},
                                {"path", lack.path},
                                {"why", kLackWords[static_cast<std::size_t>(lack.why)]}});
   }
@@ -250,4 +250,4 @@ std::string format_checksums(const Index& index, std::string_view index_text) {
   return text;
 }
 
-}  // namespace kjit
+}  // namespace kjit::aot

@@ -7,7 +7,7 @@
 
 #include "aot/artifact.hpp"
 
-namespace kjit {
+namespace kjit::aot {
 
 constexpr int kIndexVersion = 1;
 constexpr std::size_t kLargestIndex = std::size_t{1} << 30;
@@ -37,4 +37,4 @@ std::string format_rows(const nlohmann::ordered_json& head, const Strings& rows)
 /// On one line, with bytes that are not UTF-8 replaced.
 std::string dump_json(const nlohmann::ordered_json& value);
 
-}  // namespace kjit
+}  // namespace kjit::aot

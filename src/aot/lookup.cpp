@@ -7,11 +7,11 @@
 #include <set>
 
 #include "aot/choices.hpp"
-#include "base/error.hpp"
-#include "base/file.hpp"
-#include "base/path.hpp"
+#include "util/error.hpp"
+#include "util/file.hpp"
+#include "util/path.hpp"
 
-namespace kjit {
+namespace kjit::aot {
 namespace {
 
 using Rows = std::vector<const Artifact*>;
@@ -133,10 +133,10 @@ Lookup AotPath::find(const Query& query, const Host& host, const Veto& veto) {
     }
     refuse_ambiguity(usable, query, true);
     const auto arch_of = [&](const Artifact* row) {
-      return *best_for(row->archs, host.gpu, row->toolkit_version);
+      return *target::best_for(row->archs, host.gpu, row->toolkit_version);
     };
     std::ranges::stable_sort(usable, std::greater(),
-                             [&](const Artifact* row) { return merit(arch_of(row)); });
+                             [&](const Artifact* row) { return target::merit(arch_of(row)); });
     for (const auto* row : usable) {
       Prebuilt prebuilt{path::join(directory.root, row->path), *row, arch_of(row)};
       const Contents& contents = row->contents;
@@ -227,4 +227,4 @@ Strings aot_directories(const Strings& given, const Environment& environment) {
   return given.empty() ? environment.paths("KJIT_AOT_PATH") : given;
 }
 
-}  // namespace kjit
+}  // namespace kjit::aot

@@ -8,10 +8,10 @@
 #include "aot/host.hpp"
 #include "aot/index.hpp"
 #include "aot/query.hpp"
-#include "base/disk.hpp"
-#include "base/environment.hpp"
+#include "util/disk.hpp"
+#include "util/environment.hpp"
 
-namespace kjit {
+namespace kjit::aot {
 
 struct Prebuilt {
   /// Absolute.
@@ -67,4 +67,4 @@ class AotPath {
 /// `given` (--aot), or where that is empty, KJIT_AOT_PATH.
 Strings aot_directories(const Strings& given, const Environment& environment);
 
-}  // namespace kjit
+}  // namespace kjit::aot

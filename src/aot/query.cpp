@@ -6,9 +6,9 @@
 #include <nlohmann/json.hpp>
 
 #include "aot/index.hpp"
-#include "base/error.hpp"
+#include "util/error.hpp"
 
-namespace kjit {
+namespace kjit::aot {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -120,4 +120,4 @@ Strings varying_params(const std::string& one, const std::string& other) {
   return keys;
 }
 
-}  // namespace kjit
+}  // namespace kjit::aot

@@ -5,7 +5,7 @@
 
 #include "aot/artifact.hpp"
 
-namespace kjit {
+namespace kjit::aot {
 
 /// A variant by its own name, or by its spec's name and parameters.
 struct Query {
@@ -36,4 +36,4 @@ double numeric_distance(const std::string& wanted, const std::string& held);
 /// The names of the parameters that differ between two variants.
 Strings varying_params(const std::string& one, const std::string& other);
 
-}  // namespace kjit
+}  // namespace kjit::aot

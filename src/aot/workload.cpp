@@ -5,13 +5,13 @@
 #include <nlohmann/json.hpp>
 
 #include "aot/index.hpp"
-#include "base/disk.hpp"
-#include "base/error.hpp"
-#include "base/lock.hpp"
-#include "base/path.hpp"
-#include "base/secrets.hpp"
+#include "util/disk.hpp"
+#include "util/error.hpp"
+#include "util/lock.hpp"
+#include "util/path.hpp"
+#include "util/secrets.hpp"
 
-namespace kjit {
+namespace kjit::aot {
 namespace {
 
 using RecordJson = nlohmann::ordered_json;
@@ -90,4 +90,4 @@ void record_variant(const std::string& file, const Recorded& variant) {
   }
 }
 
-}  // namespace kjit
+}  // namespace kjit::aot

@@ -5,7 +5,7 @@
 // The file that KJIT_RECORD names: {"version": 1, "recorded": [...]}, one variant to a line. It is
 // a manifest, which `kjit build` and `kjit status` take.
 
-namespace kjit {
+namespace kjit::aot {
 
 /// A variant that was asked for.
 struct Recorded {
@@ -23,4 +23,4 @@ struct Recorded {
 /// Throws where the file cannot be written or is something else, and leaves it as it is.
 void record_variant(const std::string& file, const Recorded& variant);
 
-}  // namespace kjit
+}  // namespace kjit::aot

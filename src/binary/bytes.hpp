@@ -3,7 +3,7 @@
 #include <cstring>
 #include <string_view>
 
-namespace kjit {
+namespace kjit::binary {
 
 /// A little-endian value; zero past the end.
 template <class T>
@@ -15,4 +15,4 @@ T number_at(std::string_view bytes, std::size_t offset) {
   return value;
 }
 
-}  // namespace kjit
+}  // namespace kjit::binary

@@ -6,12 +6,12 @@
 #include <map>
 #include <set>
 
-#include "base/hash.hpp"
 #include "binary/images.hpp"
 #include "binary/kernels.hpp"
 #include "binary/placeless_code.hpp"
+#include "util/hash.hpp"
 
-namespace kjit {
+namespace kjit::binary {
 namespace {
 
 /// A template's kernel is in each unit that uses it, so a name can have several bodies.
@@ -156,4 +156,4 @@ Comparison compare_builds(std::string_view fast, std::string_view plain) {
   return result;
 }
 
-}  // namespace kjit
+}  // namespace kjit::binary

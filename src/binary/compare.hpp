@@ -3,9 +3,9 @@
 #include <cstddef>
 #include <string_view>
 
-#include "base/text.hpp"
+#include "util/text.hpp"
 
-namespace kjit {
+namespace kjit::binary {
 
 /// Demangled, and without what a symbol takes from its unit: the module id, and the suffix of a
 /// name kept apart.
@@ -29,4 +29,4 @@ struct Comparison {
 /// exported symbols.
 Comparison compare_builds(std::string_view fast, std::string_view plain);
 
-}  // namespace kjit
+}  // namespace kjit::binary

@@ -8,10 +8,10 @@
 #include <map>
 #include <memory>
 
-#include "base/error.hpp"
-#include "base/file.hpp"
+#include "util/error.hpp"
+#include "util/file.hpp"
 
-namespace kjit {
+namespace kjit::binary {
 namespace {
 
 using ElfHandle = std::unique_ptr<Elf, int (*)(Elf*)>;
@@ -202,4 +202,4 @@ std::string least_glibc(const ElfFile& file) {
   return least;
 }
 
-}  // namespace kjit
+}  // namespace kjit::binary

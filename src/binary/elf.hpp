@@ -6,9 +6,9 @@
 #include <string_view>
 #include <vector>
 
-#include "base/text.hpp"
+#include "util/text.hpp"
 
-namespace kjit {
+namespace kjit::binary {
 
 /// The parts of an ELF file that kjit looks at. The views point into the bytes that were parsed.
 struct ElfFile {
@@ -67,4 +67,4 @@ std::optional<ElfFile> read_dynamic_part(const std::string& path, bool with_symb
 /// The oldest glibc that can load the file, such as "2.34"; empty where any can.
 std::string least_glibc(const ElfFile& file);
 
-}  // namespace kjit
+}  // namespace kjit::binary

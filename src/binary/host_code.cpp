@@ -8,7 +8,7 @@
 
 #include "binary/elf.hpp"
 
-namespace kjit {
+namespace kjit::binary {
 namespace {
 
 bool mentions_any(std::string_view name, std::initializer_list<std::string_view> parts) {
@@ -267,4 +267,4 @@ void compare_host_code(const Strings& fast, const Strings& plain, Comparison& re
   }
 }
 
-}  // namespace kjit
+}  // namespace kjit::binary

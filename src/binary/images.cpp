@@ -7,11 +7,11 @@
 
 #include <map>
 
-#include "base/error.hpp"
 #include "binary/bytes.hpp"
 #include "binary/elf.hpp"
+#include "util/error.hpp"
 
-namespace kjit {
+namespace kjit::binary {
 namespace {
 
 constexpr std::uint64_t kLargestImage = std::uint64_t{1} << 30;
@@ -172,12 +172,12 @@ std::vector<Image> images_in(std::string_view bytes) {
   return images;
 }
 
-std::vector<Figures> figures_in(std::string_view bytes, const TargetFilter& wants) {
-  const auto cost = [](const Figures& figures) {
+std::vector<ResourceUsage> usage_in(std::string_view bytes, const TargetFilter& wants) {
+  const auto cost = [](const ResourceUsage& figures) {
     return std::tie(figures.kernel.spill_bytes, figures.kernel.registers,
                     figures.kernel.shared_bytes);
   };
-  std::map<std::pair<std::string, std::string>, Figures> found;
+  std::map<std::pair<std::string, std::string>, ResourceUsage> found;
   const auto take = [&](const std::string& target, std::string_view image) {
     for (auto& figures : read_figures(parse_elf(image))) {
       Kernel& kernel = figures.kernel;
@@ -194,7 +194,7 @@ std::vector<Figures> figures_in(std::string_view bytes, const TargetFilter& want
   visit_images(
       bytes,
       {[&](const std::string& target) { return is_machine_code(target) && wants(target); }, take});
-  std::vector<Figures> all;
+  std::vector<ResourceUsage> all;
   for (auto& entry : found) {
     all.push_back(std::move(entry.second));
   }
@@ -203,10 +203,10 @@ std::vector<Figures> figures_in(std::string_view bytes, const TargetFilter& want
 
 std::vector<Kernel> library_kernels(std::string_view bytes) {
   std::vector<Kernel> kernels;
-  for (auto& figures : figures_in(bytes)) {
+  for (auto& figures : usage_in(bytes)) {
     kernels.push_back(std::move(figures.kernel));
   }
   return kernels;
 }
 
-}  // namespace kjit
+}  // namespace kjit::binary

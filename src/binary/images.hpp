@@ -5,12 +5,12 @@
 #include <string_view>
 #include <vector>
 
-#include "binary/figures.hpp"
+#include "binary/resource_usage.hpp"
 
 // The GPU code in a library, executable, object, static library, fatbin or offload bundle, or the
 // file itself if it is a cubin or hsaco. All of these functions throw where the file is damaged.
 
-namespace kjit {
+namespace kjit::binary {
 
 /// A cubin or hsaco.
 struct Image {
@@ -35,8 +35,8 @@ void visit_images(std::string_view bytes, const ImageVisitor& visitor);
 std::vector<Image> images_in(std::string_view bytes);
 
 /// By architecture and symbol. Of a kernel that several units hold, the most costly copy.
-std::vector<Figures> figures_in(std::string_view bytes,
-                                const TargetFilter& wants = is_machine_code);
+std::vector<ResourceUsage> usage_in(std::string_view bytes,
+                                    const TargetFilter& wants = is_machine_code);
 std::vector<Kernel> library_kernels(std::string_view bytes);
 
-}  // namespace kjit
+}  // namespace kjit::binary

@@ -10,14 +10,14 @@
 #include <unordered_map>
 
 #include "binary/bytes.hpp"
-#include "binary/figures.hpp"
 #include "binary/metadata.hpp"
+#include "binary/resource_usage.hpp"
 
-namespace kjit {
+namespace kjit::binary {
 namespace {
 
 /// Counts the instruction at `offset` if it is an STL or LDL, in the encoding of sm_70 and later.
-void add_spill(std::string_view code, std::size_t offset, Figures& figures) {
+void add_spill(std::string_view code, std::size_t offset, ResourceUsage& figures) {
   const auto operation = number_at<std::uint32_t>(code, offset) & 0x1ff;
   const auto width = number_at<std::uint32_t>(code, offset + 8) >> 9 & 7;
   const std::uint64_t bytes = width < 4 ? 1 + width / 2 : 4U << (width - 4);
@@ -28,7 +28,7 @@ void add_spill(std::string_view code, std::size_t offset, Figures& figures) {
 /// ptxas marks its spills and refills since 12.6. Before that, all accesses through the stack
 /// pointer R1 must stand for them.
 void add_cubin_details(const Attributes& attributes, std::string_view code, int sm,
-                       Figures& figures) {
+                       ResourceUsage& figures) {
   constexpr std::uint32_t kSpillOrRefill = 1;
   bool marks_spills = false;
   for (const auto& [kind, value] : attributes) {
@@ -73,7 +73,7 @@ std::string cubin_arch(const ElfFile& file) {
   return is_specific ? arch + "a" : arch;
 }
 
-std::vector<Figures> cubin_figures(const ElfFile& file) {
+std::vector<ResourceUsage> cubin_figures(const ElfFile& file) {
   constexpr std::uint8_t kEntry = 0x10;
   constexpr std::uint32_t kUnknown = 0xffffffff;
   const ElfFile::Section absent;
@@ -90,13 +90,13 @@ std::vector<Figures> cubin_figures(const ElfFile& file) {
     by_symbol[{kind, word_at(value, 0)}] = word_at(value, 1);
   }
   const std::string arch = cubin_arch(file);
-  std::vector<Figures> all;
+  std::vector<ResourceUsage> all;
   for (std::uint32_t i = 0; i < file.symbols.size(); ++i) {
     const auto& symbol = file.symbols[i];
     if (symbol.type != STT_FUNC || (symbol.other & kEntry) == 0 || symbol.section == SHN_UNDEF) {
       continue;
     }
-    Figures& figures = all.emplace_back();
+    ResourceUsage& figures = all.emplace_back();
     figures.kernel.symbol = symbol.name;
     figures.kernel.arch = arch;
     figures.kernel.registers = by_symbol[{Attribute::regcount, i}];
@@ -117,8 +117,8 @@ std::vector<Figures> cubin_figures(const ElfFile& file) {
   return all;
 }
 
-Figures hsaco_kernel(const nlohmann::json& kernel) {
-  Figures figures;
+ResourceUsage hsaco_kernel(const nlohmann::json& kernel) {
+  ResourceUsage figures;
   figures.kernel.symbol = kernel.at(".name");
   figures.kernel.registers = number_in(kernel, ".vgpr_count");
   figures.kernel.shared_bytes = number_in(kernel, ".group_segment_fixed_size");
@@ -146,8 +146,8 @@ std::string hsaco_arch(const ElfFile& file) {
   return found == kProcessors.end() ? "gfx" : found->second;
 }
 
-std::vector<Figures> hsaco_figures(const ElfFile& file) {
-  std::vector<Figures> all;
+std::vector<ResourceUsage> hsaco_figures(const ElfFile& file) {
+  std::vector<ResourceUsage> all;
   for (const auto& section : file.sections) {
     if (section.type == SHT_NOTE) {
       visit_hsaco_kernels(
@@ -172,12 +172,13 @@ std::vector<Figures> hsaco_figures(const ElfFile& file) {
 
 }  // namespace
 
-std::vector<Figures> read_figures(const ElfFile& file) {
+std::vector<ResourceUsage> read_figures(const ElfFile& file) {
   auto all = file.machine == EM_CUDA ? cubin_figures(file) : hsaco_figures(file);
   for (auto& figures : all) {
     figures.kernel.name = demangle(figures.kernel.symbol);
   }
-  std::ranges::sort(all, {}, [](const Figures& figures) -> auto& { return figures.kernel.symbol; });
+  std::ranges::sort(all, {},
+                    [](const ResourceUsage& figures) -> auto& { return figures.kernel.symbol; });
   return all;
 }
 
@@ -198,4 +199,4 @@ std::string demangle(const std::string& symbol) {
   return name ? name.get() : symbol;
 }
 
-}  // namespace kjit
+}  // namespace kjit::binary

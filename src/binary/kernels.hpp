@@ -4,10 +4,10 @@
 #include <string>
 #include <vector>
 
-#include "base/wire.hpp"
 #include "binary/elf.hpp"
+#include "util/wire.hpp"
 
-namespace kjit {
+namespace kjit::binary {
 
 struct Kernel {
   /// The name expression that the spec gave, or else the demangled symbol.
@@ -29,4 +29,4 @@ std::vector<Kernel> read_kernels(const ElfFile& file);
 
 std::string demangle(const std::string& symbol);
 
-}  // namespace kjit
+}  // namespace kjit::binary

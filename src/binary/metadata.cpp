@@ -4,10 +4,10 @@
 
 #include <nlohmann/json.hpp>
 
-#include "base/error.hpp"
 #include "binary/bytes.hpp"
+#include "util/error.hpp"
 
-namespace kjit {
+namespace kjit::binary {
 namespace {
 
 /// Finds nesting that would overflow the stack of the library's recursive reader.
@@ -89,4 +89,4 @@ std::uint32_t number_in(const nlohmann::json& object, const char* key) {
                                                                   : 0;
 }
 
-}  // namespace kjit
+}  // namespace kjit::binary

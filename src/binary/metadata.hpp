@@ -9,7 +9,7 @@
 
 // The formats in which cubins and AMD code objects describe their kernels.
 
-namespace kjit {
+namespace kjit::binary {
 
 /// The kinds in .nv.info, as nvdisasm names them after EIATTR_.
 enum class Attribute : std::uint8_t {
@@ -38,4 +38,4 @@ void visit_hsaco_kernels(std::string_view notes, const HsacoVisitor& visit);
 /// 0 where the object has no such count.
 std::uint32_t number_in(const nlohmann::json& object, const char* key);
 
-}  // namespace kjit
+}  // namespace kjit::binary

@@ -3,7 +3,7 @@
 
 #include <array>
 
-namespace kjit {
+namespace kjit::binary {
 namespace {
 
 constexpr std::uint64_t kKiB = 1024;
@@ -65,7 +65,7 @@ std::optional<Processor> nvidia_processor(std::string_view arch) {
   return processor;
 }
 
-Processor gcn_processor(std::string_view name, const Figures& figures) {
+Processor gcn_processor(std::string_view name, const ResourceUsage& figures) {
   const bool has_one_file = !is_one_of(name, {"gfx900", "gfx906", "gfx908"});
   Processor processor{has_one_file ? 32U : 40U, 16};
   processor.registers = has_one_file ? 512 : 256;
@@ -77,7 +77,7 @@ Processor gcn_processor(std::string_view name, const Figures& figures) {
   return processor;
 }
 
-Processor rdna_processor(std::string_view name, const Figures& figures) {
+Processor rdna_processor(std::string_view name, const ResourceUsage& figures) {
   const bool has_more_registers =
       is_one_of(name, {"gfx1100", "gfx1101", "gfx1151", "gfx1200", "gfx1201"});
   const std::uint64_t units = figures.spans_two_units ? 2 : 1;
@@ -91,7 +91,7 @@ Processor rdna_processor(std::string_view name, const Figures& figures) {
   return processor;
 }
 
-std::optional<Processor> processor_of(const Figures& figures) {
+std::optional<Processor> processor_of(const ResourceUsage& figures) {
   const std::string& arch = figures.kernel.arch;
   if (arch.starts_with("sm_")) {
     return nvidia_processor(arch);
@@ -111,7 +111,7 @@ std::optional<Processor> processor_of(const Figures& figures) {
   return processor;
 }
 
-Occupancy fit(const Processor& processor, const Figures& figures, std::uint64_t threads,
+Occupancy fit(const Processor& processor, const ResourceUsage& figures, std::uint64_t threads,
               std::uint64_t dynamic_shared_bytes) {
   const auto warps = round_up(threads, figures.warp_size) / figures.warp_size;
   const bool is_allowed =
@@ -147,7 +147,7 @@ Occupancy fit(const Processor& processor, const Figures& figures, std::uint64_t 
 
 }  // namespace
 
-std::optional<Occupancy> occupancy_of(const Figures& figures, std::uint64_t threads,
+std::optional<Occupancy> occupancy_of(const ResourceUsage& figures, std::uint64_t threads,
                                       std::uint64_t dynamic_shared_bytes) {
   const auto processor = processor_of(figures);
   if (!processor) {
@@ -171,4 +171,4 @@ std::optional<Occupancy> occupancy_of(const Figures& figures, std::uint64_t thre
   return best;
 }
 
-}  // namespace kjit
+}  // namespace kjit::binary

@@ -8,7 +8,7 @@
 #include "binary/bytes.hpp"
 #include "binary/compare.hpp"
 
-namespace kjit {
+namespace kjit::binary {
 namespace {
 
 std::string lasting_name(const ElfFile& file, const ElfFile::Symbol& symbol) {
@@ -136,4 +136,4 @@ PlacelessCode placeless_code(const ElfFile& file, const ElfFile::Symbol& functio
                                  : placeless_amd(file, content_of(file, function), function.value);
 }
 
-}  // namespace kjit
+}  // namespace kjit::binary

@@ -2,7 +2,7 @@
 
 #include "binary/elf.hpp"
 
-namespace kjit {
+namespace kjit::binary {
 
 /// A GPU function's machine code with the names of the data that it uses in place of their
 /// addresses, so that it is the same wherever a unit lays them out.
@@ -20,4 +20,4 @@ bool is_device_variable(const ElfFile& file, const ElfFile::Symbol& symbol);
 /// Such as a string, whose name is only a number in its unit.
 bool is_unnamed_data(const ElfFile::Symbol& symbol);
 
-}  // namespace kjit
+}  // namespace kjit::binary

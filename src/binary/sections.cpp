@@ -4,7 +4,7 @@
 
 #include "binary/bytes.hpp"
 
-namespace kjit {
+namespace kjit::binary {
 namespace {
 
 std::string_view string_at(std::string_view table, std::size_t offset) {
@@ -58,4 +58,4 @@ std::string_view run_path_of(std::string_view elf) {
   return {};
 }
 
-}  // namespace kjit
+}  // namespace kjit::binary

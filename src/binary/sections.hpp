@@ -7,7 +7,7 @@
 // The little of ELF that libkjit reads. It cannot use elf.hpp: libelf would bring zlib and zstd
 // into other people's processes, and linking it statically would put LGPL code into libkjit.
 
-namespace kjit {
+namespace kjit::binary {
 
 struct SectionView {
   std::string_view name;
@@ -21,4 +21,4 @@ std::vector<SectionView> sections_of(std::string_view elf);
 /// A library's DT_RUNPATH or DT_RPATH, with $ORIGIN as written.
 std::string_view run_path_of(std::string_view elf);
 
-}  // namespace kjit
+}  // namespace kjit::binary

@@ -5,11 +5,11 @@
 
 #include <nlohmann/json.hpp>
 
-#include "base/error.hpp"
 #include "binary/metadata.hpp"
 #include "binary/sections.hpp"
+#include "util/error.hpp"
 
-namespace kjit {
+namespace kjit::binary {
 namespace {
 
 /// From the section .nv.info.SYMBOL.
@@ -234,4 +234,4 @@ std::string bare_name(const std::string& symbol) {
   return name.empty() ? symbol : name;
 }
 
-}  // namespace kjit
+}  // namespace kjit::binary

@@ -12,7 +12,7 @@
 
 // What a caller passes to a kernel, for libkjit and for `kjit embed`.
 
-namespace kjit {
+namespace kjit::binary {
 
 struct Parameter {
   /// 0 for a type of Triton's that kjit does not know.
@@ -66,4 +66,4 @@ std::optional<Strings> listed_parameters(std::string_view declaration);
 /// "gemm" for the symbol of `void kernels::gemm<64>(float*)`.
 std::string bare_name(const std::string& symbol);
 
-}  // namespace kjit
+}  // namespace kjit::binary

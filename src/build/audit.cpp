@@ -1,80 +1,82 @@
 #include "build/audit.hpp"
 
-#include "base/log.hpp"
-#include "base/quantity.hpp"
-#include "base/signals.hpp"
 #include "binary/compare.hpp"
 #include "binary/host_code.hpp"
-#include "store/upkeep.hpp"
+#include "cache/local/upkeep.hpp"
+#include "plan/provenance.hpp"
+#include "plan/selection.hpp"
+#include "util/log.hpp"
+#include "util/quantity.hpp"
+#include "util/signals.hpp"
 
-namespace kjit {
+namespace kjit::build {
 namespace {
 
-/// The project once more, in the cache only.
+/// The same variants once more, in the cache only.
 class OtherBuild {
  public:
   /// With `for_host_code`, only the objects of libraries with merged sources, unoptimised.
-  OtherBuild(const Project& original, bool plain, bool for_host_code, BuildOptions options,
-             Progress& progress)
-      : project_(request_for(original, plain), original.out, {}, original.store.places(),
-                 original.environment) {
+  OtherBuild(const plan::Planner& original, const std::vector<VariantState>& built, bool plain,
+             bool for_host_code, BuildOptions options, Progress& progress)
+      : planner_(request_for(original, plain), original.out, original.store.places(),
+                 original.environment),
+        selection_(planner_) {
     options.keep_going = true;
     options.aot.clear();
     options.remote_read_only = true;
-    project_.planner.shows_host_code = for_host_code;
+    planner_.shows_host_code = for_host_code;
     std::set<std::string> selected;
-    for (const auto& variant : original.variants) {
-      selected.insert(original.describe(variant).path);
+    for (const auto& state : built) {
+      selected.insert(plan::artifact_path(*state.variant, original.request.mode));
     }
-    project_.leave_out([&](const Variant& variant) {
-      return !selected.contains(project_.describe(variant).path);
-    });
-    Builder builder(project_, options, progress);
-    builder.leaves_to_others = [&](const Variant& variant, const Action& action) {
-      return for_host_code && (!variant.unity || action.kind == Action::Kind::link);
+    selection_.leave_out([&](const std::string& path) { return !selected.contains(path); });
+    Builder builder(planner_, selection_.variants, options, progress);
+    builder.leaves_to_others = [&](const Variant& variant, const Step& step) {
+      return for_host_code && (!variant.unity || step.kind == Step::Kind::link);
     };
     builder.run();
-    add_counts(original.store.places().writable, 0, 0, builder.added);
-    standings = std::move(builder.standings);
+    cache::add_counts(original.store.places().writable, 0, 0, builder.added);
+    states = std::move(builder.states);
   }
 
-  std::vector<Standing> standings;
+  std::vector<VariantState> states;
 
  private:
-  static Request request_for(const Project& original, bool plain) {
+  static Request request_for(const plan::Planner& original, bool plain) {
     Request request = original.request;
     request.mode.plain = plain;
     return request;
   }
 
-  Project project_;
+  plan::Planner planner_;
+  plan::Selection selection_;
 };
 
-std::string payload_of(const Stored* stored, const Standing& standing) {
-  auto payload = stored == nullptr || standing.failure ? std::nullopt : read_payload(*stored);
+std::string payload_of(const cache::Stored* stored, const VariantState& state) {
+  auto payload = stored == nullptr || state.failure ? std::nullopt : cache::read_payload(*stored);
   if (!payload) {
     throw Error(Fault::failed,
                 "the build to compare with failed: " +
-                    (standing.failure ? standing.failure->reason : "its entry left the cache"));
+                    (state.failure ? state.failure->reason : "its entry left the cache"));
   }
   return std::move(*payload);
 }
 
-Strings objects_of(const Standing& standing) {
+Strings objects_of(const VariantState& state) {
   Strings objects;
-  for (const auto& [stored, roots] : standing.resolution.used) {
+  for (const auto& [stored, roots] : state.resolution.used) {
     if (stored->entry.key.fields.at("kind") == "object" && stored->entry.groups.empty()) {
-      objects.push_back(payload_of(stored.get(), standing));
+      objects.push_back(payload_of(stored.get(), state));
     }
   }
   if (objects.empty()) {
-    payload_of(nullptr, standing);
+    payload_of(nullptr, state);
   }
   return objects;
 }
 
-bool is_merged(const Standing& standing) {
-  return std::ranges::any_of(standing.resolution.groups,
+bool is_merged(const VariantState& state) {
+  return std::ranges::any_of(state.resolution.groups,
                              [](const Strings& group) { return group.size() > 1; });
 }
 
@@ -92,41 +94,41 @@ bool show_differences(const std::string& path, const Strings& differences) {
 
 }  // namespace
 
-std::size_t audit(const Project& project, const std::vector<Standing>& standings,
+std::size_t audit(const plan::Planner& planner, const std::vector<VariantState>& states,
                   const BuildOptions& options, Progress& progress) {
   log::info("audit: building with --plain");
-  const OtherBuild plain(project, true, false, options, progress);
+  const OtherBuild plain(planner, states, true, false, options, progress);
   // An optimiser makes other code of the same program once it sees more of it.
   std::optional<OtherBuild> merged;
   std::optional<OtherBuild> apart;
-  if (std::ranges::any_of(standings, is_merged)) {
+  if (std::ranges::any_of(states, is_merged)) {
     log::info("audit: building the host code of merged sources both ways, without optimisation");
-    merged.emplace(project, false, true, options, progress);
-    apart.emplace(project, true, true, options, progress);
+    merged.emplace(planner, states, false, true, options, progress);
+    apart.emplace(planner, states, true, true, options, progress);
   }
 
   progress.doing("comparing the two builds");
-  Comparison total;
+  binary::Comparison total;
   std::size_t bad = 0;
   std::size_t partly = 0;
-  for (std::size_t i = 0; i < standings.size(); ++i) {
-    const Standing& other = plain.standings.at(i);
-    const std::string path = artifact_path(*standings[i].variant, project.request.mode);
-    Comparison comparison;
+  for (std::size_t i = 0; i < states.size(); ++i) {
+    const VariantState& other = plain.states.at(i);
+    const std::string path = plan::artifact_path(*states[i].variant, planner.request.mode);
+    binary::Comparison comparison;
     try {
-      const std::string built = read_file(project.out + "/aot/" + path);
+      const std::string built = read_file(planner.out + "/aot/" + path);
       const std::string expected = payload_of(other.resolution.product.get(), other);
-      comparison = compare_builds(built, expected);
-      const bool is_library = standings[i].variant->spec->output == Output::library;
+      comparison = binary::compare_builds(built, expected);
+      const bool is_library = states[i].variant->spec->output == compiler::Output::library;
       if (built == expected || !is_library) {
         comparison.host_symbols = is_library ? comparison.symbols : 0;
-      } else if (merged && apart && is_merged(standings[i])) {
-        compare_host_code(objects_of(merged->standings.at(i)), objects_of(apart->standings.at(i)),
-                          comparison);
-      } else if (is_prebuilt(standings[i].resolution.product->entry)) {
+      } else if (merged && apart && is_merged(states[i])) {
+        binary::compare_host_code(objects_of(merged->states.at(i)), objects_of(apart->states.at(i)),
+                                  comparison);
+      } else if (plan::is_prebuilt(states[i].resolution.product->entry)) {
         comparison.uncompared.emplace_back("the host code, since the library was not built here");
-      } else if (const Strings own = objects_of(standings[i]); own != objects_of(other)) {
-        compare_host_code(own, objects_of(other), comparison);
+      } else if (const Strings own = objects_of(states[i]); own != objects_of(other)) {
+        binary::compare_host_code(own, objects_of(other), comparison);
       }
     } catch (const Error& error) {
       stop_if_interrupted();
@@ -143,7 +145,7 @@ std::size_t audit(const Project& project, const std::vector<Standing>& standings
   }
   log::info("audit: compared {}, {} and the host code of {} in {}; {}",
             plural(total.kernels, "kernel"), plural(total.symbols, "exported symbol"),
-            plural(total.host_symbols, "symbol"), plural(standings.size(), "artifact"),
+            plural(total.host_symbols, "symbol"), plural(states.size(), "artifact"),
             bad > 0      ? fmt::format("{} differing", bad)
             : partly > 0 ? fmt::format("these agree, but parts of {} could not be compared", partly)
                          : "no difference");
@@ -155,4 +157,4 @@ std::size_t audit(const Project& project, const std::vector<Standing>& standings
   return bad;
 }
 
-}  // namespace kjit
+}  // namespace kjit::build

@@ -2,11 +2,11 @@
 
 #include "build/builder.hpp"
 
-namespace kjit {
+namespace kjit::build {
 
 /// Builds the project again with --plain, into the cache only, and compares each artifact with the
-/// one in `standings`. Says what it found, and returns how many artifacts differ or failed.
-std::size_t audit(const Project& project, const std::vector<Standing>& standings,
+/// one in `states`. Says what it found, and returns how many artifacts differ or failed.
+std::size_t audit(const plan::Planner& planner, const std::vector<VariantState>& states,
                   const BuildOptions& options, Progress& progress);
 
-}  // namespace kjit
+}  // namespace kjit::build

@@ -1,170 +1,48 @@
 #include "build/builder.hpp"
 
-#include <poll.h>
+#include "exec/batches.hpp"
+#include "util/log.hpp"
+#include "util/path.hpp"
+#include "util/quantity.hpp"
 
-#include "base/lock.hpp"
-#include "base/log.hpp"
-#include "base/path.hpp"
-#include "base/quantity.hpp"
-#include "base/signals.hpp"
-#include "build/reuse.hpp"
-#include "plan/limits.hpp"
+namespace kjit::build {
+namespace {
 
-namespace kjit {
+using Ending = exec::Outcome::Ending;
 
-Builder::Builder(Project& project, BuildOptions options, Progress& progress)
-    : project_(project), options_(std::move(options)), progress_(progress), orders_(project) {
-  for (const auto& variant : project.variants) {
+void show_failure(const std::string& log) {
+  constexpr std::size_t kMostLines = 60;
+  Strings shown;
+  for (const auto line : lines(log)) {
+    if (!line.starts_with("# ") && shown.size() < kMostLines) {
+      shown.push_back(fmt::format("{:.1000}", line));
+    }
+  }
+  log::relay(log::Level::warning, join(shown, "\n"));
+}
+
+}  // namespace
+
+Builder::Builder(plan::Planner& planner, const std::vector<Variant>& variants, BuildOptions options,
+                 Progress& progress)
+    : planner_(planner),
+      options_(std::move(options)),
+      progress_(progress),
+      executor_(options_.in_process ? exec::Capacity{} : options_.capacity,
+                {std::bind_front(&Builder::request_for, this),
+                 [this](const Step& step) { return exec::estimate(step, *history_); },
+                 [this](const Digest& lock) { return locks_->is_taken(lock); },
+                 std::bind_front(&Builder::note_result, this)},
+                &progress, options_.time_limit) {
+  for (const auto& variant : variants) {
     if (variant.skipped.empty()) {
-      standings.push_back({&variant});
+      states.push_back({&variant});
     }
   }
   if (!options_.remote.empty()) {
     remote_.emplace(options_.remote, options_.remote_read_only || options_.dry_run,
-                    project.environment, project.store, project.disk);
+                    planner.environment, planner.store, planner.disk);
   }
-}
-
-void Builder::note_miss(Standing& standing) {
-  // The build is about to run them.
-  project_.reruns_generators = false;
-  const Row row = project_.judge(*standing.variant);
-  project_.reruns_generators = true;
-  if (options_.force) {
-    standing.reason = "--force";
-  } else if (row.state == State::stale) {
-    standing.reason = row.reason;
-  } else if (const auto record = project_.ledger.records.find(row.artifact.path);
-             record == project_.ledger.records.end()) {
-    standing.reason = "first build";
-  } else {
-    standing.reason =
-        record->second.has_file() ? "not in the cache" : "the last build did not make it";
-  }
-  log::debug("{}: {}", row.artifact.path, standing.reason);
-}
-
-bool Builder::fetch_pinned(Standing& standing) {
-  try {
-    for (const auto& pin : standing.variant->prebuilt) {
-      project_.planner.pinned.need(pin);
-    }
-    return true;
-  } catch (const Error& error) {
-    if (error.fault() != Fault::failed) {
-      throw;
-    }
-    standing.failure = {error.what(), std::string(error.what()) + "\n"};
-    failed_ = true;
-    return false;
-  }
-}
-
-void Builder::check_limits(Standing& standing) {
-  const Limits& limits = standing.variant->limits;
-  const std::string broken =
-      broken_limits(standing.resolution.product->entry.contents.kernels, limits);
-  if (!broken.empty()) {
-    standing.resolution.product.reset();
-    standing.reason = broken;
-    standing.failure = {broken, broken + "\n", hash_value(limits)};
-    failed_ = true;
-  }
-}
-
-std::vector<Action> Builder::resolve(std::size_t index) {
-  Standing& standing = standings[index];
-  if (!options_.dry_run && !fetch_pinned(standing)) {
-    return {};
-  }
-  standing.resolution = project_.planner.resolve(
-      *standing.variant, project_.request.mode,
-      [&](Action& action) -> std::shared_ptr<const Stored> {
-        if (!options_.dry_run) {
-          orders_.keep_sources(action);
-        }
-        if (options_.force) {
-          project_.planner.identify(action);
-          if (!troubles_[action.goals[0].id].made) {
-            return nullptr;
-          }
-        }
-        auto stored =
-            project_.store.find(action.goals[0].key.digest(), {action.roots, action.tree.get()});
-        if (stored && remote_) {
-          standing.fetched = standing.fetched || remote_->brought(stored->path);
-          remote_->offer(*stored);
-        }
-        return stored;
-      });
-  standing.awaited.clear();
-  if (standing.resolution.product) {
-    check_limits(standing);
-    return {};
-  }
-  if (standing.reason.empty()) {
-    note_miss(standing);
-  }
-  std::vector<Action> fresh;
-  for (auto& action : std::exchange(standing.resolution.wanted, {})) {
-    if (leaves_to_others && leaves_to_others(*standing.variant, action)) {
-      continue;
-    }
-    Goal& goal = action.goals[0];
-    Trouble& trouble = troubles_[goal.id];
-    standing.awaited.insert(goal.id);
-    if (!trouble.failure && !may_try(index, action)) {
-      continue;
-    }
-    if (trouble.users.empty() || trouble.users.back() != index) {
-      trouble.users.push_back(index);
-    }
-    if (trouble.failure) {
-      standing.failure = trouble.failure;
-    }
-    if (trouble.failure || !asked_.insert(goal.id).second) {
-      continue;
-    }
-    // Goals that share a lock but not their files need not wait for each other.
-    if (!locks_.insert(goal.lock).second) {
-      goal.lock = goal.id;
-    }
-    fresh.push_back(std::move(action));
-  }
-  return fresh;
-}
-
-std::vector<Action> Builder::resolve_all() {
-  asked_.clear();
-  locks_.clear();
-  for (auto& trouble : troubles_) {
-    trouble.second.users.clear();
-  }
-  std::vector<Action> actions;
-  for (std::size_t i = 0; i < standings.size(); ++i) {
-    stop_if_interrupted();
-    if (!standings[i].resolution.product && (!standings[i].failure || options_.keep_going)) {
-      std::ranges::move(resolve(i), std::back_inserter(actions));
-    }
-  }
-  return actions;
-}
-
-bool Builder::fetch_from_remote(const std::vector<Action>& actions) {
-  if (!remote_ || options_.force || actions.empty()) {
-    return false;
-  }
-  std::vector<RemoteCache::Wanted> wanted;
-  for (const auto& action : actions) {
-    wanted.push_back({action.goals[0].key.digest(), {action.roots, action.tree.get()}});
-  }
-  const std::vector<bool> came = remote_->fetch(wanted);
-  for (std::size_t i = 0; i < wanted.size(); ++i) {
-    if (came[i]) {
-      project_.store.forget(wanted[i].key);
-    }
-  }
-  return std::ranges::count(came, true) > 0;
 }
 
 void Builder::ask_remote_again() {
@@ -175,217 +53,265 @@ void Builder::ask_remote_again() {
 
 bool Builder::finish_uploads() { return !remote_ || remote_->finish(); }
 
-std::vector<Action> Builder::plan() {
-  progress_.doing("planning");
-  if (std::exchange(planned_, true)) {
-    project_.refresh();
-  }
-  if (!options_.aot.empty() && !options_.force && !std::exchange(has_asked_aot_, true)) {
-    reuse_prebuilt(project_, standings, options_.aot);
-    for (auto& standing : standings) {
-      if (standing.resolution.product && !options_.dry_run && !fetch_pinned(standing)) {
-        standing.resolution = {};
-      } else if (standing.resolution.product) {
-        check_limits(standing);
-      }
-    }
-  }
-  // An entry that comes may lead to others: the objects to their link.
-  std::vector<Action> actions = resolve_all();
-  constexpr int kMostFetches = 64;
-  for (int fetches = 0; fetches < kMostFetches && fetch_from_remote(actions); ++fetches) {
-    actions = resolve_all();
-  }
-  std::erase_if(actions, [&](const Action& action) {
-    return is_stopping() && action.kind != Action::Kind::link &&
-           !troubles_[action.goals[0].id].promised;
-  });
-  // For a lookup, asking first would only delay the compile, whose error names a wrong flag too.
-  if (!options_.in_process) {
-    flag_check_.check(actions, project_);
-  }
-  for (auto& action : actions) {
-    for (const auto user : troubles_[action.goals[0].id].users) {
-      add_once(action.goals[0].names, standings[user].variant->name);
-    }
-  }
-  return make_batches(std::move(actions), options_.cores, limits_);
-}
-
 void Builder::reject(const std::string& entry) {
   log::warning("{} is damaged or gone, and is made again", entry);
-  project_.store.reject(entry);
-  for (auto& standing : standings) {
-    if (standing.resolution.product && standing.resolution.product->path == entry) {
-      standing.resolution = {};
+  planner_.store.reject(entry);
+  for (auto& state : states) {
+    if (state.resolution.product && state.resolution.product->path == entry) {
+      state.resolution = {};
       has_asked_aot_ = false;
-      if (standing.reason.empty()) {
-        standing.reason = "its cache entry was damaged";
+      if (state.reason.empty()) {
+        state.reason = "its cache entry was damaged";
       }
     }
   }
 }
 
-void Builder::wait_for_others(const std::vector<Action>& actions) {
-  const Locks locks(project_.store.lock_file());
-  const std::string what =
-      fmt::format("waiting for another process that is building {}{}", actions[0].goals[0].label,
-                  actions.size() > 1 ? fmt::format(", and for {} more", actions.size() - 1) : "");
-  log::info("{}", what);
-  progress_.doing(what);
-  const auto is_free = [&](const Action& action) {
-    return std::ranges::any_of(action.goals, [&](const Goal& goal) {
-      return !locks.is_taken(troubles_[goal.id].busy_on.value_or(goal.lock));
-    });
-  };
-  // Planning again costs more in a large build, so it is done less often.
-  int pause_ms = 5;
-  // Longer than any one unit takes, since each who gives up needs the memory for it again.
-  constexpr double kLongestWait = 7200;
-  const double patience = options_.time_limit > 0 ? options_.time_limit : kLongestWait;
-  const Stopwatch clock;
-  do {
-    if (clock.seconds() > patience) {
-      log::warning("the other process has finished nothing in {}, so this one does the work too",
-                   format_duration(patience));
-      for (const auto& action : actions) {
-        for (const auto& goal : action.goals) {
-          troubles_[goal.id].impatient = true;
-          troubles_[goal.id].busy_on.reset();
-        }
-      }
-      return;
-    }
-    pause_ms = std::min(pause_ms * 2, 100);
-    poll(nullptr, 0, pause_ms + static_cast<int>(std::min<std::size_t>(standings.size(), 1000)));
-    stop_if_interrupted();
-  } while (std::ranges::none_of(actions, is_free));
+void Builder::stop_after_failure() {
+  is_stopping_ = !options_.keep_going;
+  if (is_stopping_) {
+    executor_.stop();
+  }
 }
 
 void Builder::run() {
-  run_rounds();
+  run_graph();
   // A long build gives time for edits after an artifact is done. They are taken in once.
-  if (spans.empty() || is_stopping() || Disk().confirms(project_.disk.observations())) {
+  if (spans.empty() || is_stopping_ || Disk().confirms(planner_.disk.observations())) {
     return;
   }
-  for (auto& standing : standings) {
-    standing.resolution.product.reset();
+  for (auto& state : states) {
+    state.resolution.product.reset();
   }
   has_asked_aot_ = false;
-  run_rounds();
+  run_graph();
 }
 
-void Builder::run_rounds() {
-  for (auto actions = plan(); !actions.empty(); actions = plan()) {
-    // Sources come first, so that their errors and their flags are known before anything compiles.
-    if (std::ranges::any_of(actions, makes_text)) {
-      std::erase_if(actions, std::not_fn(makes_text));
-    }
-    const auto is_busy = [&](const Action& action) {
-      return std::ranges::all_of(
-          action.goals, [&](const Goal& goal) { return troubles_[goal.id].busy_on.has_value(); });
-    };
+void Builder::run_graph() {
+  const auto clean_up = [&] {
+    pool_.reset();
     if (history_) {
-      const Locks locks(project_.store.lock_file());
-      for (auto& trouble : troubles_) {
-        if (trouble.second.busy_on && !locks.is_taken(*trouble.second.busy_on)) {
-          trouble.second.busy_on.reset();
-        }
-      }
+      history_->save();
     }
-    if (std::ranges::all_of(actions, is_busy)) {
-      wait_for_others(actions);
+  };
+  try {
+    submit(prepare(), true);
+    if (pool_) {
+      executor_.run(*pool_);
+      pool_->finish();
+    } else {
+      exec::ThisProcess here;
+      executor_.run(here);
+    }
+  } catch (...) {
+    clean_up();
+    throw;
+  }
+  clean_up();
+}
+
+void Builder::prepare_to_run() {
+  if (!options_.in_process && !pool_) {
+    pool_.emplace(planner_.environment);
+  }
+  if (history_) {
+    return;
+  }
+  const cache::CachePlaces& cache = planner_.store.places();
+  planner_.store.prepare_to_write();
+  if (cache.writable != cache.wanted) {
+    log::warning("{}, so new entries go to {}; set KJIT_CACHE_DIR to choose another place",
+                 cache.wanted.empty() ? "there is no HOME for a cache"
+                                      : "the cache " + cache.wanted + " is not writable",
+                 cache.writable);
+  }
+  collect_abandoned(cache::store_root(cache.writable) + "/tmp", kTemporaryFile);
+  collect_abandoned(scratch_base(planner_.environment), kScratchDirectory);
+  if (!options_.in_process) {
+    ninja_.emplace(planner_.out, planner_.environment);
+  }
+  locks_.emplace(planner_.store.lock_file());
+  history_.emplace(cache);
+  const auto missing = static_cast<std::size_t>(std::ranges::count_if(
+      states, [](const VariantState& state) { return !state.resolution.product; }));
+  log::info("building {} of {}", missing, plural(states.size(), "artifact"));
+}
+
+exec::Executor::Ids Builder::submit(const Indices& which, bool is_whole_build) {
+  std::vector<Step> steps = plan(which);
+  // Sources come first, so that their errors and their flags are known before anything compiles,
+  // and so that batches are formed of all variants at once.
+  const bool makes_sources = !is_stopping_ && std::ranges::any_of(steps, [](const Step& step) {
+    return exec::makes_text(step);
+  });
+  const auto must_wait = [&](const auto& step) {
+    return is_stopping_ ? step.kind != Step::Kind::link : makes_sources && !exec::makes_text(step);
+  };
+  std::erase_if(steps, must_wait);
+  if (steps.empty()) {
+    return {};
+  }
+  prepare_to_run();
+  const exec::Executor::Ids nodes = executor_.add(std::move(steps));
+  std::map<std::size_t, exec::Executor::Id> rests;
+  exec::Executor::Ids continuations;
+  for (const auto index : which) {
+    std::erase_if(awaited_[index], must_wait);
+    if (!makes_sources && !awaited_[index].empty()) {
+      continuations.push_back(rests[index] = continue_after({index}, false, false));
+    }
+  }
+  if (makes_sources) {
+    continuations = {continue_after(which, true, is_whole_build)};
+  }
+  if (is_whole_build) {
+    double seconds = 0;
+    for (const auto node : nodes) {
+      seconds += exec::estimate(executor_.step_of(node), *history_).seconds;
+    }
+    const auto links = std::ranges::count_if(which, [&](std::size_t index) {
+      return std::ranges::any_of(awaited_[index], &Awaited::needs_link);
+    });
+    progress_.expect(nodes.size() + static_cast<std::size_t>(links), seconds,
+                     options_.capacity.cores);
+    progress_.doing("starting jobs");
+  }
+  if (is_whole_build && !makes_sources && pool_) {
+    start_ninja(nodes, rests);
+  }
+  return continuations;
+}
+
+exec::Executor::Id Builder::continue_after(const Indices& which, bool makes_sources,
+                                           bool is_whole_build) {
+  std::set<exec::Executor::Id> nodes;
+  double seconds = 0;
+  for (const auto index : which) {
+    for (const auto& goal : awaited_[index]) {
+      nodes.insert(executor_.node_of(goal.id));
+      seconds = goal.needs_link ? exec::guess_other().seconds : seconds;
+    }
+  }
+  return executor_.then({nodes.begin(), nodes.end()}, seconds, [=, this] {
+    for (const auto index : which) {
+      collect(index);
+    }
+    // A generator may have written files that the planner has looked at.
+    if (makes_sources) {
+      refresh();
+    }
+    return submit(which, is_whole_build);
+  });
+}
+
+void Builder::start_ninja(const exec::Executor::Ids& steps,
+                          const std::map<std::size_t, exec::Executor::Id>& rests) {
+  std::vector<exec::ProcessPool::Edge> edges;
+  std::map<std::string, Strings> modules;
+  const auto add_edge = [&](exec::Executor::Id node, exec::ProcessPool::Edge edge,
+                            auto has_succeeded) {
+    executor_.then({node}, 0, [this, name = edge.name, has_succeeded] {
+      pool_->end_edge(name, has_succeeded());
+      return exec::Executor::Ids{};
+    });
+    edges.push_back(std::move(edge));
+  };
+  const auto name_of = [](exec::Executor::Id node) { return fmt::format("step-{}", node); };
+  for (const auto node : steps) {
+    add_edge(node, {name_of(node)}, [this, goal = executor_.step_of(node).goals[0].id] {
+      const exec::Outcome* outcome = executor_.outcome(goal);
+      return outcome != nullptr && outcome->ending != Ending::failed;
+    });
+  }
+  for (const auto& [index, rest] : rests) {
+    const VariantState& state = states[index];
+    Strings inputs;
+    for (const auto& goal : awaited_[index]) {
+      add_once(inputs, name_of(executor_.node_of(goal.id)));
+    }
+    Strings& module = modules[path::join(target::to_string(state.variant->vendor),
+                                         path::plain_name(state.variant->name))];
+    append(module, inputs);
+    if (std::ranges::any_of(awaited_[index], &Awaited::needs_link)) {
+      module.push_back(fmt::format("link-{}", rest));
+      add_edge(rest, {module.back(), inputs}, [&state] { return !state.failure; });
+    }
+  }
+  pool_->run_ninja(ninja_->write(edges, modules, options_.capacity.jobs), edges);
+  has_run_ninja = true;
+}
+
+void Builder::collect(std::size_t index) {
+  VariantState& state = states[index];
+  std::set<Digest> counted;
+  for (const auto& goal : std::exchange(awaited_[index], {})) {
+    const exec::Outcome* outcome = executor_.outcome(goal.id);
+    if (outcome == nullptr) {
       continue;
     }
-    std::erase_if(actions, is_busy);
-    try {
-      run_actions(std::move(actions));
-    } catch (const Error&) {
-      if (history_) {
-        history_->save();
-      }
-      throw;
+    Tries& tries = tries_[{index, goal.purpose}];
+    tries.count += counted.insert(goal.purpose).second ? 1 : 0;
+    const std::string cause = outcome->has_entry() ? "" : outcome->reason;
+    const bool is_new_cause = std::exchange(tries.cause, cause) != cause;
+    if (outcome->ending == Ending::failed) {
+      fail(state, {outcome->reason, outcome->log, goal.key, outcome->was_killed});
+    } else if (outcome->ending == Ending::changed && is_new_cause) {
+      log::info("{}: {}; trying again", state.variant->name, cause);
+    } else if (outcome->ending == Ending::made && !exec::makes_text(goal)) {
+      state.compiled = true;
     }
-    history_->save();
   }
 }
 
-void Builder::run_actions(std::vector<Action> actions) {
-  if (!history_) {
-    const CachePlaces& cache = project_.store.places();
-    project_.store.prepare_to_write();
-    if (cache.writable != cache.wanted) {
-      log::warning("{}, so new entries go to {}; set KJIT_CACHE_DIR to choose another place",
-                   cache.wanted.empty() ? "there is no HOME for a cache"
-                                        : "the cache " + cache.wanted + " is not writable",
-                   cache.writable);
-    }
-    collect_abandoned(store_root(cache.writable) + "/tmp", kTemporaryFile);
-    collect_abandoned(scratch_base(project_.environment), kScratchDirectory);
-    if (!options_.in_process) {
-      ninja_.emplace(project_.out, project_.environment);
-    }
-    history_.emplace(cache);
-    const auto missing = static_cast<std::size_t>(std::ranges::count_if(
-        standings, [](const Standing& standing) { return !standing.resolution.product; }));
-    log::info("building {} of {}", missing, plural(standings.size(), "artifact"));
+exec::StepRequest Builder::request_for(const Step& step) {
+  exec::StepRequest request = planner_.request_for(step);
+  request.time_limit = options_.time_limit;
+  request.launcher = options_.launcher;
+  request.force = options_.force;
+  request.planned_ns = planned_ns_;
+  request.clock_lag_ns = ninja_ ? ninja_->clock_lag_ns() : 0;
+  return request;
+}
+
+void Builder::note_result(const Step& step, const exec::StepResult& result, exec::Span span) {
+  spans.push_back(std::move(span));
+  added += result.added;
+  work = {work.compiles + result.work.compiles, work.links + result.work.links,
+          work.generators + result.work.generators};
+  for (const auto& command : result.commands) {
+    log::debug("$ {}", command);
   }
-  order_by_length(actions, *history_);
-  Round round{
-      {}, {}, options_.jobs, options_.cores, options_.memory, options_.keep_going || is_stopping()};
-  double seconds = 0;
-  for (const auto& action : actions) {
-    seconds += estimate(action, *history_).seconds;
-    Ninja::Edge& edge = round.edges.emplace_back(
-        Ninja::Edge{hash(temporary_name(action.goals[0].id.hex())).hex().substr(0, 20)});
-    for (const auto& goal : action.goals) {
-      for (const auto user : troubles_[goal.id].users) {
-        const Variant& variant = *standings[user].variant;
-        edge.modules.push_back(
-            path::join(to_string(variant.vendor), path::plain_name(variant.name)));
-      }
+  for (const auto& entry : result.damaged) {
+    reject(entry);
+  }
+  if (!result.warnings.empty()) {
+    log::warning("while building {}:\n{}", step.goals[0].label, result.warnings);
+  }
+  std::string shown;
+  for (std::size_t i = 0; i < step.goals.size(); ++i) {
+    const exec::Goal& goal = step.goals[i];
+    const exec::Outcome& outcome = result.outcomes[i];
+    planner_.store.forget(goal.key.digest());
+    ran_.insert(goal.id);
+    if (outcome.ending == Ending::failed && std::exchange(shown, outcome.log) != outcome.log) {
+      show_failure(outcome.log);
+    }
+    if (const exec::Outcome* last = executor_.outcome(goal.id);
+        last != nullptr && last->ending == Ending::failed) {
+      stop_after_failure();
     }
   }
-  const auto links =
-      std::ranges::count_if(standings,
-                            [&](const Standing& standing) {
-                              return !standing.awaited.empty() &&
-                                     standing.variant->spec->output == Output::library;
-                            }) -
-      std::ranges::count(actions, Action::Kind::link, &Action::kind);
-  progress_.expect(actions.size() + static_cast<std::size_t>(std::max<std::ptrdiff_t>(links, 0)),
-                   seconds, options_.cores);
-  progress_.doing("starting jobs");
-  planned_ns_ = wall_clock_ns();
-  round.actions = std::move(actions);
-  round.estimate = [&](const Action& action) {
-    Usage usage = estimate(action, *history_);
-    if (troubles_[action.goals[0].id].needs_all_memory) {
-      usage.peak_bytes = UINT64_MAX;
-    }
-    return usage;
-  };
-  round.order = [&](const Action& action) { return order_for(action); };
-  round.judge = [&](const Action& action, const Report& report) { return judge(action, report); };
-  if (ninja_) {
-    run_round(round, *ninja_, progress_, clock_, spans);
-  } else {
-    run_round_here(round, progress_, clock_, spans);
+  if (result.work.compiles + result.work.links + result.work.generators > 0 &&
+      std::ranges::count(result.outcomes, Ending::made, &exec::Outcome::ending) > 0) {
+    history_->note(step.history, exec::per_goal(step, result.usage));
+  }
+  if (observer) {
+    // The variants' nodes are older than this one, so they run first.
+    executor_.then({}, 0, [=, this] {
+      observer(step, result);
+      return exec::Executor::Ids{};
+    });
   }
 }
 
-Order Builder::order_for(const Action& action) {
-  Order order = orders_.write(action);
-  order.time_limit = options_.time_limit;
-  order.launcher = options_.launcher;
-  order.force = options_.force;
-  order.impatient = std::ranges::any_of(
-      action.goals, [&](const Goal& goal) { return troubles_[goal.id].impatient; });
-  order.planned_ns = planned_ns_;
-  order.clock_lag_ns = ninja_ ? ninja_->clock_lag_ns() : 0;
-  order.observes = order.observes && troubles_[action.goals[0].id].is_observable;
-  order.suspects = troubles_[action.goals[0].id].suspects;
-  return order;
-}
-
-}  // namespace kjit
+}  // namespace kjit::build

@@ -1,25 +1,21 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
-#include <string>
-#include <vector>
 
-#include "build/flag_check.hpp"
-#include "build/orders.hpp"
-#include "build/round.hpp"
-#include "plan/project.hpp"
-#include "plan/schedule.hpp"
-#include "remote/cache.hpp"
+#include "build/ninja.hpp"
+#include "cache/remote/cache.hpp"
+#include "exec/executor.hpp"
+#include "exec/flag_check.hpp"
+#include "plan/planner.hpp"
+#include "util/lock.hpp"
 
-namespace kjit {
+namespace kjit::build {
 
 struct BuildOptions {
-  unsigned jobs = 1;
-  /// How many jobs can really run at once.
-  unsigned cores = 1;
-  std::uint64_t memory = 0;
+  exec::Capacity capacity;
   double time_limit = 0;
   std::string launcher;
   bool keep_going = false;
@@ -37,14 +33,14 @@ struct Failure {
   std::string reason;
   std::string log;
   Digest key;
+  /// Its step was killed, which more memory may prevent.
+  bool was_killed = false;
 };
 
-/// Where one variant stands in a build.
-struct Standing {
+/// How far a build has come with one variant.
+struct VariantState {
   const Variant* variant = nullptr;
-  Resolution resolution;
-  /// The ids of the goals that it waits for.
-  std::set<Digest> awaited;
+  plan::Resolution resolution;
   /// Why it had to be built; empty for a hit.
   std::string reason;
   bool compiled = false;
@@ -53,15 +49,17 @@ struct Standing {
   std::optional<Failure> failure;
 };
 
-/// Gets the entries of a project's variants into the store, in rounds: plan what can run, run it,
-/// and plan again with what was learnt.
+/// Gets the entries of some variants into the store. A link's key depends on its objects, and a
+/// compile's on its generated sources, so each variant has a node in the executor's graph that
+/// waits for its present steps and then adds those that their results allow.
 class Builder {
  public:
-  Builder(Project& project, BuildOptions options, Progress& progress);
+  Builder(plan::Planner& planner, const std::vector<Variant>& variants, BuildOptions options,
+          Progress& progress);
 
-  /// Resolves the variants that are neither done nor failed, and returns what they need, batched.
-  std::vector<Action> plan();
-  /// Until nothing more can be done. What has finished stays in `standings` if this throws.
+  /// Looks at all files anew, and returns the steps that the open variants could start with.
+  std::vector<Step> plan();
+  /// Until nothing more can be done. What has finished stays in `states` if this throws.
   void run();
   /// Lets the next plan find what other machines have uploaded since the last.
   void ask_remote_again();
@@ -70,88 +68,84 @@ class Builder {
   /// For an entry that turned out damaged: whoever has used it starts again.
   void reject(const std::string& entry);
 
-  std::vector<Standing> standings;
-  Work work;
-  Size added;
-  std::vector<Span> spans;
-  /// Told of each finished step, once the standings show its result.
-  std::function<void(const Action&, const Report&)> observer;
-  /// Picks the actions that are not this builder's to run.
-  std::function<bool(const Variant&, const Action&)> leaves_to_others;
+  std::vector<VariantState> states;
+  exec::Work work;
+  cache::Size added;
+  std::vector<exec::Span> spans;
+  bool has_run_ninja = false;
+  /// Told of each finished step, once the states show its result.
+  std::function<void(const Step&, const exec::StepResult&)> observer;
+  /// Picks the steps that are not this builder's to run.
+  std::function<bool(const Variant&, const Step&)> leaves_to_others;
+  /// Says why a variant is no hit.
+  std::function<std::string(const Variant&)> explain_miss;
 
  private:
-  /// What the tries so far have shown of a goal.
-  struct Trouble {
-    bool needs_all_memory = false;
-    /// It has waited long enough for another process.
-    bool impatient = false;
-    /// It shared a pass with a bad variant, and is built even if the build stops.
-    bool promised = false;
-    bool made = false;
-    bool is_observable = true;
-    Suspects suspects;
-    std::optional<Digest> busy_on;
-    std::optional<Failure> failure;
-    std::vector<std::size_t> users;
-  };
+  using Indices = std::vector<std::size_t>;
 
-  /// How often a job of one variant has run in vain. A goal's id cannot count that, since a job
-  /// that changes its own inputs has a new id each time.
+  /// A goal that a variant waits for.
+  struct Awaited {
+    Digest id;
+    Digest key;
+    /// What it is for, whatever its inputs hold.
+    Digest purpose;
+    Step::Kind kind = Step::Kind::compile;
+    bool needs_link = false;
+  };
+  /// How often a variant has had a step of one purpose run. A goal's id cannot count that, since a
+  /// step that changes its own inputs has a new id each time.
   struct Tries {
     int count = 0;
-    int busy = 0;
-    /// The smallest batch that fell apart around it.
-    std::size_t batch = SIZE_MAX;
-    /// Jobs that are planned together and look alike count once.
-    bool is_counted = false;
     std::string cause;
   };
 
-  /// False, with the standing failed, where the action has had all its tries.
-  bool may_try(std::size_t index, const Action& action);
-  /// Returns whether the outcome has another cause than the try before.
-  bool count_try(const Action& action, const Goal& goal, const Outcome& outcome);
-  /// Returns the standing's actions that no other standing has asked for.
-  std::vector<Action> resolve(std::size_t index);
-  std::vector<Action> resolve_all();
-  /// Returns whether any of the actions' entries came.
-  bool fetch_from_remote(const std::vector<Action>& actions);
-  /// These two fail the standing where they must.
-  bool fetch_pinned(Standing& standing);
-  void check_limits(Standing& standing);
-  void run_rounds();
-  void note_miss(Standing& standing);
-  void wait_for_others(const std::vector<Action>& actions);
-  void run_actions(std::vector<Action> actions);
-  Order order_for(const Action& action);
-  Round::Verdict judge(const Action& action, const Report& report);
-  /// Returns a word for the progress line.
-  std::string settle(const Action& action, const Goal& goal, const Outcome& outcome);
-  void fail(const Goal& goal, Failure failure);
-  std::optional<Action> follow_up(const Action& action, const Report& report);
-  [[nodiscard]] bool is_stopping() const { return failed_ && !options_.keep_going; }
+  // builder_planning.cpp: from variants to the steps that they need now.
+  Indices prepare();
+  void refresh();
+  std::vector<Step> plan(const Indices& which);
+  std::vector<Step> resolve(const Indices& which);
+  std::vector<Step> resolve(std::size_t index);
+  /// False, with the variant failed, where the step has failed or has had all its tries.
+  bool may_run(std::size_t index, const Step& step, const Digest& purpose);
+  /// Returns whether any of the steps' entries came.
+  bool fetch_from_remote(const std::vector<Step>& steps);
+  /// These two fail the variant where they must.
+  bool fetch_pinned(VariantState& state);
+  void check_limits(VariantState& state);
+  void fail(VariantState& state, Failure failure);
 
-  Project& project_;
+  // builder.cpp: the graph.
+  void run_graph();
+  /// Adds what the variants need now, and returns the nodes that take each of them further.
+  exec::Executor::Ids submit(const Indices& which, bool is_whole_build);
+  exec::Executor::Id continue_after(const Indices& which, bool makes_sources, bool is_whole_build);
+  void prepare_to_run();
+  void start_ninja(const exec::Executor::Ids& steps,
+                   const std::map<std::size_t, exec::Executor::Id>& rests);
+  /// Takes in how the goals ended that a variant waited for.
+  void collect(std::size_t index);
+  exec::StepRequest request_for(const Step& step);
+  void note_result(const Step& step, const exec::StepResult& result, exec::Span span);
+  void stop_after_failure();
+
+  plan::Planner& planner_;
   BuildOptions options_;
   Progress& progress_;
-  FlagCheck flag_check_;
-  std::map<Digest, Trouble> troubles_;
-  /// By the standing, and by what the job is for.
+  exec::FlagCheck flag_check_;
+  exec::Executor executor_;
+  std::map<std::size_t, std::vector<Awaited>> awaited_;
   std::map<std::pair<std::size_t, Digest>, Tries> tries_;
-  /// The goals of this round, and the locks that they take.
-  std::set<Digest> asked_;
-  std::set<Digest> locks_;
-  BatchLimits limits_;
-  bool failed_ = false;
-  bool planned_ = false;
+  /// The goals that have run since the planner last looked at the files anew.
+  std::set<Digest> ran_;
+  bool is_stopping_ = false;
   bool has_asked_aot_ = false;
   std::int64_t planned_ns_ = 0;
-  Stopwatch clock_;
-  OrderWriter orders_;
-  std::optional<RemoteCache> remote_;
-  /// These two exist only once there is work.
-  std::optional<History> history_;
+  std::optional<cache::RemoteCache> remote_;
+  /// These exist only once there is work.
+  std::optional<cache::History> history_;
+  std::optional<Locks> locks_;
   std::optional<Ninja> ninja_;
+  std::optional<exec::ProcessPool> pool_;
 };
 
-}  // namespace kjit
+}  // namespace kjit::build

@@ -2,13 +2,12 @@
 
 #include <fmt/format.h>
 
-#include "base/glob.hpp"
-#include "base/path.hpp"
-#include "base/temporary.hpp"
-#include "build/order.hpp"
 #include "build/ownership.hpp"
+#include "util/glob.hpp"
+#include "util/path.hpp"
+#include "util/temporary.hpp"
 
-namespace kjit {
+namespace kjit::build {
 namespace {
 
 constexpr std::string_view kRunPrefix = "run-";
@@ -23,14 +22,7 @@ std::string Ninja::idle_text() {
 }
 
 Ninja::Ninja(const std::string& out, const Environment& environment)
-    : directory_(out + "/ninja"),
-      run_(temporary_name(kRunPrefix)),
-      variables_(compiler_environment(environment)) {
-  // Steps are kjit too. Their programs get an environment of their own.
-  if (const auto preloaded = environment.all().find("LD_PRELOAD");
-      preloaded != environment.all().end()) {
-    variables_.insert(*preloaded);
-  }
+    : directory_(out + "/ninja"), run_(temporary_name(kRunPrefix)) {
   Disk disk;
   program_ = find_program("ninja", Strings{path::parent(own_executable())}, disk);
   for (const char* name : {"ninja", "ninja-build"}) {
@@ -41,54 +33,39 @@ Ninja::Ninja(const std::string& out, const Environment& environment)
   if (program_.empty()) {
     throw Error(Fault::toolchain, "ninja is neither beside kjit nor on PATH", "install ninja");
   }
-  variables_["KJIT_STEP_PROGRAM"] = own_executable();
   collect_abandoned(directory_, kRunPrefix);
   collect_abandoned(directory_, kTemporaryFile);
+
+  constexpr std::int64_t kNoise = 100'000'000;
+  const std::string own = fmt::format("{}/{}/build.ninja", directory_, run_);
+  const std::int64_t before = file_clock_ns();
+  write_file(own, idle_text());
+  const std::int64_t lag = before - stamp_of_entry(own).value_or(Stamp{}).changed_ns;
+  clock_lag_ns_ = lag > kNoise ? lag : 0;
 }
 
-Command Ninja::prepare(const std::vector<Edge>& edges, unsigned jobs, bool keep_going,
-                       const std::string& channel) {
-  Strings touched;
-  std::map<std::string, Strings> needs;
-  std::string goals = "default";
-  for (const auto& edge : edges) {
-    modules_[edge.modules[0]] += fmt::format("build {}: step\n", edge.id);
-    goals += " " + edge.id;
-    for (const auto& module : edge.modules) {
-      if (needs[module].empty()) {
-        touched.push_back(module);
-      }
-      needs[module].push_back(edge.id);
-    }
+Command Ninja::write(const std::vector<exec::ProcessPool::Edge>& edges,
+                     const std::map<std::string, Strings>& modules, unsigned jobs) {
+  std::map<std::string, std::string> unwritten;
+  for (const auto& [name, inputs] : edges) {
+    unwritten[name] =
+        fmt::format("build {}: step{}{}\n", name, inputs.empty() ? "" : " ", join(inputs, " "));
   }
-  // Ninja starts edges of equal weight in the order in which it reads them.
   std::string top = fmt::format("{}builddir = {}\n", idle_text(), run_);
-  for (const auto& module : touched) {
+  for (const auto& [module, names] : modules) {
+    std::string text;
+    for (const auto& name : names) {
+      text += std::exchange(unwritten[name], "");
+    }
     const std::string file = fmt::format("{}/{}.ninja", run_, module);
-    write_file(path::join(directory_, file), fmt::format("{}build {}: phony {}\n", modules_[module],
-                                                         module, join(needs[module], " ")));
+    write_file(path::join(directory_, file),
+               fmt::format("{}build {}: phony {}\n", text, module, join(names, " ")));
     top += fmt::format("subninja {}\n", file);
   }
-  for (const auto& module : modules_) {
-    if (!needs.contains(module.first)) {
-      top += fmt::format("subninja {}/{}.ninja\n", run_, module.first);
-    }
-  }
-  top += goals + "\n";
   const std::string own = run_ + "/build.ninja";
-  constexpr std::int64_t kNoise = 100'000'000;
-  const std::int64_t before = file_clock_ns();
   write_file(path::join(directory_, own), top);
-  const std::int64_t lag =
-      before - stamp_of_entry(path::join(directory_, own)).value_or(Stamp{}).changed_ns;
-  clock_lag_ns_ = lag > kNoise ? lag : 0;
   write_unless_foreign(path::parent(directory_), kNinjaFile, top);
-
-  Command command{{program_, "-f", own, "-j", std::to_string(jobs), "-k", keep_going ? "0" : "1"},
-                  directory_,
-                  variables_};
-  command.environment[kChannelVariable] = channel;
-  return command;
+  return {{program_, "-f", own, "-j", std::to_string(jobs), "-k", "0"}, directory_};
 }
 
-}  // namespace kjit
+}  // namespace kjit::build

@@ -1,24 +1,26 @@
 #include "build/output.hpp"
 
-#include "base/log.hpp"
-#include "base/machine.hpp"
-#include "base/path.hpp"
-#include "base/quantity.hpp"
-#include "base/secrets.hpp"
-#include "plan/past.hpp"
+#include "build/rebuild_log.hpp"
+#include "util/log.hpp"
+#include "util/machine.hpp"
+#include "util/path.hpp"
+#include "util/quantity.hpp"
+#include "util/secrets.hpp"
 
-namespace kjit {
+namespace kjit::build {
 namespace {
 
-std::string log_name(const std::string& artifact) { return "logs/" + side_name(artifact) + ".log"; }
+std::string log_name(const std::string& artifact) {
+  return "logs/" + plan::side_name(artifact) + ".log";
+}
 
 /// Leaves out what differs between machines that make the same bytes.
 void add_portable_inputs(const Entry& entry, std::vector<Digest>& inputs) {
-  if (!entry.key.fields.contains(kGeneratorEnvironment)) {
+  if (!entry.key.fields.contains(exec::kGeneratorEnvironment)) {
     inputs.push_back(entry.key.digest());
-    for (const auto& fact : entry.inputs.own) {
-      if (fact.is == Fact::Is::content && fact.path.starts_with("src")) {
-        inputs.push_back(fact.digest);
+    for (const auto& dep : entry.inputs.own) {
+      if (dep.is == Dependency::Is::content && dep.path.starts_with("src")) {
+        inputs.push_back(dep.digest);
       }
     }
   }
@@ -27,29 +29,29 @@ void add_portable_inputs(const Entry& entry, std::vector<Digest>& inputs) {
 
 }  // namespace
 
-OutputDirectory::OutputDirectory(Project& project)
-    : project_(project), ledger_(project.ledger), ownership_(project.out) {
-  if (stamp_of_entry(ledger_path(project.out)) != ledger_.read_at || !ledger_.read_at) {
-    ledger_ = load_ledger(project.out);
-  }
-  project.outputs = Disk();
-  project.outputs.trust(ledger_.stamps);
-  collect_abandoned(project.out, kTemporaryFile);
-  collect_abandoned(project.out + "/aot", kTemporaryFile);
+OutputDirectory::OutputDirectory(plan::Planner& planner, plan::Selection& selection,
+                                 OutputState& state)
+    : planner_(planner),
+      selection_(selection),
+      state_(state),
+      build_log_(state.build_log),
+      ownership_(state.out) {
+  state.reload();
+  collect_abandoned(planner.out, kTemporaryFile);
+  collect_abandoned(planner.out + "/aot", kTemporaryFile);
 }
 
 bool OutputDirectory::holds(const std::string& name, std::string_view bytes) {
-  const std::string path = path::join(project_.out, name);
-  return project_.outputs.stamp(path).size == bytes.size() &&
-         project_.outputs.digest(path) == hash(bytes);
+  const std::string path = path::join(state_.out, name);
+  return state_.files.stamp(path).size == bytes.size() && state_.files.digest(path) == hash(bytes);
 }
 
 void OutputDirectory::replace(const std::string& name, std::string_view bytes, bool executable) {
-  const std::string path = path::join(project_.out, name);
+  const std::string path = path::join(state_.out, name);
   // aot/ may be a mount of its own, and a rename cannot cross one.
-  replace_file(path, bytes, name.starts_with("aot/") ? project_.out + "/aot" : project_.out,
+  replace_file(path, bytes, name.starts_with("aot/") ? state_.out + "/aot" : state_.out,
                executable);
-  project_.outputs.wrote(path, hash(bytes));
+  state_.files.wrote(path, hash(bytes));
 }
 
 void OutputDirectory::write(const std::string& name, std::string_view bytes, bool executable) {
@@ -63,7 +65,7 @@ bool OutputDirectory::offer(const std::string& name, std::string_view bytes) {
   if (holds(name, bytes)) {
     return true;
   }
-  if (is_foreign(project_.out, name)) {
+  if (is_foreign(state_.out, name)) {
     return false;
   }
   replace(name, bytes, false);
@@ -72,51 +74,51 @@ bool OutputDirectory::offer(const std::string& name, std::string_view bytes) {
 
 void OutputDirectory::remove(const std::string& name) {
   ownership_.remove(name);
-  project_.outputs.wrote(path::join(project_.out, name), std::nullopt);
+  state_.files.wrote(path::join(state_.out, name), std::nullopt);
 }
 
-void OutputDirectory::check_names(const std::vector<Standing>& standings) {
+void OutputDirectory::check_names(const std::vector<VariantState>& states) {
   ownership_.check("aot/index.json");
   ownership_.check("aot/checksums.txt");
-  for (const auto& standing : standings) {
-    const std::string path = artifact_path(*standing.variant, project_.request.mode);
-    if (const auto& product = standing.resolution.product;
-        product &&
-        project_.outputs.digest(project_.out + "/aot/" + path) != product->entry.payload) {
+  for (const auto& state : states) {
+    const std::string path = plan::artifact_path(*state.variant, planner_.request.mode);
+    if (const auto& product = state.resolution.product;
+        product && state_.files.digest(state_.out + "/aot/" + path) != product->entry.payload) {
       ownership_.check("aot/" + path);
     }
-    if (standing.resolution.product) {
-      note_own_libraries(standing);
+    if (state.resolution.product) {
+      note_own_libraries(state);
     }
-    if (const auto& tree = standing.resolution.tree) {
+    if (const auto& tree = state.resolution.tree) {
       for (const auto& [file, text] : tree->files) {
-        if (const auto name = path::join(generated_directory(path), file); !holds(name, text)) {
+        if (const auto name = path::join(plan::generated_directory(path), file);
+            !holds(name, text)) {
           ownership_.check(name);
         }
       }
     }
-    if (standing.failure) {
+    if (state.failure) {
       ownership_.check(log_name(path));
     }
   }
 }
 
-Strings OutputDirectory::install(const std::vector<Standing>& standings) {
-  check_names(standings);
+Strings OutputDirectory::install(const std::vector<VariantState>& states) {
+  check_names(states);
   Strings damaged;
-  for (const auto& standing : standings) {
-    const auto& product = standing.resolution.product;
+  for (const auto& state : states) {
+    const auto& product = state.resolution.product;
     if (!product) {
       continue;
     }
-    const std::string path = artifact_path(*standing.variant, project_.request.mode);
-    if (project_.outputs.digest(project_.out + "/aot/" + path) != product->entry.payload) {
-      const auto payload = read_payload(*product);
+    const std::string path = plan::artifact_path(*state.variant, planner_.request.mode);
+    if (state_.files.digest(state_.out + "/aot/" + path) != product->entry.payload) {
+      const auto payload = cache::read_payload(*product);
       if (!payload) {
         add_once(damaged, product->path);
         continue;
       }
-      write("aot/" + path, *payload, standing.variant->spec->output == Output::library);
+      write("aot/" + path, *payload, state.variant->spec->output == compiler::Output::library);
     }
     installed_.insert(path);
   }
@@ -124,8 +126,8 @@ Strings OutputDirectory::install(const std::vector<Standing>& standings) {
 }
 
 void OutputDirectory::replace_record(const std::string& path,
-                                     std::optional<Ledger::Record> record) {
-  if (const auto old = ledger_.records.extract(path)) {
+                                     std::optional<BuildLog::Record> record) {
+  if (const auto old = build_log_.records.extract(path)) {
     if (old.mapped().has_file() && !(record && record->has_file())) {
       remove("aot/" + path);
     }
@@ -136,115 +138,119 @@ void OutputDirectory::replace_record(const std::string& path,
     }
   }
   if (record) {
-    ledger_.records[path] = std::move(*record);
+    build_log_.records[path] = std::move(*record);
   }
 }
 
-void OutputDirectory::add_side_files(const Standing& standing, Ledger::Record& record) {
+void OutputDirectory::add_side_files(const VariantState& state, BuildLog::Record& record) {
   const auto add = [&](std::string name, std::string_view text) {
     write(name, text);
     record.side_files.push_back(std::move(name));
   };
-  if (standing.resolution.tree) {
-    for (const auto& [name, text] : standing.resolution.tree->files) {
-      add(path::join(generated_directory(record.artifact.path), name), text);
+  if (state.resolution.tree) {
+    for (const auto& [name, text] : state.resolution.tree->files) {
+      add(path::join(plan::generated_directory(record.artifact.path), name), text);
     }
   }
-  if (standing.failure) {
-    record.failure = standing.failure->reason;
-    record.failed_key = standing.failure->key;
+  if (state.failure) {
+    record.failure = state.failure->reason;
+    record.failed_key = state.failure->key;
     record.log = log_name(record.artifact.path);
-    add(record.log, standing.failure->log);
+    add(record.log, state.failure->log);
   }
   std::ranges::sort(record.side_files);
 }
 
-Row OutputDirectory::take_in(const Standing& standing) {
-  const Variant& variant = *standing.variant;
-  Ledger::Record record{project_.describe(variant), {}, variant.spec->manifest,
-                        project_.request.mode,      {}, standing.resolution.commands};
+Row OutputDirectory::take_in(const VariantState& state) {
+  const Variant& variant = *state.variant;
+  BuildLog::Record record{describe(variant, planner_.request.mode),
+                          {},
+                          variant.spec->manifest,
+                          planner_.request.mode,
+                          {},
+                          state.resolution.commands};
   for (auto& command : record.commands) {
     std::ranges::transform(command.arguments, command.arguments.begin(), hide_manifest_secrets);
   }
   Artifact& artifact = record.artifact;
   const std::string path = artifact.path;
-  const auto& product = standing.resolution.product;
-  const bool is_reused = product && is_prebuilt(product->entry);
+  const auto& product = state.resolution.product;
+  const bool is_reused = product && plan::is_prebuilt(product->entry);
   Row row{{},
           State::ready,
-          standing.compiled  ? "compiled"
-          : is_reused        ? "aot"
-          : standing.fetched ? "remote"
-                             : "cache",
-          standing.reason.empty() ? "up to date" : standing.reason};
+          state.compiled  ? "compiled"
+          : is_reused     ? "aot"
+          : state.fetched ? "remote"
+                          : "cache",
+          state.reason.empty() ? "up to date" : state.reason};
   std::vector<Digest> inputs;
-  for (const auto& used : standing.resolution.used) {
+  for (const auto& used : state.resolution.used) {
     Entry& entry = record.entries.emplace_back(used.first->entry);
     entry.log.clear();
     entry.names.clear();
     entry.contents = {};
     add_portable_inputs(entry, inputs);
     for (const auto& name : entry.inputs.shared) {
-      if (const Facts* list =
-              ledger_.lists.contains(name) ? nullptr : project_.store.checker().list(name)) {
-        ledger_.lists[name] = *list;
+      if (const cache::Dependencies* list =
+              build_log_.lists.contains(name) ? nullptr : planner_.store.checker().list(name)) {
+        build_log_.lists[name] = *list;
       }
     }
   }
   if (installed_.contains(path)) {
-    const Toolchain& toolchain = project_.toolchains.of(variant.vendor, variant.engine).toolchain;
+    const Toolchain& toolchain = planner_.toolchains.of(variant.vendor, variant.engine).toolchain;
     record.content = product->entry.payload;
     artifact.contents = product->entry.contents;
     artifact.inputs =
         is_reused ? Digest::from_hex(product->entry.key.fields.at("inputs")).value_or(Digest{})
                   : hash_value(inputs);
-    artifact.sources = project_.provenance.record(variant, record.mode, standing.resolution,
-                                                  toolchain, project_.store.checker());
+    artifact.sources = state_.provenance.record(variant, record.mode, state.resolution, toolchain,
+                                                planner_.store.checker());
     artifact.toolkit_version = toolchain.version;
     artifact.host_cpu = host_cpu();
   } else {
     // A file that is still current stays, even if the cache had lost it and the build did not get
     // to it.
-    if (Row old = project_.judge(variant); old.state == State::ready && !standing.failure) {
+    if (Row old = state_.judge(variant); old.state == State::ready && !state.failure) {
       return old;
     }
     row = {{},
-           standing.failure ? State::failed : State::missing,
+           state.failure ? State::failed : State::missing,
            "",
-           standing.failure ? standing.failure->reason : "the build stopped before it"};
+           state.failure ? state.failure->reason : "the build stopped before it"};
   }
-  add_side_files(standing, record);
+  add_side_files(state, record);
   row.artifact = artifact;
-  if (standing.failure) {
-    row.log = path::join(project_.out, record.log);
+  if (state.failure) {
+    row.log = path::join(state_.out, record.log);
   }
   replace_record(path, std::move(record));
   return row;
 }
 
 void OutputDirectory::sweep(const std::set<std::string>& selected, bool prune) {
-  std::map<std::string, std::optional<Ledger::Record>> changes;
+  std::map<std::string, std::optional<BuildLog::Record>> changes;
   Strings removed;
-  for (auto& [path, record] : ledger_.records) {
+  for (auto& [path, record] : build_log_.records) {
     if (selected.contains(path)) {
       continue;
     }
-    const bool is_lost = record.has_file() &&
-                         project_.outputs.digest(project_.out + "/aot/" + path) != record.content;
+    const bool is_lost =
+        record.has_file() && state_.files.digest(state_.out + "/aot/" + path) != record.content;
     if (is_lost) {
       log::warning(
           "aot/{} is damaged or gone, and this build was not given its spec; it leaves the index",
           path);
     }
-    const Review review =
-        prune && !project_.leaves_out(path) ? Review::obsolete : project_.review(record);
+    const Review review = prune && !selection_.leaves_out(path) ? Review::obsolete
+                                                                : state_.review(record, selection_);
     const bool is_removed = record.has_file() && (is_lost || review != Review::kept);
     if (is_removed && !is_lost) {
       removed.push_back(path);
     }
     // The directory owes what has no file, unless the build says what all of it is to be.
     if (review == Review::obsolete ||
-        ((prune || project_.is_shard) && (is_removed || !record.has_file()))) {
+        ((prune || selection_.is_shard) && (is_removed || !record.has_file()))) {
       changes[path] = std::nullopt;
     } else if (is_removed) {
       changes[path] = record.removed();
@@ -261,52 +267,52 @@ void OutputDirectory::sweep(const std::set<std::string>& selected, bool prune) {
   }
 }
 
-std::vector<Row> OutputDirectory::commit(const std::vector<Standing>& standings, bool prune) {
-  PastWriter past(project_);
-  for (const auto& one : standings) {
-    past.note(*one.variant, one.resolution, one.compiled ? one.reason : "");
+std::vector<Row> OutputDirectory::commit(const std::vector<VariantState>& states, bool prune) {
+  RebuildLogWriter rebuilds(planner_, state_);
+  for (const auto& one : states) {
+    rebuilds.note(*one.variant, one.resolution, one.compiled ? one.reason : "");
   }
-  past.save();
+  rebuilds.save();
   std::vector<Row> rows;
   std::set<std::string> selected;
-  auto standing = standings.begin();
-  for (const auto& variant : project_.variants) {
-    rows.push_back(variant.skipped.empty() ? take_in(*standing++) : project_.judge(variant));
+  auto state = states.begin();
+  for (const auto& variant : selection_.variants) {
+    rows.push_back(variant.skipped.empty() ? take_in(*state++) : state_.judge(variant));
     selected.insert(rows.back().artifact.path);
   }
   sweep(selected, prune);
   update_runtimes();
 
-  const Index index = index_of(ledger_);
-  const std::string text = format_index(index);
-  ledger_.index = hash(text);
+  const aot::Index index = index_of(build_log_);
+  const std::string text = aot::format_index(index);
+  build_log_.index = hash(text);
   write("aot/index.json", text);
-  write("aot/checksums.txt", format_checksums(index, text));
+  write("aot/checksums.txt", aot::format_checksums(index, text));
   return rows;
 }
 
 void OutputDirectory::save() {
   std::set<Digest> used;
-  for (const auto& record : ledger_.records) {
+  for (const auto& record : build_log_.records) {
     for (const auto& entry : record.second.entries) {
       used.insert(entry.inputs.shared.begin(), entry.inputs.shared.end());
     }
   }
-  std::erase_if(ledger_.lists, [&](const auto& list) { return !used.contains(list.first); });
-  ledger_.request = project_.request;
-  for (auto& manifest : ledger_.request.manifests) {
+  std::erase_if(build_log_.lists, [&](const auto& list) { return !used.contains(list.first); });
+  build_log_.request = planner_.request;
+  for (auto& manifest : build_log_.request.manifests) {
     manifest = path::absolute(manifest);
   }
-  for (auto* tool : {&ledger_.request.tools.nvcc, &ledger_.request.tools.hipcc}) {
+  for (auto* tool : {&build_log_.request.tools.nvcc, &build_log_.request.tools.hipcc}) {
     if (contains(*tool, "/")) {
       *tool = path::absolute(*tool);
     }
   }
-  ledger_.variables = project_.expander.variables();
-  ledger_.stamps = project_.disk.observations();
-  append(ledger_.stamps, project_.outputs.observations());
-  std::erase_if(ledger_.stamps, [](const Observation& seen) { return seen.stamp == Stamp{}; });
-  write(ledger_path(""), format_ledger(ledger_, project_.out));
+  build_log_.variables = selection_.expander.variables();
+  build_log_.stamps = planner_.disk.observations();
+  append(build_log_.stamps, state_.files.observations());
+  std::erase_if(build_log_.stamps, [](const Observation& seen) { return seen.stamp == Stamp{}; });
+  write(build_log_path(""), format_build_log(build_log_, planner_.out));
 }
 
-}  // namespace kjit
+}  // namespace kjit::build

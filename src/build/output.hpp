@@ -4,22 +4,23 @@
 #include <vector>
 
 #include "build/builder.hpp"
+#include "build/output_state.hpp"
 #include "build/ownership.hpp"
 
-namespace kjit {
+namespace kjit::build {
 
 /// Brings an output directory up to date with what a build has finished. It holds the directory's
 /// lock while it lives, so builds take turns only here. Every file is replaced by rename.
 class OutputDirectory {
  public:
-  /// Reads the ledger again, since another build may have been here meanwhile.
-  explicit OutputDirectory(Project& project);
+  /// Reads the build log again, since another build may have been here meanwhile.
+  OutputDirectory(plan::Planner& planner, plan::Selection& selection, OutputState& state);
 
   /// Copies products out of the store. Returns the entries that turned out to be damaged.
-  Strings install(const std::vector<Standing>& standings);
+  Strings install(const std::vector<VariantState>& states);
   /// Removes what is outdated, or with `prune` all that was not built now, and writes the index.
-  /// Returns a row for each of the project's variants.
-  std::vector<Row> commit(const std::vector<Standing>& standings, bool prune);
+  /// Returns a row for each of the selected variants.
+  std::vector<Row> commit(const std::vector<VariantState>& states, bool prune);
   /// Writes a file, relative to the directory, unless it already has these bytes. Throws where
   /// the name is taken by a file that kjit did not write.
   void write(const std::string& name, std::string_view bytes, bool executable = false);
@@ -27,7 +28,7 @@ class OutputDirectory {
   bool offer(const std::string& name, std::string_view bytes);
   /// For a file that kjit wrote.
   void remove(const std::string& name);
-  /// Writes the ledger. The last thing to do.
+  /// Writes the build log. The last thing to do.
   void save();
 
  private:
@@ -38,13 +39,13 @@ class OutputDirectory {
     std::string user;
   };
 
-  Row take_in(const Standing& standing);
+  Row take_in(const VariantState& state);
   /// Deals with the records that the build did not select.
   void sweep(const std::set<std::string>& selected, bool prune);
-  void add_side_files(const Standing& standing, Ledger::Record& record);
-  void replace_record(const std::string& path, std::optional<Ledger::Record> record);
+  void add_side_files(const VariantState& state, BuildLog::Record& record);
+  void replace_record(const std::string& path, std::optional<BuildLog::Record> record);
   /// Throws where two of the specs' shared libraries have one name.
-  void note_own_libraries(const Standing& standing);
+  void note_own_libraries(const VariantState& state);
   /// These four keep the files that artifacts need; the first three add their names to `needed`.
   void add_own_libraries(std::set<std::string>& needed);
   void add_cuda_runtime(std::set<std::string>& needed);
@@ -53,12 +54,14 @@ class OutputDirectory {
   /// Copies a file into aot/, unless it is there.
   void copy_runtime(const std::string& source, const std::string& name, bool executable);
   /// Throws, before anything has changed, where a foreign file has a name that the build needs.
-  void check_names(const std::vector<Standing>& standings);
+  void check_names(const std::vector<VariantState>& states);
   bool holds(const std::string& name, std::string_view bytes);
   void replace(const std::string& name, std::string_view bytes, bool executable);
 
-  Project& project_;
-  Ledger& ledger_;
+  plan::Planner& planner_;
+  plan::Selection& selection_;
+  OutputState& state_;
+  BuildLog& build_log_;
   Ownership ownership_;
   /// The artifacts whose files are in place.
   std::set<std::string> installed_;
@@ -66,4 +69,4 @@ class OutputDirectory {
   std::map<std::string, OwnLibrary> own_libraries_;
 };
 
-}  // namespace kjit
+}  // namespace kjit::build

@@ -1,35 +1,35 @@
 // The files in an AOT directory that its artifacts need: shared libraries and downloads.
-#include "base/log.hpp"
-#include "base/path.hpp"
 #include "binary/elf.hpp"
 #include "build/output.hpp"
+#include "util/log.hpp"
+#include "util/path.hpp"
 
-namespace kjit {
+namespace kjit::build {
 
 void OutputDirectory::copy_runtime(const std::string& source, const std::string& name,
                                    bool executable) {
-  const auto digest = project_.disk.digest(source);
-  if (digest && (ledger_.runtimes[name].content != digest ||
-                 project_.outputs.digest(project_.out + "/aot/" + name) != digest)) {
-    const std::string bytes = project_.disk.read(source);
+  const auto digest = planner_.disk.digest(source);
+  if (digest && (build_log_.runtimes[name].content != digest ||
+                 state_.files.digest(state_.out + "/aot/" + name) != digest)) {
+    const std::string bytes = planner_.disk.read(source);
     write("aot/" + name, bytes, executable);
-    ledger_.runtimes[name] = {{name, sha256(bytes), bytes.size()}, hash(bytes)};
+    build_log_.runtimes[name] = {{name, sha256(bytes), bytes.size()}, hash(bytes)};
   }
 }
 
 void OutputDirectory::add_downloads(std::set<std::string>& needed) {
-  for (const auto& variant : project_.variants) {
+  for (const auto& variant : selection_.variants) {
     for (const auto& pin : variant.prebuilt) {
-      if (!installed_.contains(project_.describe(variant).path) ||
-          !installed_.insert(pinned_path(pin)).second) {
+      if (!installed_.contains(plan::artifact_path(variant, planner_.request.mode)) ||
+          !installed_.insert(plan::pinned_path(pin)).second) {
         continue;
       }
-      const Download& download = project_.planner.pinned.need(pin);
+      const fetch::Download& download = planner_.pinned.need(pin);
       for (const auto& file : download.files) {
-        const std::string name = path::join(pinned_path(pin), file.path);
+        const std::string name = path::join(plan::pinned_path(pin), file.path);
         copy_runtime(path::join(download.directory, file.path), name, false);
-        if (!ledger_.runtimes.contains(name) ||
-            ledger_.runtimes[name].runtime.sha256 != file.sha256) {
+        if (!build_log_.runtimes.contains(name) ||
+            build_log_.runtimes[name].runtime.sha256 != file.sha256) {
           throw Error(Fault::failed,
                       fmt::format("{}/{} changed during the build", download.directory, file.path),
                       "build again");
@@ -38,21 +38,21 @@ void OutputDirectory::add_downloads(std::set<std::string>& needed) {
     }
   }
   std::set<std::string> directories;
-  for (const auto& [path, record] : ledger_.records) {
+  for (const auto& [path, record] : build_log_.records) {
     if (record.has_file()) {
       directories.insert(record.artifact.downloads.begin(), record.artifact.downloads.end());
     }
   }
   for (const auto& directory : directories) {
-    for (auto file = ledger_.runtimes.lower_bound(directory);
-         file != ledger_.runtimes.end() && file->first.starts_with(directory); ++file) {
+    for (auto file = build_log_.runtimes.lower_bound(directory);
+         file != build_log_.runtimes.end() && file->first.starts_with(directory); ++file) {
       needed.insert(file->first);
     }
   }
 }
 
 void OutputDirectory::add_cuda_runtime(std::set<std::string>& needed) {
-  for (const auto& [path, record] : ledger_.records) {
+  for (const auto& [path, record] : build_log_.records) {
     for (const auto& library :
          record.artifact.vendor == Vendor::cuda ? record.artifact.contents.needs : Strings{}) {
       if (!library.starts_with("libcudart.so")) {
@@ -63,23 +63,25 @@ void OutputDirectory::add_cuda_runtime(std::set<std::string>& needed) {
       if (!installed_.contains(path) || !installed_.insert(name).second) {
         continue;
       }
-      const Toolchain& toolchain = project_.toolchains.of(Vendor::cuda, Engine::driver).toolchain;
+      const Toolchain& toolchain =
+          planner_.toolchains.of(Vendor::cuda, compiler::Engine::driver).toolchain;
       copy_runtime(path::join(path::parent(toolchain.roots.resolve(toolchain.runtime)), library),
                    name, true);
     }
   }
 }
 
-void OutputDirectory::note_own_libraries(const Standing& standing) {
-  const auto& [product, roots] = standing.resolution.used.back();
-  for (const auto& fact : product->entry.inputs.own) {
-    if (fact.is != Fact::Is::shipped) {
+void OutputDirectory::note_own_libraries(const VariantState& state) {
+  const auto& [product, roots] = state.resolution.used.back();
+  for (const auto& dep : product->entry.inputs.own) {
+    if (dep.is != Dependency::Is::shipped) {
       continue;
     }
-    const std::string file = roots.resolve(fact.path);
-    const std::string soname = read_dynamic_part(file, false).value_or(ElfFile{}).soname;
-    const std::string name = soname.empty() ? path::name(fact.path) : soname;
-    const OwnLibrary library{file, fact.digest, standing.variant->name};
+    const std::string file = roots.resolve(dep.path);
+    const std::string soname =
+        binary::read_dynamic_part(file, false).value_or(binary::ElfFile{}).soname;
+    const std::string name = soname.empty() ? path::name(dep.path) : soname;
+    const OwnLibrary library{file, dep.digest, state.variant->name};
     const OwnLibrary& first = own_libraries_.try_emplace("lib/" + name, library).first->second;
     if (contains(name, "/")) {
       throw Error(Fault::failed,
@@ -87,7 +89,7 @@ void OutputDirectory::note_own_libraries(const Standing& standing) {
                               file, name),
                   "give that library a soname without a directory");
     }
-    if (first.content != fact.digest) {
+    if (first.content != dep.digest) {
       throw Error(Fault::failed,
                   fmt::format("{} needs {} and {} needs {}, and both would be aot/lib/{}",
                               first.user, first.file, library.user, file, name),
@@ -101,11 +103,11 @@ void OutputDirectory::add_own_libraries(std::set<std::string>& needed) {
     copy_runtime(library.file, name, true);
   }
   Strings outdated;
-  for (const auto& [path, record] : ledger_.records) {
+  for (const auto& [path, record] : build_log_.records) {
     for (const auto& library : record.artifact.contents.needs) {
       const auto own = own_libraries_.find("lib/" + library);
-      const auto is_it = [&](const Fact& fact) {
-        return fact.is == Fact::Is::shipped && fact.digest == own->second.content;
+      const auto is_it = [&](const Dependency& dep) {
+        return dep.is == Dependency::Is::shipped && dep.digest == own->second.content;
       };
       needed.insert("lib/" + library);
       if (own != own_libraries_.end() && !record.entries.empty() &&
@@ -116,7 +118,7 @@ void OutputDirectory::add_own_libraries(std::set<std::string>& needed) {
     }
   }
   for (const auto& path : outdated) {
-    replace_record(path, ledger_.records.at(path).removed());
+    replace_record(path, build_log_.records.at(path).removed());
   }
 }
 
@@ -125,7 +127,7 @@ void OutputDirectory::update_runtimes() {
   add_own_libraries(needed);
   add_cuda_runtime(needed);
   add_downloads(needed);
-  std::erase_if(ledger_.runtimes, [&](const auto& runtime) {
+  std::erase_if(build_log_.runtimes, [&](const auto& runtime) {
     if (!needed.contains(runtime.first)) {
       remove("aot/" + runtime.first);
     }
@@ -133,4 +135,4 @@ void OutputDirectory::update_runtimes() {
   });
 }
 
-}  // namespace kjit
+}  // namespace kjit::build

@@ -7,19 +7,19 @@
 #include <nlohmann/json.hpp>
 #include <span>
 
-#include "base/glob.hpp"
-#include "base/log.hpp"
-#include "base/path.hpp"
-#include "plan/ledger.hpp"
+#include "build/build_log.hpp"
+#include "util/glob.hpp"
+#include "util/log.hpp"
+#include "util/path.hpp"
 
-namespace kjit {
+namespace kjit::build {
 namespace {
 
-std::optional<Index> index_in(const std::string& out) {
+std::optional<aot::Index> index_in(const std::string& out) {
   const std::string file = out + "/aot/index.json";
-  const auto text = try_read_file(file, kLargestIndex + 1);
+  const auto text = try_read_file(file, aot::kLargestIndex + 1);
   try {
-    return text ? std::optional(parse_index(*text, file)) : std::nullopt;
+    return text ? std::optional(aot::parse_index(*text, file)) : std::nullopt;
   } catch (const Error&) {
     return std::nullopt;
   }
@@ -27,15 +27,15 @@ std::optional<Index> index_in(const std::string& out) {
 
 std::set<std::string> listed_names(const std::string& out) {
   std::set<std::string> names;
-  const Ledger ledger = load_ledger(out);
-  for (const auto& [path, record] : ledger.records) {
+  const BuildLog build_log = load_build_log(out);
+  for (const auto& [path, record] : build_log.records) {
     names.insert(record.side_files.begin(), record.side_files.end());
   }
   const auto shipped = index_in(out);
-  if (shipped || ledger.index != Digest{}) {
+  if (shipped || build_log.index != Digest{}) {
     names.insert({"aot/index.json", "aot/checksums.txt"});
   }
-  for (const Index& index : {index_of(ledger), shipped.value_or(Index{})}) {
+  for (const aot::Index& index : {index_of(build_log), shipped.value_or(aot::Index{})}) {
     for (const auto& artifact : index.artifacts) {
       names.insert("aot/" + artifact.path);
     }
@@ -101,16 +101,16 @@ Ownership::Ownership(std::string out)
   }
 }
 
-/// For a directory of kjit's that has no journal. No ledger lists what `kjit compile-commands`
-/// generates, and where the ledger is lost the logs are unlisted too.
+/// For a directory of kjit's that has no journal. No build log lists what `kjit compile-commands`
+/// generates, and where the build log is lost the logs are unlisted too.
 void Ownership::adopt_unlisted_files() {
-  const bool has_ledger = stamp_of_entry(ledger_path(out_)).has_value();
+  const bool has_build_log = stamp_of_entry(build_log_path(out_)).has_value();
   const auto database = try_read_file(path::join(out_, kDatabaseFile));
   std::string changes;
-  if (has_ledger || index_in(out_) || (database && is_own_database(*database))) {
-    for (const auto& vendor : {to_string(Vendor::cuda), to_string(Vendor::rocm)}) {
+  if (has_build_log || index_in(out_) || (database && is_own_database(*database))) {
+    for (const auto& vendor : {target::to_string(Vendor::cuda), target::to_string(Vendor::rocm)}) {
       add_files_below(out_, "generated/" + vendor, changes);
-      if (!has_ledger) {
+      if (!has_build_log) {
         add_files_below(out_, "logs/" + vendor, changes);
       }
     }
@@ -235,4 +235,4 @@ void write_unless_foreign(const std::string& out, const std::string& name, std::
   }
 }
 
-}  // namespace kjit
+}  // namespace kjit::build

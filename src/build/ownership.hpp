@@ -5,13 +5,13 @@
 #include <string>
 #include <string_view>
 
-#include "base/error.hpp"
-#include "base/lock.hpp"
+#include "util/error.hpp"
+#include "util/lock.hpp"
 
 // An output directory may be shared with the user and with other tools. Names here are relative
 // to it.
 
-namespace kjit {
+namespace kjit::build {
 
 /// Knows which files of an output directory are kjit's, and holds the directory's lock while it
 /// lives. A name enters .kjit/written before its file is made, so that a killed build leaves no
@@ -39,7 +39,7 @@ class Ownership {
   Locks lock_;
   Descriptor journal_;
   std::optional<std::set<std::string>> names_;
-  /// What the ledger and the index list.
+  /// What the build log and the index list.
   std::optional<std::set<std::string>> listed_;
 };
 
@@ -57,4 +57,4 @@ bool is_foreign(const std::string& out, const std::string& name);
 /// Brings one of them up to date. A foreign one stays, with a warning if users read it.
 void write_unless_foreign(const std::string& out, const std::string& name, std::string_view text);
 
-}  // namespace kjit
+}  // namespace kjit::build

@@ -1,18 +1,19 @@
 #include "build/reuse.hpp"
 
-#include "base/log.hpp"
-#include "base/path.hpp"
+#include "aot/index.hpp"
 #include "plan/provenance.hpp"
+#include "util/log.hpp"
+#include "util/path.hpp"
 
-namespace kjit {
+namespace kjit::build {
 namespace {
 
 /// The spec's own shared libraries that the directory holds for an artifact.
-std::optional<Facts> libraries_of(const Artifact& artifact, const Index& index,
-                                  const std::string& root, Disk& disk) {
-  Facts facts;
+std::optional<cache::Dependencies> libraries_of(const Artifact& artifact, const aot::Index& index,
+                                                const std::string& root, Disk& disk) {
+  cache::Dependencies deps;
   for (const auto& name : artifact.contents.needs) {
-    const auto held = std::ranges::find(index.runtimes, "lib/" + name, &Runtime::path);
+    const auto held = std::ranges::find(index.runtimes, "lib/" + name, &aot::Runtime::path);
     if (held == index.runtimes.end() || name.starts_with("libcudart.so")) {
       continue;
     }
@@ -21,75 +22,77 @@ std::optional<Facts> libraries_of(const Artifact& artifact, const Index& index,
     if (!digest || sha256(disk.read(file)) != held->sha256) {
       return std::nullopt;
     }
-    facts.push_back({Fact::Is::shipped, file, *digest});
+    deps.push_back({Dependency::Is::shipped, file, *digest});
   }
-  return facts;
+  return deps;
 }
 
-void reuse_from(const std::string& root, Project& project, std::vector<Standing>& standings) {
+void reuse_from(const std::string& root, plan::Planner& planner,
+                std::vector<VariantState>& states) {
   const std::string file = root + "/index.json";
-  if (!project.disk.is_file(file)) {
+  if (!planner.disk.is_file(file)) {
     log::warning("--aot: {} has no index.json", root);
     return;
   }
-  Index index;
+  aot::Index index;
   try {
-    index = parse_index(project.disk.read(file, kLargestIndex + 1), file);
+    index = aot::parse_index(planner.disk.read(file, aot::kLargestIndex + 1), file);
   } catch (const Error& error) {
     log::warning("--aot: {}", error.what());
   }
+  plan::Provenance provenance(planner.environment, planner.disk);
   std::map<std::string, const Artifact*> by_path;
   for (const auto& artifact : index.artifacts) {
     by_path[artifact.path] = &artifact;
   }
-  for (auto& standing : standings) {
-    const Variant& variant = *standing.variant;
-    const auto held = by_path.find(artifact_path(variant, project.request.mode));
-    if (standing.resolution.product || held == by_path.end()) {
+  for (auto& state : states) {
+    const Variant& variant = *state.variant;
+    const auto held = by_path.find(plan::artifact_path(variant, planner.request.mode));
+    if (state.resolution.product || held == by_path.end()) {
       continue;
     }
     const Artifact& artifact = *held->second;
     const std::string path = path::join(root, artifact.path);
-    if (const std::string reason = project.provenance.why_not_built_alike(
-            variant, project.request.mode,
-            project.toolchains.of(variant.vendor, variant.engine).toolchain, artifact);
+    if (const std::string reason = provenance.why_not_built_alike(
+            variant, planner.request.mode,
+            planner.toolchains.of(variant.vendor, variant.engine).toolchain, artifact);
         !reason.empty()) {
       log::info("{} is not used: {}", path, reason);
       continue;
     }
-    const Key key = prebuilt_key(artifact);
-    const Roots none;
-    const auto libraries = libraries_of(artifact, index, root, project.disk);
+    const Key key = plan::prebuilt_key(artifact);
+    const PathMap none;
+    const auto libraries = libraries_of(artifact, index, root, planner.disk);
     if (!libraries) {
       log::warning("a library that {} needs is missing or damaged, so it is not used", path);
       continue;
     }
-    auto stored = project.store.fetch(key.digest(), {none});
+    auto stored = planner.store.fetch(key.digest(), {none});
     const auto bytes = stored ? std::nullopt : try_read_file(path, artifact.contents.bytes + 1);
     if (!stored && (!bytes || sha256(*bytes) != artifact.contents.sha256)) {
       log::warning("{} is missing or damaged, and is not used", path);
       continue;
     }
     Entry entry{key, {}, {variant.name, variant.spec->name}, "", {}, artifact.contents};
-    standing.resolution = {};
-    standing.resolution.product = stored ? stored->first
-                                         : std::make_shared<const Stored>(project.store.put(
-                                               std::move(entry), *libraries, *bytes));
-    standing.resolution.used = {{standing.resolution.product, none}};
-    standing.reason = "prebuilt in " + root;
+    state.resolution = {};
+    state.resolution.product = stored ? stored->first
+                                      : std::make_shared<const cache::Stored>(planner.store.put(
+                                            std::move(entry), *libraries, *bytes));
+    state.resolution.used = {{state.resolution.product, none}};
+    state.reason = "prebuilt in " + root;
   }
 }
 
 }  // namespace
 
-void reuse_prebuilt(Project& project, std::vector<Standing>& standings,
+void reuse_prebuilt(plan::Planner& planner, std::vector<VariantState>& states,
                     const Strings& directories) {
   for (const auto& directory : directories) {
     const std::string given = path::absolute(directory);
     const bool is_output =
-        !project.disk.is_file(given + "/index.json") && project.disk.is_directory(given + "/aot");
-    reuse_from(is_output ? given + "/aot" : given, project, standings);
+        !planner.disk.is_file(given + "/index.json") && planner.disk.is_directory(given + "/aot");
+    reuse_from(is_output ? given + "/aot" : given, planner, states);
   }
 }
 
-}  // namespace kjit
+}  // namespace kjit::build

@@ -2,10 +2,11 @@
 
 #include "build/builder.hpp"
 
-namespace kjit {
+namespace kjit::build {
 
-/// For `build --aot`: gives each standing that has no product the file that one of the AOT
+/// For `build --aot`: gives each state that has no product the file that one of the AOT
 /// directories holds from the same inputs. `is_prebuilt` tells such a product.
-void reuse_prebuilt(Project& project, std::vector<Standing>& standings, const Strings& directories);
+void reuse_prebuilt(plan::Planner& planner, std::vector<VariantState>& states,
+                    const Strings& directories);
 
-}  // namespace kjit
+}  // namespace kjit::build

@@ -2,10 +2,10 @@
 // compiler nothing.
 #include <fmt/format.h>
 
-#include "base/path.hpp"
-#include "plan/units.hpp"
+#include "plan/module.hpp"
+#include "util/path.hpp"
 
-namespace kjit {
+namespace kjit::plan {
 namespace {
 
 constexpr const char* kEmbeddedSource = "kjit_embedded.c";
@@ -27,14 +27,13 @@ constexpr const char* kEmbeddedFile = R"(__asm__(".pushsection .rodata.kjit_embe
 
 }  // namespace
 
-Action ActionMaker::embed(const Module& module) {
-  const Variant& variant = module.variant;
-  Action action = start_action(module, Action::Kind::compile, "embedded files", "embed");
+Step Module::embed() const {
+  Step step = exec::new_step(tools, Step::Kind::compile, "embedded files", step_name("embed"));
   // Nothing is gained by preprocessing first.
-  action.plain = true;
+  step.plain = true;
   std::string source;
   for (const auto& [symbol, file] : variant.embedded) {
-    const auto digest = disk_.digest(file);
+    const auto digest = view.disk.digest(file);
     if (!digest) {
       throw Error(Fault::usage, fmt::format("{}: cannot read {} to embed it", variant.name, file));
     }
@@ -42,23 +41,23 @@ Action ActionMaker::embed(const Module& module) {
       throw Error(Fault::usage, fmt::format("{0}: 'embed' names {1}_size, which is the size of {1}",
                                             variant.name, symbol));
     }
-    const std::string logical = action.roots.add("file", file);
-    add_once(action.known, Fact{Fact::Is::content, logical, *digest});
+    const std::string logical = step.roots.add("file", file);
+    add_once(step.known, Dependency{Dependency::Is::content, logical, *digest});
     // The digest keeps a launcher's cache, which sees only this text, from giving older bytes.
     source += fmt::format("__asm__(\"/* {} */\");\n", digest->hex());
     source += fmt::format(kEmbeddedFile, symbol, logical);
   }
-  Key& key = action.goals[0].key;
-  for (const auto& fact : action.known) {
-    key.add("file " + fact.path, fact.digest.hex());
+  Key& key = step.goals[0].key;
+  for (const auto& dep : step.known) {
+    key.add("file " + dep.path, dep.digest.hex());
   }
   key.add("symbols to embed", hash(source).hex());
-  action.unit.language = Language::c;
-  action.unit.sources = {path::join(kGeneratedRoot, kEmbeddedSource)};
-  action.known.push_back({Fact::Is::content, action.unit.sources[0], hash(source)});
-  action.roots.items.push_back({std::string(kGeneratedRoot), "/generated"});
-  action.tree = std::make_shared<const Tree>(Tree{{{kEmbeddedSource, source}}});
-  return action;
+  step.unit.language = compiler::Language::c;
+  step.unit.sources = {path::join(kGeneratedRoot, kEmbeddedSource)};
+  step.known.push_back({Dependency::Is::content, step.unit.sources[0], hash(source)});
+  step.roots.items.push_back({std::string(kGeneratedRoot), "/generated"});
+  step.tree = std::make_shared<const cache::Tree>(cache::Tree{{{kEmbeddedSource, source}}});
+  return step;
 }
 
-}  // namespace kjit
+}  // namespace kjit::plan

@@ -5,11 +5,11 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "base/file.hpp"
-#include "base/path.hpp"
-#include "toolchain/directives.hpp"
+#include "compiler/deps/directives.hpp"
+#include "util/file.hpp"
+#include "util/path.hpp"
 
-namespace kjit {
+namespace kjit::plan {
 namespace {
 
 /// Each name, and whether it is also looked for beside the file that has it.
@@ -27,7 +27,7 @@ std::shared_ptr<const Mentions> mentions_in(const Digest& content,
   }
   auto mentions = std::make_shared<Mentions>();
   const std::string text = read();
-  for (const auto& mention : scan_directives(text).mentions) {
+  for (const auto& mention : compiler::scan_directives(text).mentions) {
     mentions->emplace(mention.name, mention.quoted);
   }
   if (known.size() == kMostRemembered) {
@@ -45,6 +45,9 @@ std::shared_ptr<const Mentions> mentions_in(const Digest& content,
 const HeaderScan::Reach& HeaderScan::reach(const Digest& content,
                                            const std::function<std::string()>& read,
                                            const std::string& beside, const Strings& directories) {
+  if (std::exchange(generation_, disk_.generation()) != disk_.generation()) {
+    known_.clear();
+  }
   const auto first = mentions_in(content, read);
   const auto [known, is_new] =
       known_.try_emplace(hash_value(std::tuple(*first, beside, directories)));
@@ -57,7 +60,8 @@ const HeaderScan::Reach& HeaderScan::reach(const Digest& content,
     // Most names belong to another directory, which their first component shows.
     const std::string top = path::join(directory, name.substr(0, name.find('/', 1)));
     const std::string file = path::join(directory, name);
-    const auto digest = disk_.kind(top) == Fact::Is::absent ? std::nullopt : disk_.digest(file);
+    const auto digest =
+        disk_.kind(top) == Dependency::Is::absent ? std::nullopt : disk_.digest(file);
     if (!digest) {
       return;
     }
@@ -89,4 +93,4 @@ const HeaderScan::Reach& HeaderScan::reach(const Digest& content,
   return reach;
 }
 
-}  // namespace kjit
+}  // namespace kjit::plan

@@ -5,9 +5,9 @@
 #include <set>
 #include <string>
 
-#include "base/disk.hpp"
+#include "util/disk.hpp"
 
-namespace kjit {
+namespace kjit::plan {
 
 /// The headers that a text could include from some directories, whichever way its conditions go.
 /// It takes no compiler, so it is the same on a machine without one.
@@ -25,11 +25,11 @@ class HeaderScan {
   /// `beside` is the directory of the text's file. `read` is called for a `content` that is new.
   const Reach& reach(const Digest& content, const std::function<std::string()>& read,
                      const std::string& beside, const Strings& directories);
-  void refresh() { known_.clear(); }
 
  private:
   Disk& disk_;
+  std::size_t generation_ = 0;
   std::map<Digest, Reach> known_;
 };
 
-}  // namespace kjit
+}  // namespace kjit::plan

@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
-namespace kjit {
+namespace kjit::plan {
 
-std::string broken_limits(const std::vector<Kernel>& kernels, const Limits& limits) {
+std::string broken_limits(const std::vector<binary::Kernel>& kernels, const Limits& limits) {
   constexpr std::size_t kMostNamed = 5;
   Strings broken;
   for (const auto& kernel : kernels) {
@@ -24,4 +24,4 @@ std::string broken_limits(const std::vector<Kernel>& kernels, const Limits& limi
   return join(broken, "; ");
 }
 
-}  // namespace kjit
+}  // namespace kjit::plan

@@ -7,12 +7,12 @@
 
 #include "binary/kernels.hpp"
 
-namespace kjit {
+namespace kjit::plan {
 
 /// The most of "registers", "spill_bytes" and "shared_bytes", as in Variant::limits.
 using Limits = std::map<std::string, std::uint64_t>;
 
 /// Why the kernels fail the limits, naming kernel, value and limit. Empty where all keep them.
-std::string broken_limits(const std::vector<Kernel>& kernels, const Limits& limits);
+std::string broken_limits(const std::vector<binary::Kernel>& kernels, const Limits& limits);
 
-}  // namespace kjit
+}  // namespace kjit::plan

@@ -1,10 +1,10 @@
 #include "plan/pinned.hpp"
 
-namespace kjit {
+namespace kjit::plan {
 
-std::string pinned_path(const PrebuiltPin& pin) { return "prebuilt/" + pin.sha256; }
+std::string pinned_path(const spec::PrebuiltPin& pin) { return "prebuilt/" + pin.sha256; }
 
-const Download& PinnedDirectories::need(const PrebuiltPin& pin) {
+const fetch::Download& PinnedDirectories::need(const spec::PrebuiltPin& pin) {
   auto& download = found_[pin.sha256];
   if (download) {
     return *download;
@@ -14,7 +14,7 @@ const Download& PinnedDirectories::need(const PrebuiltPin& pin) {
     throw Error(failure->second);
   }
   try {
-    return download.emplace(need_download(pin.url, pin.sha256, store_, environment_));
+    return download.emplace(fetch::need_download(pin.url, pin.sha256, store_, environment_));
   } catch (const Error& error) {
     failures_.emplace(source, error);
     throw;
@@ -26,7 +26,7 @@ Strings PinnedDirectories::include_directories(const Variant& variant) {
   for (const auto& pin : variant.prebuilt) {
     const auto [entry, is_new] = found_.try_emplace(pin.sha256);
     if (is_new) {
-      entry->second = find_download(pin.sha256, store_.places());
+      entry->second = fetch::find_download(pin.sha256, store_.places());
     }
     const std::string directory =
         entry->second ? entry->second->directory : out_ + "/aot/" + pinned_path(pin);
@@ -35,4 +35,4 @@ Strings PinnedDirectories::include_directories(const Variant& variant) {
   return directories;
 }
 
-}  // namespace kjit
+}  // namespace kjit::plan

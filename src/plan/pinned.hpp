@@ -4,31 +4,31 @@
 #include <optional>
 #include <string>
 
-#include "remote/downloads.hpp"
+#include "fetch/downloads.hpp"
 #include "spec/variant.hpp"
 
-namespace kjit {
+namespace kjit::plan {
 
 /// "prebuilt/SHA256", relative to an AOT directory.
-std::string pinned_path(const PrebuiltPin& pin);
+std::string pinned_path(const spec::PrebuiltPin& pin);
 
 /// The directories that specs name in `prebuilt`. Each is looked for once.
 class PinnedDirectories {
  public:
-  PinnedDirectories(std::string out, const Store& store, const Environment& environment)
+  PinnedDirectories(std::string out, const cache::Store& store, const Environment& environment)
       : out_(std::move(out)), store_(store), environment_(environment) {}
 
   /// Fetches what the cache lacks. Throws the same error each time where that has failed.
-  const Download& need(const PrebuiltPin& pin);
+  const fetch::Download& need(const spec::PrebuiltPin& pin);
   /// Fetches nothing: where the cache has no copy, that of the output directory stands in.
   Strings include_directories(const Variant& variant);
 
  private:
   std::string out_;
-  const Store& store_;
+  const cache::Store& store_;
   const Environment& environment_;
-  std::map<std::string, std::optional<Download>> found_;
+  std::map<std::string, std::optional<fetch::Download>> found_;
   std::map<std::string, Error> failures_;
 };
 
-}  // namespace kjit
+}  // namespace kjit::plan

@@ -4,77 +4,81 @@
 
 #include <numeric>
 
-#include "base/path.hpp"
-#include "plan/unity.hpp"
-#include "toolchain/argument_paths.hpp"
-#include "toolchain/host.hpp"
+#include "compiler/argument_paths.hpp"
+#include "compiler/host/backend.hpp"
+#include "util/path.hpp"
 
-namespace kjit {
+namespace kjit::plan {
 namespace {
 
-Action new_action(Action::Kind kind, const std::string& what, const Variant& variant,
-                  const std::string& detail) {
-  Action action;
-  action.kind = kind;
-  action.vendor = variant.vendor;
-  action.engine = variant.engine;
-  action.goals.push_back(
-      {new_key(what), {}, {}, variant.name + ": " + detail, {variant.name, variant.spec->name}});
-  action.history = {hash(action.goals[0].label), hash(variant.spec->name + what)};
-  return action;
+Step text_step(Step::Kind kind, const std::string& what, const Variant& variant,
+               const std::string& detail) {
+  Step step;
+  step.kind = kind;
+  step.vendor = variant.vendor;
+  step.engine = variant.engine;
+  step.goals.push_back({exec::new_key(what),
+                        {},
+                        {},
+                        variant.name + ": " + detail,
+                        {variant.name, variant.spec->name}});
+  step.history = {hash(step.goals[0].label), hash(variant.spec->name + what)};
+  return step;
 }
 
-Action generate_action(const Variant& variant, const Environment& environment, Disk& disk) {
-  const Generator& generator = *variant.generator;
-  Action action = new_action(Action::Kind::generate, "generate", variant, "generate");
-  Key& key = action.goals[0].key;
-  action.command = generator.command;
-  action.roots.add("src", path::parent(variant.spec->manifest));
+Step generate_step(const Variant& variant, const Environment& environment, Disk& disk) {
+  const spec::Generator& generator = *variant.generator;
+  Step step = text_step(Step::Kind::generate, "generate", variant, "generate");
+  Key& key = step.goals[0].key;
+  step.command = generator.command;
+  step.roots.add("src", path::parent(variant.spec->manifest));
   for (const auto& [file, name] : generator.inputs) {
     if (const auto digest = disk.digest(file)) {
       key.add(fmt::format("generator's {} ({})", name, path::name(file)), digest->hex());
-      action.known.push_back({Fact::Is::content, file, *digest});
+      step.known.push_back({Dependency::Is::content, file, *digest});
     }
     // Its modules lie beside it, and are the spec's as much as it is.
     if (file != generator.command[0] && disk.is_file(file)) {
-      action.roots.add("src", path::parent(file));
+      step.roots.add("src", path::parent(file));
     }
   }
   // It can see where it lies, and any variable.
   key.add("generator's command", quote_words(generator.command));
-  key.add("generator's directory", action.roots.items[0].path);
-  key.add(kGeneratorEnvironment, environment.digest());
-  return action;
+  key.add("generator's directory", step.roots.items[0].path);
+  key.add(exec::kGeneratorEnvironment, environment.digest());
+  return step;
 }
 
-CompileCommand command_of(const Action& action, const Toolchain& toolchain) {
-  const Unit& unit = action.unit;
-  const bool is_host = unit.language == Language::c || unit.language == Language::cxx;
+CompileCommand command_of(const Step& step, const Toolchain& toolchain) {
+  const compiler::Unit& unit = step.unit;
+  const bool is_host =
+      unit.language == compiler::Language::c || unit.language == compiler::Language::cxx;
   const bool is_nvcc = !is_host && toolchain.vendor == Vendor::cuda;
   CompileCommand command{
-      action.roots.resolve(unit.sources[0]),
-      is_host ? host_command(toolchain, unit)
-              : backend_for(toolchain.vendor, toolchain.engine).command(toolchain, unit)};
-  command.arguments = with_real_paths(unit.dialect, command.arguments, action.roots);
-  if (is_nvcc && unit.language == Language::gpu && !command.file.ends_with(".cu")) {
+      step.roots.resolve(unit.sources[0]),
+      is_host ? compiler::host_command(toolchain, unit)
+              : compiler::backend_for(toolchain.vendor, toolchain.engine).command(toolchain, unit)};
+  command.arguments = compiler::with_real_paths(unit.dialect, command.arguments, step.roots);
+  if (is_nvcc && unit.language == compiler::Language::gpu && !command.file.ends_with(".cu")) {
     append(command.arguments, {"-x", "cu"});
   }
-  if (unit.product != Unit::Product::object && !is_nvcc) {
+  if (unit.product != compiler::Unit::Product::object && !is_nvcc) {
     append(command.arguments, {"--cuda-device-only", "--no-gpu-bundle-output"});
   }
-  append(command.arguments, {!is_nvcc || unit.product == Unit::Product::object ? "-c"
-                             : unit.archs[0].is_ptx()                          ? "-ptx"
-                                                                               : "-cubin",
+  append(command.arguments, {!is_nvcc || unit.product == compiler::Unit::Product::object ? "-c"
+                             : unit.archs[0].is_ptx()                                    ? "-ptx"
+                                                                                         : "-cubin",
                              command.file});
   return command;
 }
 
-Unit::Product product_of(const Module& module) {
-  return module.variant.spec->output == Output::library ? Unit::Product::object
-                                                        : Unit::Product::relocatable_device_code;
+compiler::Unit::Product product_of(const Module& module) {
+  return module.variant.spec->output == compiler::Output::library
+             ? compiler::Unit::Product::object
+             : compiler::Unit::Product::relocatable_device_code;
 }
 
-void count_namesakes(std::vector<Input>& inputs) {
+void count_namesakes(std::vector<exec::SourceFile>& inputs) {
   std::map<Strings, std::size_t> counts;
   for (auto& input : inputs) {
     Strings identity{input.name()};
@@ -88,10 +92,13 @@ void count_namesakes(std::vector<Input>& inputs) {
 }  // namespace
 
 std::string artifact_path(const Variant& variant, const Mode& mode) {
+  if (!variant.skipped.empty()) {
+    return {};
+  }
   const Arch& arch = variant.archs[0];
   const std::string target = "." + replace_all(arch.name, ":", "_");
   std::string file = variant.filename.empty() ? variant.name + ".so" : variant.filename;
-  if (variant.spec->output == Output::device) {
+  if (variant.spec->output == compiler::Output::device) {
     file = variant.name + target +
            (variant.vendor == Vendor::rocm ? ".hsaco"
             : arch.is_ptx()                ? ".ptx"
@@ -99,7 +106,20 @@ std::string artifact_path(const Variant& variant, const Mode& mode) {
   } else if (mode.split_archs) {
     file.insert(file.size() - path::extension(file).size(), target);
   }
-  return fmt::format("{}/{}/{}", to_string(variant.vendor), variant.name, file);
+  return fmt::format("{}/{}/{}", target::to_string(variant.vendor), variant.name, file);
+}
+
+Artifact describe(const Variant& variant, const Mode& mode) {
+  Artifact artifact{variant.name,   variant.spec->name, variant.params,
+                    variant.vendor, variant.archs,      artifact_path(variant, mode)};
+  if (variant.params != "{}") {
+    artifact.chosen = variant.chosen;
+    artifact.choices = variant.spec->choices;
+  }
+  for (const auto& pin : variant.prebuilt) {
+    add_once(artifact.downloads, pinned_path(pin));
+  }
+  return artifact;
 }
 
 std::string side_name(const std::string& artifact_path) {
@@ -115,28 +135,28 @@ std::string generated_directory(const std::string& artifact_path) {
   return "generated/" + side_name(artifact_path);
 }
 
-std::shared_ptr<const Stored> Planner::need(Action action, const Finder& find,
-                                            Resolution& resolution) {
-  auto stored = find(action);
+std::shared_ptr<const cache::Stored> Planner::need(Step step, const Finder& finder,
+                                                   Resolution& resolution) {
+  auto stored = finder(step);
   if (stored) {
-    resolution.used.emplace_back(stored, std::move(action.roots));
+    resolution.used.emplace_back(stored, std::move(step.roots));
   } else {
-    identify(action);
-    resolution.wanted.push_back(std::move(action));
+    maker.identify(step);
+    resolution.wanted.push_back(std::move(step));
   }
   return stored;
 }
 
-std::optional<std::string> Planner::need_payload(Action action, const Finder& find,
+std::optional<std::string> Planner::need_payload(Step step, const Finder& finder,
                                                  Resolution& resolution) {
-  const Digest key = action.goals[0].key.digest();
-  const Roots roots = action.roots;
+  const Digest key = step.goals[0].key.digest();
+  const PathMap roots = step.roots;
   // Whoever is asked, only the store has payloads.
   std::optional<std::string> payload;
   need(
-      std::move(action),
-      [&](Action& wanted) {
-        auto fetched = find(wanted) ? store_.fetch(key, {roots}) : std::nullopt;
+      std::move(step),
+      [&](Step& wanted) {
+        auto fetched = finder(wanted) ? store.fetch(key, {roots}) : std::nullopt;
         if (fetched) {
           payload = std::move(fetched->second);
         }
@@ -146,54 +166,55 @@ std::optional<std::string> Planner::need_payload(Action action, const Finder& fi
   return payload;
 }
 
-std::optional<std::string> Planner::text_of(const Rendering& rendering, const Variant& variant,
-                                            const Finder& find, Resolution& resolution) {
+std::optional<std::string> Planner::text_of(const spec::Rendering& rendering,
+                                            const Variant& variant, const Finder& finder,
+                                            Resolution& resolution) {
   if (!rendering.needs_jinja) {
     return rendering.text;
   }
-  Action action =
-      new_action(Action::Kind::render, "render", variant, path::name(rendering.template_path));
+  Step step = text_step(Step::Kind::render, "render", variant, path::name(rendering.template_path));
   const std::string logical =
-      action.roots.add("src", disk_.real(path::parent(rendering.template_path))) + "/" +
+      step.roots.add("src", disk.real(path::parent(rendering.template_path))) + "/" +
       path::name(rendering.template_path);
-  action.known = {
-      {Fact::Is::content, logical, disk_.digest(rendering.template_path).value_or(Digest{})}};
-  Goal& goal = action.goals[0];
-  goal.key.add("file " + logical, action.known[0].digest.hex());
+  step.known = {
+      {Dependency::Is::content, logical, disk.digest(rendering.template_path).value_or(Digest{})}};
+  exec::Goal& goal = step.goals[0];
+  goal.key.add("file " + logical, step.known[0].digest.hex());
   goal.key.add("parameters", rendering.text);
-  goal.arguments = {rendering.template_path, rendering.text, action.known[0].digest.hex()};
-  return need_payload(std::move(action), find, resolution);
+  goal.arguments = {rendering.template_path, rendering.text, step.known[0].digest.hex()};
+  return need_payload(std::move(step), finder, resolution);
 }
 
-void Planner::make_files(Module& module, const Finder& find, Resolution& resolution) {
+void Planner::make_files(Module& module, const Finder& finder, Resolution& resolution) {
   const Variant& variant = module.variant;
-  Tree tree;
+  cache::Tree tree;
   if (const auto payload =
           variant.generator
-              ? need_payload(generate_action(variant, environment_, disk_), find, resolution)
+              ? need_payload(generate_step(variant, environment, disk), finder, resolution)
               : std::nullopt) {
     tree.files = wire::decode<decltype(tree.files)>(*payload).value_or(tree.files);
   }
-  std::vector<Input> made;
+  std::vector<exec::SourceFile> made;
   for (const auto& [name, text] : tree.files) {
-    if (const auto language = language_of(name);
-        language && !is_header(name) &&
-        (language != Language::triton || variant.engine == Engine::triton) &&
-        (language != Language::ptx || variant.spec->output == Output::device)) {
+    if (const auto language = spec::language_of(name);
+        language && !spec::is_header(name) &&
+        (language != compiler::Language::triton || variant.engine == compiler::Engine::triton) &&
+        (language != compiler::Language::ptx || variant.spec->output == compiler::Output::device)) {
       made.push_back({"", name,
-                      variant.spec->output == Output::device && language != Language::ptx &&
-                              language != Language::triton
-                          ? Language::gpu
+                      variant.spec->output == compiler::Output::device &&
+                              language != compiler::Language::ptx &&
+                              language != compiler::Language::triton
+                          ? compiler::Language::gpu
                           : *language,
                       variant.archs});
     }
   }
   for (const auto& header : variant.generated) {
-    tree.files[header.name] = text_of(header, variant, find, resolution).value_or("");
+    tree.files[header.name] = text_of(header, variant, finder, resolution).value_or("");
   }
   for (const auto& source : variant.sources) {
-    Input& input = module.inputs.emplace_back(
-        Input{source.path, "", source.language, source.archs, source.flags});
+    exec::SourceFile& input = module.inputs.emplace_back(
+        exec::SourceFile{source.path, "", source.language, source.archs, source.flags});
     if (!source.rendering) {
       continue;
     }
@@ -202,7 +223,7 @@ void Planner::make_files(Module& module, const Finder& find, Resolution& resolut
       input.generated = fmt::format("{}_{}", twin, source.rendering->name);
     }
     tree.files[input.generated] =
-        text_of(*source.rendering, variant, find, resolution).value_or("");
+        text_of(*source.rendering, variant, finder, resolution).value_or("");
   }
   append(module.inputs, made);
   if (variant.generator && module.inputs.empty() && resolution.wanted.empty()) {
@@ -213,19 +234,19 @@ void Planner::make_files(Module& module, const Finder& find, Resolution& resolut
     count_namesakes(module.inputs);
   }
   if (!tree.files.empty()) {
-    module.tree = std::make_shared<const Tree>(std::move(tree));
+    module.tree = std::make_shared<const cache::Tree>(std::move(tree));
   }
 }
 
 void Planner::add_objects(const Module& module, const std::vector<std::size_t>& members,
-                          const Finder& find, Resolution& resolution,
-                          std::vector<std::shared_ptr<const Stored>>& objects) {
-  Action action = maker_.compile(module, members, product_of(module));
+                          const Finder& finder, Resolution& resolution,
+                          std::vector<std::shared_ptr<const cache::Stored>>& objects) {
+  Step step = maker.compile(module.request(members, product_of(module)));
   if (members.size() == 1) {
-    resolution.commands.push_back(command_of(action, module.tools.toolchain));
+    resolution.commands.push_back(command_of(step, module.tools.toolchain));
   }
-  const auto stored = need(std::move(action), find, resolution);
-  Groups parts = stored ? stored->entry.groups : Groups{};
+  const auto stored = need(std::move(step), finder, resolution);
+  exec::Groups parts = stored ? stored->entry.groups : exec::Groups{};
   if (stored && parts.empty()) {
     objects.push_back(stored);
   }
@@ -233,7 +254,7 @@ void Planner::add_objects(const Module& module, const std::vector<std::size_t>& 
     for (auto& member : part) {
       member = members.at(member);
     }
-    add_objects(module, part, find, resolution, objects);
+    add_objects(module, part, finder, resolution, objects);
   }
   if (parts.empty() && module.variant.unity) {
     resolution.groups.emplace_back();
@@ -242,43 +263,50 @@ void Planner::add_objects(const Module& module, const std::vector<std::size_t>& 
        parts.empty() && module.variant.unity ? members : std::vector<std::size_t>{}) {
     resolution.groups.back().push_back(module.inputs[member].name());
     if (members.size() > 1) {
-      resolution.commands.push_back(
-          command_of(maker_.compile(module, {member}, product_of(module)), module.tools.toolchain));
+      resolution.commands.push_back(command_of(
+          maker.compile(module.request({member}, product_of(module))), module.tools.toolchain));
     }
   }
 }
 
-Resolution Planner::resolve(const Variant& variant, const Mode& mode, const Finder& find) {
+Resolution Planner::resolve(const Variant& variant) {
+  return resolve(variant, request.mode, [&](const Step& step) { return find(step); });
+}
+
+Resolution Planner::resolve(const Variant& variant, const Mode& mode, const Finder& finder) {
   Resolution resolution;
-  Module module{variant, mode, toolchains_.of(variant.vendor, variant.engine)};
-  module.pinned_directories = pinned.include_directories(variant);
-  module.store = store_root(store_.places().writable);
-  module.stays_here = stays_here;
-  module.shows_host_code = shows_host_code;
-  make_files(module, find, resolution);
+  Module module{*this,
+                variant,
+                mode,
+                toolchains.of(variant.vendor, variant.engine),
+                pinned.include_directories(variant),
+                stays_here,
+                shows_host_code};
+  make_files(module, finder, resolution);
   if (!resolution.wanted.empty()) {
     return resolution;
   }
   resolution.tree = module.tree;
   if (module.tree) {
-    module.tree_directory = path::join(out_, generated_directory(artifact_path(variant, mode)));
+    module.tree_directory = path::join(out, generated_directory(artifact_path(variant, mode)));
   }
 
-  if (variant.engine == Engine::triton) {
-    resolution.product = need(maker_.triton(module), find, resolution);
+  if (variant.engine == compiler::Engine::triton) {
+    resolution.product = need(module.triton(), finder, resolution);
     return resolution;
   }
-  const bool is_library = variant.spec->output == Output::library;
-  module.relocatable = variant.engine != Engine::rtc &&
-                       (variant.needs_device_linking || maker_.asks_for_device_linking(module));
+  const bool is_library = variant.spec->output == compiler::Output::library;
+  module.relocatable = variant.engine != compiler::Engine::rtc &&
+                       (variant.needs_device_linking || module.asks_for_device_linking());
   const bool is_whole =
       module.inputs.size() == 1 && (!module.relocatable || variant.archs[0].is_ptx());
-  if (!is_library && (is_whole || variant.engine == Engine::rtc || !variant.kernels.empty())) {
+  if (!is_library &&
+      (is_whole || variant.engine == compiler::Engine::rtc || !variant.kernels.empty())) {
     std::vector<std::size_t> all(module.inputs.size());
     std::iota(all.begin(), all.end(), 0);
-    Action action = maker_.compile(module, all, Unit::Product::device_code);
-    resolution.commands.push_back(command_of(action, module.tools.toolchain));
-    resolution.product = need(std::move(action), find, resolution);
+    Step step = maker.compile(module.request(all, compiler::Unit::Product::device_code));
+    resolution.commands.push_back(command_of(step, module.tools.toolchain));
+    resolution.product = need(std::move(step), finder, resolution);
     return resolution;
   }
   if (!is_library && variant.archs[0].is_ptx()) {
@@ -287,17 +315,17 @@ Resolution Planner::resolve(const Variant& variant, const Mode& mode, const Find
                 "build it without +PTX");
   }
   module.relocatable = module.relocatable || !is_library;
-  std::vector<std::shared_ptr<const Stored>> objects;
-  for (const auto& members : first_groups(module)) {
-    add_objects(module, members, find, resolution, objects);
+  std::vector<std::shared_ptr<const cache::Stored>> objects;
+  for (const auto& members : module.first_groups()) {
+    add_objects(module, members, finder, resolution, objects);
   }
   if (!variant.embedded.empty()) {
-    objects.push_back(need(maker_.embed(module), find, resolution));
+    objects.push_back(need(module.embed(), finder, resolution));
   }
   if (resolution.wanted.empty()) {
-    resolution.product = need(maker_.link(module, objects), find, resolution);
+    resolution.product = need(module.link(objects), finder, resolution);
   }
   return resolution;
 }
 
-}  // namespace kjit
+}  // namespace kjit::plan

@@ -6,13 +6,14 @@
 #include <nlohmann/json.hpp>
 
 #include "aot/index.hpp"
-#include "base/machine.hpp"
-#include "base/path.hpp"
+#include "compiler/macros.hpp"
+#include "compiler/nvcc_arguments.hpp"
+#include "compiler/triton/backend.hpp"
 #include "spec/triton.hpp"
-#include "toolchain/macros.hpp"
-#include "toolchain/nvcc_arguments.hpp"
+#include "util/machine.hpp"
+#include "util/path.hpp"
 
-namespace kjit {
+namespace kjit::plan {
 namespace {
 
 using SourcesJson = nlohmann::ordered_json;
@@ -38,22 +39,23 @@ bool is_toolkit_directory(const std::string& directory, Disk& disk) {
 /// A project may hold the Python environment that runs its generator, and that is the machine's.
 bool is_of_an_interpreter(const std::string& logical) {
   return matches_any({"*/lib/python[0-9]*", "*/bin/python*", "*/pyvenv.cfg", "*.pyc"}, logical) &&
-         !is_header(logical);
+         !spec::is_header(logical);
 }
 
 /// The flags but the macros, in the spelling that a record's "spec" is defined on: one for each
 /// option, and of several -O or -std only the last, in the place of the first.
-Strings comparable_flags(Dialect dialect, const Strings& flags) {
-  using Role = Argument::Role;
+Strings comparable_flags(compiler::Dialect dialect, const Strings& flags) {
+  using Role = compiler::Argument::Role;
   Strings words;
   std::map<Role, std::size_t> places;
-  for (const auto& argument : parse_arguments(dialect, flags)) {
+  for (const auto& argument : compiler::parse_arguments(dialect, flags)) {
     if (argument.role == Role::optimisation || argument.role == Role::standard) {
       const std::size_t place = places.try_emplace(argument.role, words.size()).first->second;
       words.resize(std::max(words.size(), place + 1));
       words[place] = argument.with_value(argument.value)[0];
     } else if (argument.role == Role::to_host_compiler) {
-      for (const auto& word : without_macros(Dialect::gnu, nvcc_host_words(argument.value))) {
+      for (const auto& word : compiler::without_macros(compiler::Dialect::gnu,
+                                                       compiler::nvcc_host_words(argument.value))) {
         words.push_back("-Xcompiler=" + replace_all(word, ",", "\\,"));
       }
     } else if (is_one_of(argument.name, {"-I", "-isystem", "-include"})) {
@@ -96,27 +98,28 @@ Provenance::Summary Provenance::summarise(const Variant& variant) {
     summary.headers.push_back(summary.reaches.back()->digest);
   };
   // Gives the include directories, in which forced includes and macros' header names are followed.
-  const auto add_flags = [&](Language language, const Texts& own) {
-    const bool is_gpu = language == Language::gpu || language == Language::ptx;
+  const auto add_flags = [&](compiler::Language language, const Texts& own) {
+    const bool is_gpu = language == compiler::Language::gpu || language == compiler::Language::ptx;
     Toolchain none;
     none.vendor = variant.vendor;
     const Environment empty;
-    Roots roots;
-    const Dialect dialect = dialect_of(language, variant.vendor);
-    FlagReader reader(dialect, home, none, empty, roots, disk_);
+    PathMap roots;
+    const compiler::Dialect dialect = compiler::dialect_of(language, variant.vendor);
+    compiler::FlagReader reader(dialect, home, none, empty, roots, disk_);
     reader.add_directories(variant.include_flags);
     for (const Texts* part :
          {is_gpu ? &variant.gpu_flags : &variant.host_flags, &variant.defines, &own}) {
       reader.add(*part);
     }
-    const Flags flags = reader.finish();
+    const compiler::Flags flags = reader.finish();
     append(settings, comparable_flags(dialect, flags.args));
     append(summary.exact, flags.args);
     summary.exact.emplace_back(flags.relocatable ? "relocatable" : "");
     std::string directives = "\n";
     const Strings preprocessed =
-        dialect == Dialect::nvcc ? host_compiler_words(flags.args) : flags.args;
-    for (const auto& macro : final_macros(macros_in(Dialect::gnu, preprocessed))) {
+        dialect == compiler::Dialect::nvcc ? compiler::host_compiler_words(flags.args) : flags.args;
+    for (const auto& macro :
+         compiler::final_macros(compiler::macros_in(compiler::Dialect::gnu, preprocessed))) {
       settings.push_back(macro);
       directives += "#define M " + macro.substr(macro.find('=') + 1) + "\n";
     }
@@ -131,7 +134,7 @@ Provenance::Summary Provenance::summarise(const Variant& variant) {
             disk_.is_directory(root.path) ? summary.absent_directory : root.path;
       }
     }
-    for (const auto& argument : parse_arguments(Dialect::gnu, preprocessed)) {
+    for (const auto& argument : compiler::parse_arguments(compiler::Dialect::gnu, preprocessed)) {
       if (const std::string file = roots.resolve(argument.value); argument.name != "-include") {
         continue;
       } else if (disk_.is_file(file)) {
@@ -143,8 +146,8 @@ Provenance::Summary Provenance::summarise(const Variant& variant) {
     }
     return std::pair(directories, directives);
   };
-  const auto add_text = [&](const std::string& file, const Rendering* rendering, Language language,
-                            const Texts& own) {
+  const auto add_text = [&](const std::string& file, const spec::Rendering* rendering,
+                            compiler::Language language, const Texts& own) {
     const bool is_rendered = rendering != nullptr && !rendering->needs_jinja;
     if (is_rendered) {
       summary.files.push_back(hash(rendering->text));
@@ -152,7 +155,7 @@ Provenance::Summary Provenance::summarise(const Variant& variant) {
       add_file(rendering == nullptr ? "" : rendering->text, file);
     }
     settings.push_back(rendering == nullptr ? path::name(file) : rendering->name);
-    if (variant.engine != Engine::triton) {
+    if (variant.engine != compiler::Engine::triton) {
       const auto [directories, directives] = add_flags(language, own);
       add_reach(is_rendered ? rendering->text + "\n" : "", file, directories);
       add_reach(directives, file, directories);
@@ -164,17 +167,17 @@ Provenance::Summary Provenance::summarise(const Variant& variant) {
               join(variant.kernels, "\n")};
   summary.exact = variant.allow_undefined;
   for (const auto& source : variant.sources) {
-    append(settings, names_of(source.archs));
+    append(settings, target::names_of(source.archs));
     settings.push_back(std::to_string(static_cast<int>(source.language)));
     add_text(source.path, source.rendering ? &*source.rendering : nullptr, source.language,
              source.flags);
   }
   for (const auto& header : variant.generated) {
-    add_text(header.template_path, &header, Language::gpu, {});
+    add_text(header.template_path, &header, compiler::Language::gpu, {});
   }
   if (variant.generator) {
-    add_flags(Language::gpu, {});
-    add_flags(Language::cxx, {});
+    add_flags(compiler::Language::gpu, {});
+    add_flags(compiler::Language::cxx, {});
     Strings command = variant.generator->command;
     for (const auto& [file, name] : variant.generator->inputs) {
       // An interpreter from PATH belongs to the machine, as a compiler does.
@@ -210,11 +213,11 @@ Provenance::Summary Provenance::summarise(const Variant& variant) {
 }
 
 std::string Provenance::environment_digest() const {
-  Variables variables = keyed_variables(environment_);
-  Strings names = flag_variables();
+  Variables variables = compiler::keyed_variables(environment_);
+  Strings names = compiler::flag_variables();
   // Images with a toolkit set it, and the machines that only load from its builds do not.
   std::erase(names, "LIBRARY_PATH");
-  append(names, triton_variables());
+  append(names, compiler::triton_variables());
   for (const auto& name : names) {
     if (!environment_.get(name).empty()) {
       variables[name] = environment_.get(name);
@@ -225,7 +228,7 @@ std::string Provenance::environment_digest() const {
 
 std::string Provenance::record(const Variant& variant, const Mode& mode,
                                const Resolution& resolution, const Toolchain& toolchain,
-                               const Checker& checker) {
+                               const cache::Checker& checker) {
   if (is_prebuilt(resolution.product->entry)) {
     return resolution.product->entry.key.fields.at("sources");
   }
@@ -241,35 +244,35 @@ std::string Provenance::record(const Variant& variant, const Mode& mode,
     }
   }
   const std::filesystem::path home = disk_.real(path::parent(variant.spec->manifest));
-  const auto add_others = [&](const Facts& facts, const Roots& roots) {
-    for (const auto& fact : facts) {
-      const auto root = root_of(fact.path);
-      if (fact.is != Fact::Is::content || is_toolchain_root(root) || root == kGeneratedRoot ||
+  const auto add_others = [&](const cache::Dependencies& deps, const PathMap& roots) {
+    for (const auto& dep : deps) {
+      const auto root = root_of(dep.path);
+      if (dep.is != Dependency::Is::content || is_toolchain_root(root) || root == kGeneratedRoot ||
           std::ranges::count(toolchain.roots.items, root, &Root::name) > 0 ||
-          has(summary.files, fact.digest) ||
+          has(summary.files, dep.digest) ||
           std::ranges::any_of(summary.reaches, [&](const auto* reach) {
-            return reach->contents.contains(fact.digest);
+            return reach->contents.contains(dep.digest);
           })) {
         continue;
       }
       // A download is pinned, and lies wherever the cache does.
-      if (const std::filesystem::path file = roots.resolve(fact.path);
-          !contains(file.native(), "/kjit-v1/downloads/") && !is_of_an_interpreter(fact.path)) {
-        record["others"][file.lexically_relative(home).native()] = short_hex(fact.digest);
+      if (const std::filesystem::path file = roots.resolve(dep.path);
+          !contains(file.native(), "/kjit-v1/downloads/") && !is_of_an_interpreter(dep.path)) {
+        record["others"][file.lexically_relative(home).native()] = short_hex(dep.digest);
       }
     }
   };
   for (const auto& [stored, roots] : resolution.used) {
     add_others(stored->entry.inputs.own, roots);
     for (const auto& name : stored->entry.inputs.shared) {
-      const Facts* list = checker.list(name);
+      const cache::Dependencies* list = checker.list(name);
       // A list is all of the toolchain's files, or has none of them.
       if (list != nullptr && !is_toolchain_root(root_of(list->front().path))) {
         add_others(*list, roots);
       }
     }
   }
-  return dump_json(record);
+  return aot::dump_json(record);
 }
 
 Provenance::Verdict Provenance::compare(const Variant& variant, const std::string& record) {
@@ -341,7 +344,7 @@ std::string recorded_mode(const std::string& record) {
 }
 
 Key prebuilt_key(const Artifact& artifact) {
-  Key key = new_key("prebuilt");
+  Key key = exec::new_key("prebuilt");
   key.add("checksum", artifact.contents.sha256);
   key.add("sources", artifact.sources);
   key.add("inputs", artifact.inputs.hex());
@@ -353,4 +356,4 @@ bool is_prebuilt(const Entry& entry) {
   return kind != entry.key.fields.end() && kind->second == "prebuilt";
 }
 
-}  // namespace kjit
+}  // namespace kjit::plan

@@ -5,7 +5,7 @@
 #include "plan/header_scan.hpp"
 #include "plan/planner.hpp"
 
-namespace kjit {
+namespace kjit::plan {
 
 /// Says what an artifact was made from, apart from the toolchain, in a form that holds wherever the
 /// files lie and that can be checked without a compiler. Its answers last as long as the Disk's.
@@ -28,13 +28,12 @@ class Provenance {
 
   /// For Artifact::sources, once the variant's product exists.
   std::string record(const Variant& variant, const Mode& mode, const Resolution& resolution,
-                     const Toolchain& toolchain, const Checker& checker);
+                     const Toolchain& toolchain, const cache::Checker& checker);
   /// Whether a record is of the variant's sources as they are now.
   Verdict compare(const Variant& variant, const std::string& record);
   /// Why a build of the variant would not give this artifact; empty where it would.
   std::string why_not_built_alike(const Variant& variant, const Mode& mode,
                                   const Toolchain& toolchain, const Artifact& artifact);
-  void refresh() { scan_.refresh(); }
 
  private:
   struct Summary;
@@ -55,4 +54,4 @@ std::string recorded_mode(const std::string& record);
 Key prebuilt_key(const Artifact& artifact);
 bool is_prebuilt(const Entry& entry);
 
-}  // namespace kjit
+}  // namespace kjit::plan

@@ -2,10 +2,10 @@
 
 #include <string>
 
+#include "compiler/toolchain.hpp"
 #include "target/arch.hpp"
-#include "toolchain/toolchain.hpp"
 
-namespace kjit {
+namespace kjit::plan {
 
 /// The options that change how sources are compiled.
 struct Mode {
@@ -25,8 +25,17 @@ struct Request {
   /// Globs on the names of variants and specs; empty selects all.
   Strings only;
   Mode mode;
-  ToolChoices tools;
+  compiler::ToolChoices tools;
   KJIT_FIELDS(manifests, archs, only, mode, tools)
 };
 
+/// What a command line leaves open is as it was in the last build. `archs` are the values of
+/// --arch.
+Request request_or_last(Request request, const Strings& archs, const Request& last,
+                        const Environment& environment);
+
+}  // namespace kjit::plan
+
+namespace kjit {
+using plan::Request;
 }  // namespace kjit

@@ -1,19 +1,19 @@
-// The action and key of a Triton variant. What it imports is found by its step.
+// The step and key of a Triton variant. What it imports is found by its step.
 #include "spec/triton.hpp"
 
 #include <fmt/format.h>
 
 #include <filesystem>
 
-#include "base/path.hpp"
-#include "plan/units.hpp"
-#include "toolchain/triton.hpp"
+#include "compiler/triton/backend.hpp"
+#include "plan/module.hpp"
+#include "util/path.hpp"
 
-namespace kjit {
+namespace kjit::plan {
 namespace {
 
 /// Names the source, and puts the directories that it imports from first on the job's path.
-void add_triton_source(const Module& module, Disk& disk, Action& action, TritonJob& job) {
+void add_triton_source(const Module& module, Disk& disk, Step& step, compiler::TritonJob& job) {
   const std::string& name = module.variant.name;
   // A generator may write the modules that its kernel imports, beside a listed source.
   const std::size_t count = module.variant.sources.empty() ? module.inputs.size() : 1;
@@ -23,10 +23,10 @@ void add_triton_source(const Module& module, Disk& disk, Action& action, TritonJ
         fmt::format("{}: the generator wrote {} sources, and Triton takes one", name, count),
         R"(name the one with the kernel as "module")");
   }
-  const Input& input = module.inputs[0];
+  const exec::SourceFile& input = module.inputs[0];
   const bool on_disk = input.generated.empty();
   const std::string beside =
-      input.path.empty() ? "" : action.roots.add("src", disk.real(path::parent(input.path)));
+      input.path.empty() ? "" : step.roots.add("src", disk.real(path::parent(input.path)));
   job.file =
       on_disk ? path::join(beside, input.name()) : path::join(kGeneratedRoot, input.generated);
   const auto digest =
@@ -34,7 +34,7 @@ void add_triton_source(const Module& module, Disk& disk, Action& action, TritonJ
   if (!digest) {
     throw Error(Fault::usage, fmt::format("{}: cannot read the source {}", name, input.path));
   }
-  action.known.push_back({Fact::Is::content, job.file, *digest});
+  step.known.push_back({Dependency::Is::content, job.file, *digest});
   if (!beside.empty()) {
     job.python_path.push_back(beside);
   }
@@ -42,7 +42,7 @@ void add_triton_source(const Module& module, Disk& disk, Action& action, TritonJ
 
 /// How line tables name the spec's directories: a line for each, with its logical name and its path
 /// from the manifest.
-std::string places_from(const std::string& home, const Roots& roots, const Module& module,
+std::string places_from(const std::string& home, const PathMap& roots, const Module& module,
                         Disk& disk) {
   std::string places;
   for (const auto& root : roots.items) {
@@ -57,44 +57,45 @@ std::string places_from(const std::string& home, const Roots& roots, const Modul
 
 }  // namespace
 
-Action ActionMaker::triton(const Module& module) {
-  const Variant& variant = module.variant;
-  const TritonKernel& kernel = *variant.triton;
-  Action action = start_action(module, Action::Kind::compile, "device code", "");
-  action.tree = module.tree;
-  action.unit.product = Unit::Product::device_code;
-  action.unit.language = Language::triton;
-  action.unit.archs = variant.archs;
+Step Module::triton() const {
+  const spec::TritonKernel& kernel = *variant.triton;
+  Step step = exec::new_step(tools, Step::Kind::compile, "device code", step_name(""));
+  step.plain = mode.plain;
+  step.tree = tree;
+  step.unit.product = compiler::Unit::Product::device_code;
+  step.unit.language = compiler::Language::triton;
+  step.unit.archs = variant.archs;
 
-  TritonJob job{variant.archs[0].name, kernel.request, "", kernel.module};
-  job.debug = module.mode.debug;
-  if (module.tree) {
-    action.roots.items.push_back({std::string(kGeneratedRoot), module.tree_directory});
+  compiler::TritonJob job{variant.archs[0].name, kernel.request, "", kernel.module};
+  job.debug = mode.debug;
+  if (tree) {
+    step.roots.items.push_back({std::string(kGeneratedRoot), tree_directory});
     job.python_path.emplace_back(kGeneratedRoot);
   }
   if (kernel.module.empty()) {
-    add_triton_source(module, disk_, action, job);
+    add_triton_source(*this, view.disk, step, job);
   }
   for (const auto& directory : kernel.python_path) {
-    add_once(job.python_path, action.roots.add("path", disk_.real(directory)));
+    add_once(job.python_path, step.roots.add("path", view.disk.real(directory)));
   }
   Strings libraries;
   for (const auto& [name, file] : kernel.extern_libs) {
     const std::string logical =
-        path::join(action.roots.add("lib", disk_.real(path::parent(file))), path::name(file));
+        path::join(step.roots.add("lib", view.disk.real(path::parent(file))), path::name(file));
     job.extern_libs.emplace_back(name, logical);
-    action.known.push_back({Fact::Is::content, logical, disk_.digest(file).value_or(Digest{})});
+    step.known.push_back(
+        {Dependency::Is::content, logical, view.disk.digest(file).value_or(Digest{})});
     libraries.push_back(fmt::format("{}={}", name, logical));
   }
   // As for the other compilers, line tables are made on request.
-  job.variables["TRITON_DISABLE_LINE_INFO"] = job.debug || module.mode.line_info ? "0" : "1";
-  if (job.debug || module.mode.line_info) {
+  job.variables["TRITON_DISABLE_LINE_INFO"] = job.debug || mode.line_info ? "0" : "1";
+  if (job.debug || mode.line_info) {
     job.variables["KJIT_PLACES"] =
-        places_from(path::parent(variant.spec->manifest), action.roots, module, disk_);
+        places_from(path::parent(variant.spec->manifest), step.roots, *this, view.disk);
   }
-  for (const auto& name : triton_variables()) {
-    if (!environment_.get(name).empty()) {
-      job.variables[name] = environment_.get(name);
+  for (const auto& name : compiler::triton_variables()) {
+    if (!view.environment.get(name).empty()) {
+      job.variables[name] = view.environment.get(name);
     }
   }
   for (const auto& [name, value] : kernel.variables) {
@@ -106,21 +107,21 @@ Action ActionMaker::triton(const Module& module) {
     assignments.push_back(fmt::format("{}={}", name, value));
   }
   Strings searched = job.python_path;
-  for (const auto& root : module.tools.toolchain.roots.items) {
+  for (const auto& root : tools.toolchain.roots.items) {
     searched.push_back(root.name);
   }
-  Key& key = action.goals[0].key = new_key("device code");
-  key.add("toolchain", module.tools.gpu_identity);
+  Key& key = step.goals[0].key = exec::new_key("device code");
+  key.add("toolchain", tools.gpu_identity);
   key.add("environment", quote_words(assignments));
   key.add("sources", job.file + job.module);
   key.add("import path", join(searched, " "));
   key.add("extern libraries", quote_words(libraries));
-  key.add("plain", module.mode.plain ? "yes" : "");
-  for (const auto& fact : action.known) {
-    key.add("file " + fact.path, fact.digest.hex());
+  key.add("plain", mode.plain ? "yes" : "");
+  for (const auto& dep : step.known) {
+    key.add("file " + dep.path, dep.digest.hex());
   }
-  if (!module.mode.plain) {
-    action.batch = key.digest();
+  if (!mode.plain) {
+    step.batch = key.digest();
   }
   key.add("architectures", job.arch);
   key.add("flags", job.debug ? "--debug" : "");
@@ -128,9 +129,9 @@ Action ActionMaker::triton(const Module& module) {
     key.add(name, value);
   }
   // Or the variants of one template would all be entries of one key.
-  key.add("generated files", module.tree ? hash_value(module.tree->files).hex() : "");
-  action.goals[0].arguments = {wire::encode(job)};
-  return action;
+  key.add("generated files", tree ? hash_value(tree->files).hex() : "");
+  step.goals[0].arguments = {wire::encode(job)};
+  return step;
 }
 
-}  // namespace kjit
+}  // namespace kjit::plan

@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
-#include "toolchain/nvcc_arguments.hpp"
+#include "compiler/nvcc_arguments.hpp"
 
-namespace kjit {
+namespace kjit::report {
 namespace {
 
 bool starts_with_any(std::string_view flag, std::initializer_list<std::string_view> starts) {
@@ -28,7 +28,7 @@ bool bears_on_parsing(std::string_view flag) {
 
 /// nvcc's own flags that bear on parsing, and those that it gives to the host compiler.
 Strings from_nvcc(const Strings& arguments) {
-  Strings flags = host_compiler_words(arguments);
+  Strings flags = compiler::host_compiler_words(arguments);
   if (has(arguments, "-rdc=true")) {
     flags.emplace_back("-fgpu-rdc");
   }
@@ -36,11 +36,13 @@ Strings from_nvcc(const Strings& arguments) {
 }
 
 Strings parsing_flags(const Strings& arguments) {
-  return words_where(parse_arguments(Dialect::gnu, arguments), [](const Argument& argument) {
-    return is_one_of(argument.name,
-                     {"-isystem", "-include", "-imacros", "-x", "-std=", "--sysroot"}) ||
-           bears_on_parsing(argument.words[0]);
-  });
+  return compiler::words_where(
+      compiler::parse_arguments(compiler::Dialect::gnu, arguments),
+      [](const compiler::Argument& argument) {
+        return is_one_of(argument.name,
+                         {"-isystem", "-include", "-imacros", "-x", "-std=", "--sysroot"}) ||
+               bears_on_parsing(argument.words[0]);
+      });
 }
 
 /// What follows `option` in the last argument that starts with it.
@@ -114,18 +116,19 @@ Strings hip_flags(const std::string& target) {
 
 }  // namespace
 
-Strings clang_command(const CompileCommand& command, const ToolchainFinder& toolchain_of,
+Strings clang_command(const plan::CompileCommand& command, const ToolchainFinder& toolchain_of,
                       const std::string& stand_ins) {
   const Strings& exact = command.arguments;
   if (exact.empty() || command.file.ends_with(".ptx")) {
     return {};
   }
   // NVRTC and hipRTC are no programs, so their commands name a driver without a path.
-  const Engine engine = is_one_of(exact[0], {"nvcc", "hipcc"}) ? Engine::rtc : Engine::driver;
+  const compiler::Engine engine =
+      is_one_of(exact[0], {"nvcc", "hipcc"}) ? compiler::Engine::rtc : compiler::Engine::driver;
   const std::string cuda_target = last_value(exact, "-gencode=arch=compute_");
   const std::string hip_target = last_value(exact, "--offload-arch=");
   // clang looks for the C++ library beside the program that a command names.
-  Strings arguments{engine == Engine::rtc ? "clang++" : exact[0]};
+  Strings arguments{engine == compiler::Engine::rtc ? "clang++" : exact[0]};
   if (!cuda_target.empty()) {
     if (const auto host = std::ranges::find(exact, "-ccbin"); exact.end() - host > 1) {
       arguments[0] = host[1];
@@ -134,7 +137,7 @@ Strings clang_command(const CompileCommand& command, const ToolchainFinder& tool
   } else if (!hip_target.empty()) {
     append(arguments, hip_flags(hip_target));
   }
-  if (!hip_target.empty() && engine == Engine::rtc) {
+  if (!hip_target.empty() && engine == compiler::Engine::rtc) {
     const Toolchain& toolchain = toolchain_of(Vendor::rocm, engine);
     add_toolkit_headers(arguments, toolchain);
     append(arguments,
@@ -146,4 +149,4 @@ Strings clang_command(const CompileCommand& command, const ToolchainFinder& tool
   return arguments;
 }
 
-}  // namespace kjit
+}  // namespace kjit::report

@@ -6,17 +6,17 @@
 
 #include "plan/planner.hpp"
 
-namespace kjit {
+namespace kjit::report {
 
 constexpr std::array kHeadersThatClangExpects{"texture_fetch_functions.h",
                                               "curand_mtgp32_kernel.h"};
 
-using ToolchainFinder = std::function<const Toolchain&(Vendor, Engine)>;
+using ToolchainFinder = std::function<const Toolchain&(Vendor, compiler::Engine)>;
 
 /// Arguments with which clang reads a source as the real compiler does. Only flags that bear on
 /// parsing stay. GPU code is read as in the device pass for its newest architecture, even if clang
 /// is older than that. `stand_ins` is a directory with kHeadersThatClangExpects. Nothing for PTX.
-Strings clang_command(const CompileCommand& command, const ToolchainFinder& toolchain_of,
+Strings clang_command(const plan::CompileCommand& command, const ToolchainFinder& toolchain_of,
                       const std::string& stand_ins);
 
-}  // namespace kjit
+}  // namespace kjit::report

@@ -3,28 +3,29 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "base/log.hpp"
-#include "base/path.hpp"
-#include "base/secrets.hpp"
 #include "report/clang_command.hpp"
+#include "util/log.hpp"
+#include "util/path.hpp"
+#include "util/secrets.hpp"
 
-namespace kjit {
+namespace kjit::report {
 namespace {
 
 constexpr const char* kClangStandIns = ".kjit/include";
 
 /// `arguments_of` gives nothing for a command that is to be left out.
-std::string format_database(const Project& project,
-                            const std::function<Strings(const CompileCommand&)>& arguments_of) {
+std::string format_database(
+    const build::OutputState& state,
+    const std::function<Strings(const plan::CompileCommand&)>& arguments_of) {
   std::set<Digest> seen;
   Strings entries;
-  for (const auto& record : project.ledger.records) {
+  for (const auto& record : state.build_log.records) {
     for (const auto& command : record.second.commands) {
       Strings arguments = arguments_of(command);
       std::ranges::transform(arguments, arguments.begin(), hide_manifest_secrets);
       if (!arguments.empty() && seen.insert(hash_value(arguments)).second) {
-        entries.push_back(dump_json(
-            {{"directory", project.out}, {"file", command.file}, {"arguments", arguments}}));
+        entries.push_back(aot::dump_json(
+            {{"directory", state.out}, {"file", command.file}, {"arguments", arguments}}));
       }
     }
   }
@@ -32,9 +33,9 @@ std::string format_database(const Project& project,
 }
 
 /// An earlier build may have used a toolchain that is gone. Its commands then lack the headers.
-Toolchain toolchain_or_none(Project& project, Vendor vendor, Engine engine) {
+Toolchain toolchain_or_none(plan::Planner& planner, Vendor vendor, compiler::Engine engine) {
   try {
-    return project.toolchains.of(vendor, engine).toolchain;
+    return planner.toolchains.of(vendor, engine).toolchain;
   } catch (const Error& error) {
     if (error.fault() != Fault::toolchain) {
       throw;
@@ -46,17 +47,18 @@ Toolchain toolchain_or_none(Project& project, Vendor vendor, Engine engine) {
 
 }  // namespace
 
-bool write_compile_commands(Project& project, OutputDirectory& output) {
-  std::map<std::pair<Vendor, Engine>, Toolchain> toolchains;
-  const ToolchainFinder find = [&](Vendor vendor, Engine engine) -> const Toolchain& {
+bool write_compile_commands(plan::Planner& planner, const build::OutputState& state,
+                            build::OutputDirectory& output) {
+  std::map<std::pair<Vendor, compiler::Engine>, Toolchain> toolchains;
+  const ToolchainFinder find = [&](Vendor vendor, compiler::Engine engine) -> const Toolchain& {
     const auto [known, is_new] = toolchains.try_emplace({vendor, engine});
     if (is_new) {
-      known->second = toolchain_or_none(project, vendor, engine);
+      known->second = toolchain_or_none(planner, vendor, engine);
     }
     return known->second;
   };
-  const std::string stand_ins = path::join(project.out, kClangStandIns);
-  const std::string text = format_database(project, [&](const CompileCommand& command) {
+  const std::string stand_ins = path::join(planner.out, kClangStandIns);
+  const std::string text = format_database(state, [&](const plan::CompileCommand& command) {
     return clang_command(command, find, stand_ins);
   });
   const auto is_cuda = [](const auto& known) { return known.first.first == Vendor::cuda; };
@@ -66,11 +68,12 @@ bool write_compile_commands(Project& project, OutputDirectory& output) {
                    "// clang includes this header, which not every CUDA toolkit has.\n");
     }
   }
-  return output.offer(kDatabaseFile, text);
+  return output.offer(build::kDatabaseFile, text);
 }
 
-std::string format_exact_commands(const Project& project) {
-  return format_database(project, [](const CompileCommand& command) { return command.arguments; });
+std::string format_exact_commands(const build::OutputState& state) {
+  return format_database(state,
+                         [](const plan::CompileCommand& command) { return command.arguments; });
 }
 
-}  // namespace kjit
+}  // namespace kjit::report

@@ -4,14 +4,15 @@
 
 #include "build/output.hpp"
 
-// Compilation databases for all that a project's ledger holds or has failed to build.
+// Compilation databases for all that an output directory's build log holds or has failed to build.
 
-namespace kjit {
+namespace kjit::report {
 
 /// Writes compile_commands.json as clangd needs it, and the headers that clang would miss.
 /// False where another tool's file of that name stays in its place.
-bool write_compile_commands(Project& project, OutputDirectory& output);
+bool write_compile_commands(plan::Planner& planner, const build::OutputState& state,
+                            build::OutputDirectory& output);
 /// With the real compilers and all their flags.
-std::string format_exact_commands(const Project& project);
+std::string format_exact_commands(const build::OutputState& state);
 
-}  // namespace kjit
+}  // namespace kjit::report

@@ -4,64 +4,40 @@
 
 #include <nlohmann/json.hpp>
 
-#include "base/path.hpp"
-#include "base/quantity.hpp"
-#include "plan/forecast.hpp"
-#include "plan/jobs.hpp"
+#include "dist/forecast.hpp"
+#include "dist/jobs.hpp"
 #include "report/trace.hpp"
+#include "util/path.hpp"
+#include "util/quantity.hpp"
 
-namespace kjit {
+namespace kjit::report {
 namespace {
 
 /// Leaves each job with its part of the time that it takes together with those it shares work with.
-void divide_shared_time(std::vector<Jobs>& artifacts) {
-  std::map<Digest, std::vector<Job*>> sharers;
+void divide_shared_time(std::vector<dist::Jobs>& artifacts) {
+  std::map<Digest, std::vector<dist::Job*>> sharers;
   for (auto& jobs : artifacts) {
     for (auto& job : jobs) {
-      if (job.is_recorded && job.shares != Job::Shares::nothing) {
+      if (job.is_recorded && job.shares != dist::Job::Shares::nothing) {
         sharers[job.identity].push_back(&job);
       }
     }
   }
   for (const auto& [identity, jobs] : sharers) {
-    std::vector<Jobs> apart;
+    std::vector<dist::Jobs> apart;
     double alone = 0;
-    for (const Job* job : jobs) {
+    for (const dist::Job* job : jobs) {
       apart.push_back({*job});
       alone += job->usage.seconds;
     }
     if (jobs.size() == 1 || alone <= 0) {
       continue;
     }
-    const double together = forecast(apart, Crew{}).cpu_seconds;
-    for (Job* job : jobs) {
+    const double together = dist::forecast(apart, dist::WorkerPool{}).cpu_seconds;
+    for (dist::Job* job : jobs) {
       job->usage.seconds *= together / alone;
     }
   }
-}
-
-/// By the artifact's path. None where the cache has no history of its jobs.
-std::map<std::string, double> recorded_seconds(Project& project, const Status& status) {
-  VariantList built;
-  Strings paths;
-  // The rows of other builds follow those of the project.
-  for (std::size_t i = 0; i < std::min(status.rows.size(), project.variants.size()); ++i) {
-    if (!status.rows[i].artifact.contents.sha256.empty()) {
-      built.push_back(&project.variants[i]);
-      paths.push_back(status.rows[i].artifact.path);
-    }
-  }
-  std::vector<Jobs> artifacts = remaining_jobs(project, built, {}, true);
-  divide_shared_time(artifacts);
-  std::map<std::string, double> seconds;
-  for (std::size_t i = 0; i < artifacts.size(); ++i) {
-    for (const auto& job : artifacts[i]) {
-      if (job.is_recorded) {
-        seconds[paths[i]] += job.usage.seconds;
-      }
-    }
-  }
-  return seconds;
 }
 
 /// By the artifact's path. Nothing where status.json is lost or damaged.
@@ -113,10 +89,10 @@ void add_time(std::optional<double>& sum, const std::optional<double>& seconds) 
 }
 
 void add_to_group(Overview::Group& group, const Overview::Item& item) {
-  const Contents& contents = item.row.artifact.contents;
+  const aot::Contents& contents = item.row.artifact.contents;
   ++group.artifacts;
-  group.ready += item.row.state == State::ready ? 1 : 0;
-  group.failed += item.row.state == State::failed ? 1 : 0;
+  group.ready += item.row.state == build::State::ready ? 1 : 0;
+  group.failed += item.row.state == build::State::failed ? 1 : 0;
   add_time(group.seconds, item.seconds);
   group.bytes += contents.bytes;
   for (const auto& kernel : contents.kernels) {
@@ -129,7 +105,7 @@ std::vector<Overview::Group> totals_by(const std::vector<Overview::Item>& items,
                                        const std::function<std::string(const Artifact&)>& name_of) {
   std::map<std::string, Overview::Group> by_name;
   for (const auto& item : items) {
-    if (item.row.state != State::skipped) {
+    if (item.row.state != build::State::skipped) {
       add_to_group(by_name[name_of(item.row.artifact)], item);
     }
   }
@@ -143,15 +119,39 @@ std::vector<Overview::Group> totals_by(const std::vector<Overview::Item>& items,
 
 }  // namespace
 
-Overview overview_of(const Status& status, const std::string& out, Project* project) {
+std::map<std::string, double> recorded_seconds(plan::Planner& planner,
+                                               const std::vector<Variant>& variants,
+                                               const Status& status) {
+  dist::VariantList built;
+  Strings paths;
+  // The rows of other builds follow those of the variants.
+  for (std::size_t i = 0; i < std::min(status.rows.size(), variants.size()); ++i) {
+    if (!status.rows[i].artifact.contents.sha256.empty()) {
+      built.push_back(&variants[i]);
+      paths.push_back(status.rows[i].artifact.path);
+    }
+  }
+  std::vector<dist::Jobs> artifacts = dist::remaining_jobs(planner, built, {}, true);
+  divide_shared_time(artifacts);
+  std::map<std::string, double> seconds;
+  for (std::size_t i = 0; i < artifacts.size(); ++i) {
+    for (const auto& job : artifacts[i]) {
+      if (job.is_recorded) {
+        seconds[paths[i]] += job.usage.seconds;
+      }
+    }
+  }
+  return seconds;
+}
+
+Overview overview_of(const Status& status, const std::string& out,
+                     const std::map<std::string, double>& times) {
   Overview overview{out, format_summary(status)};
   overview.cache = status.cache;
-  const auto times =
-      project != nullptr ? recorded_seconds(*project, status) : std::map<std::string, double>{};
   auto origins = last_origins(out);
   for (const auto& row : status.rows) {
     Overview::Item& item = overview.items.emplace_back(Overview::Item{row});
-    item.row.origin = row.state == State::ready ? origins[row.artifact.path] : "";
+    item.row.origin = row.state == build::State::ready ? origins[row.artifact.path] : "";
     if (const auto time = times.find(row.artifact.path); time != times.end()) {
       item.seconds = time->second;
     }
@@ -159,19 +159,20 @@ Overview overview_of(const Status& status, const std::string& out, Project* proj
       ++overview.spared;
       add_time(overview.saved_seconds, item.seconds);
     }
-    if (row.state != State::skipped) {
+    if (row.state != build::State::skipped) {
       add_to_group(overview.total, item);
     }
   }
   add_logs(overview, overview.total.failed);
   overview.specs =
       totals_by(overview.items, [](const Artifact& artifact) { return artifact.spec; });
-  overview.archs = totals_by(
-      overview.items, [](const Artifact& artifact) { return join(names_of(artifact.archs), ","); });
+  overview.archs = totals_by(overview.items, [](const Artifact& artifact) {
+    return join(target::names_of(artifact.archs), ",");
+  });
   const std::string trace = path::join(out, kTraceFile);
   overview.spans = parse_trace(try_read_file(trace).value_or(""));
   overview.built_at = Disk().stamp(trace).modified_ns / 1'000'000'000;
   return overview;
 }
 
-}  // namespace kjit
+}  // namespace kjit::report

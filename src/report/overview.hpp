@@ -7,13 +7,13 @@
 #include "report/status.hpp"
 #include "report/trace.hpp"
 
-namespace kjit {
+namespace kjit::report {
 
 /// A status with all else that the page and the Markdown summary show.
 struct Overview {
   struct Item {
     /// Its origin is as the last build reported it, or empty.
-    Row row;
+    build::Row row;
     /// What its jobs took when they last ran. Work that artifacts share is divided among them.
     std::optional<double> seconds;
     /// Its place in `logs`.
@@ -46,16 +46,20 @@ struct Overview {
   std::optional<double> saved_seconds;
   std::optional<CacheSummary> cache;
   /// Of the last build that ran jobs, and when it ended in seconds since 1970.
-  std::vector<Span> spans;
+  std::vector<exec::Span> spans;
   std::int64_t built_at = 0;
 };
 
-/// `project` is null where the manifests are out of reach; there are no times then.
-Overview overview_of(const Status& status, const std::string& out, Project* project);
+Overview overview_of(const Status& status, const std::string& out,
+                     const std::map<std::string, double>& times);
+/// By the artifact's path. None where the cache has no history of its jobs.
+std::map<std::string, double> recorded_seconds(plan::Planner& planner,
+                                               const std::vector<Variant>& variants,
+                                               const Status& status);
 
 /// One self-contained page.
 std::string format_html(const Overview& overview);
 /// Short enough for a CI job's page, however many artifacts there are.
 std::string format_markdown(const Overview& overview);
 
-}  // namespace kjit
+}  // namespace kjit::report

@@ -3,7 +3,7 @@
 
 #include "report/overview.hpp"
 
-namespace kjit {
+namespace kjit::report {
 namespace {
 
 using PageJson = nlohmann::ordered_json;
@@ -38,10 +38,10 @@ PageJson item_json(const Overview::Item& item) {
   return {{"name", artifact.name},
           {"spec", artifact.spec},
           {"params", params.is_object() ? params : PageJson::object()},
-          {"archs", join(names_of(artifact.archs), ",")},
+          {"archs", join(target::names_of(artifact.archs), ",")},
           {"state", to_string(item.row.state)},
           {"origin", item.row.origin},
-          {"reason", item.row.state == State::ready ? "" : item.row.reason},
+          {"reason", item.row.state == build::State::ready ? "" : item.row.reason},
           {"path", artifact.path},
           {"bytes", has_file ? PageJson(artifact.contents.bytes) : PageJson()},
           {"seconds", or_null(item.seconds)},
@@ -60,7 +60,7 @@ PageJson group_json(const Overview::Group& group) {
           {"spilling", group.spilling_kernels}};
 }
 
-PageJson span_json(const Span& span) {
+PageJson span_json(const exec::Span& span) {
   return {{"label", span.label},
           {"start", span.start},
           {"seconds", span.seconds},
@@ -99,7 +99,7 @@ std::string format_html(const Overview& overview) {
   // is not searched for the other marks.
   const std::string page =
       replace_all(replace_all(kPage, "/*STYLE*/", kPageStyle), "/*SCRIPT*/", kPageScript);
-  return replace_all(page, "/*DATA*/", replace_all(dump_json(data), "<", "\\u003c"));
+  return replace_all(page, "/*DATA*/", replace_all(aot::dump_json(data), "<", "\\u003c"));
 }
 
-}  // namespace kjit
+}  // namespace kjit::report

@@ -3,10 +3,10 @@
 
 #include <nlohmann/json.hpp>
 
-#include "base/quantity.hpp"
 #include "report/overview.hpp"
+#include "util/quantity.hpp"
 
-namespace kjit {
+namespace kjit::report {
 namespace {
 
 constexpr std::size_t kMostTableRows = 30;
@@ -26,7 +26,7 @@ std::string fence_for(std::string_view text, std::size_t least) {
 /// At most `most` bytes of it, as valid UTF-8.
 std::string excerpt(std::string_view text, std::size_t most) {
   const std::string cut = std::string(text.substr(0, most)) + (text.size() > most ? " ..." : "");
-  return nlohmann::json::parse(dump_json(cut)).get<std::string>();
+  return nlohmann::json::parse(aot::dump_json(cut)).get<std::string>();
 }
 
 std::string code_span(std::string_view text) {
@@ -70,15 +70,15 @@ std::string failures_section(const Overview& overview) {
   std::string text;
   std::size_t count = 0;
   for (const auto& item : overview.items) {
-    const Row& row = item.row;
-    if (row.state != State::failed || ++count > kMostFailures) {
+    const build::Row& row = item.row;
+    if (row.state != build::State::failed || ++count > kMostFailures) {
       continue;
     }
     const std::string log = excerpt(item.log ? trim(overview.logs[*item.log]) : "", 4000);
     text += fmt::format(
         "\n{0} for {1}: {2}\n\n<details><summary>Log</summary>\n\n{3}\n{4}\n{3}\n\n</details>\n",
         "Building " + code_span(row.artifact.name),
-        code_span(join(names_of(row.artifact.archs), ",")), code_span(row.reason),
+        code_span(join(target::names_of(row.artifact.archs), ",")), code_span(row.reason),
         fence_for(log, 3), log);
   }
   if (count > kMostFailures) {
@@ -90,10 +90,10 @@ std::string failures_section(const Overview& overview) {
 std::string waiting_section(const Overview& overview) {
   Strings rows;
   for (const auto& item : overview.items) {
-    const Row& row = item.row;
-    if (row.state == State::stale || row.state == State::missing) {
+    const build::Row& row = item.row;
+    if (row.state == build::State::stale || row.state == build::State::missing) {
       rows.push_back(fmt::format("| {} | {} | {} | {} |", code_cell(row.artifact.name),
-                                 code_cell(join(names_of(row.artifact.archs), ",")),
+                                 code_cell(join(target::names_of(row.artifact.archs), ",")),
                                  to_string(row.state), code_cell(row.reason)));
     }
   }
@@ -149,4 +149,4 @@ std::string format_markdown(const Overview& overview) {
          (totals.empty() ? "" : "\n### Time and size\n" + totals) + spills_section(overview);
 }
 
-}  // namespace kjit
+}  // namespace kjit::report

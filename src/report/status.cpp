@@ -5,26 +5,21 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
-#include "base/quantity.hpp"
+#include "util/quantity.hpp"
 
-namespace kjit {
+namespace kjit::report {
 namespace {
 
-constexpr std::array kStates{State::ready, State::stale, State::missing, State::failed,
-                             State::skipped};
+constexpr std::array kStates{build::State::ready, build::State::stale, build::State::missing,
+                             build::State::failed, build::State::skipped};
 
 }  // namespace
 
-std::string to_string(State state) {
-  constexpr std::array kNames{"ready", "stale", "missing", "failed", "skipped"};
-  return kNames[static_cast<std::size_t>(state)];
-}
-
-std::size_t Status::count(State state) const {
-  return static_cast<std::size_t>(std::ranges::count(rows, state, &Row::state));
+std::size_t Status::count(build::State state) const {
+  return static_cast<std::size_t>(std::ranges::count(rows, state, &build::Row::state));
 }
 std::size_t Status::compiled() const {
-  return static_cast<std::size_t>(std::ranges::count(rows, "compiled", &Row::origin));
+  return static_cast<std::size_t>(std::ranges::count(rows, "compiled", &build::Row::origin));
 }
 
 std::string format_json(const Status& status) {
@@ -54,7 +49,7 @@ std::string format_json(const Status& status) {
   }
   Strings rows;
   for (const auto& row : status.rows) {
-    auto json = artifact_row(row.artifact, to_string(row.state));
+    auto json = aot::artifact_row(row.artifact, to_string(row.state));
     if (!row.origin.empty()) {
       json["origin"] = row.origin;
     }
@@ -62,19 +57,19 @@ std::string format_json(const Status& status) {
     if (!row.log.empty()) {
       json["log"] = row.log;
     }
-    rows.push_back(dump_json(json));
+    rows.push_back(aot::dump_json(json));
   }
-  return format_rows(head, rows);
+  return aot::format_rows(head, rows);
 }
 
 std::string format_summary(const Status& status) {
   Strings parts;
   for (const auto state : kStates) {
-    if (state != State::ready && status.count(state) == 0) {
+    if (state != build::State::ready && status.count(state) == 0) {
       continue;
     }
     parts.push_back(fmt::format("{} {}", status.count(state), to_string(state)));
-    if (state == State::ready && status.work) {
+    if (state == build::State::ready && status.work) {
       parts.back() += fmt::format(" ({} compiled)", status.compiled());
     }
   }
@@ -85,11 +80,11 @@ std::string format_table(const Status& status) {
   std::vector<std::array<std::string, 5>> table{
       {"NAME", "STATE", "ARCHITECTURES", "SIZE", "REASON"}};
   for (const auto& row : status.rows) {
-    const Contents& contents = row.artifact.contents;
+    const aot::Contents& contents = row.artifact.contents;
     table.push_back({row.artifact.name, to_string(row.state),
-                     join(names_of(row.artifact.archs), ","),
+                     join(target::names_of(row.artifact.archs), ","),
                      contents.sha256.empty() ? "-" : format_size(contents.bytes),
-                     row.state == State::ready
+                     row.state == build::State::ready
                          ? ""
                          : row.reason + (row.log.empty() ? "" : " (log: " + row.log + ")")});
   }
@@ -123,7 +118,7 @@ std::string format_table(const Status& status) {
 Strings skip_notes(const Status& status) {
   std::map<std::pair<std::string, std::string>, std::size_t> counts;
   for (const auto& row : status.rows) {
-    if (row.state == State::skipped) {
+    if (row.state == build::State::skipped) {
       ++counts[{row.artifact.spec, row.reason}];
     }
   }
@@ -135,4 +130,4 @@ Strings skip_notes(const Status& status) {
   return notes;
 }
 
-}  // namespace kjit
+}  // namespace kjit::report

@@ -4,34 +4,33 @@
 #include <string>
 #include <vector>
 
-#include "build/order.hpp"
-#include "plan/project.hpp"
+#include "build/output_state.hpp"
+#include "exec/protocol.hpp"
 
-namespace kjit {
+namespace kjit::report {
 
 struct CacheSummary {
   std::string path;
-  Size size;
+  cache::Size size;
   std::uint64_t hits = 0;
   std::uint64_t misses = 0;
 };
 
 struct Status {
-  std::vector<Row> rows;
+  std::vector<build::Row> rows;
   /// A build has the first, and `kjit status` the second.
-  std::optional<Work> work;
+  std::optional<exec::Work> work;
   std::optional<CacheSummary> cache;
-  std::vector<DownloadState> downloads;
+  std::vector<fetch::DownloadState> downloads;
 
-  [[nodiscard]] std::size_t count(State state) const;
+  [[nodiscard]] std::size_t count(build::State state) const;
   [[nodiscard]] std::size_t compiled() const;
   /// Every row is ready or skipped.
   [[nodiscard]] bool is_complete() const {
-    return count(State::ready) + count(State::skipped) == rows.size();
+    return count(build::State::ready) + count(build::State::skipped) == rows.size();
   }
 };
 
-std::string to_string(State state);
 /// The text of status.json.
 std::string format_json(const Status& status);
 std::string format_table(const Status& status);
@@ -40,4 +39,4 @@ std::string format_summary(const Status& status);
 /// One sentence for each spec and reason that had variants skipped.
 Strings skip_notes(const Status& status);
 
-}  // namespace kjit
+}  // namespace kjit::report

@@ -4,26 +4,26 @@
 
 #include "aot/index.hpp"
 
-namespace kjit {
+namespace kjit::report {
 
-std::string format_trace(const std::vector<Span>& spans) {
+std::string format_trace(const std::vector<exec::Span>& spans) {
   const auto microseconds = [](double seconds) { return static_cast<std::int64_t>(seconds * 1e6); };
-  Strings events{dump_json(
+  Strings events{aot::dump_json(
       {{"name", "process_name"}, {"ph", "M"}, {"pid", 1}, {"args", {{"name", "kjit build"}}}})};
   for (const auto& span : spans) {
-    events.push_back(dump_json({{"name", span.label},
-                                {"ph", "X"},
-                                {"ts", microseconds(span.start)},
-                                {"dur", microseconds(span.seconds)},
-                                {"pid", 1},
-                                {"tid", span.lane + 1},
-                                {"args", {{"peak_bytes", span.peak_bytes}}}}));
+    events.push_back(aot::dump_json({{"name", span.label},
+                                     {"ph", "X"},
+                                     {"ts", microseconds(span.start)},
+                                     {"dur", microseconds(span.seconds)},
+                                     {"pid", 1},
+                                     {"tid", span.lane + 1},
+                                     {"args", {{"peak_bytes", span.peak_bytes}}}}));
   }
   return "{\"traceEvents\": [\n" + join(events, ",\n") + "\n]}\n";
 }
 
-std::vector<Span> parse_trace(std::string_view text) {
-  std::vector<Span> spans;
+std::vector<exec::Span> parse_trace(std::string_view text) {
+  std::vector<exec::Span> spans;
   try {
     const auto trace = nlohmann::json::parse(text);
     for (const auto& event : trace.at("traceEvents")) {
@@ -40,4 +40,4 @@ std::vector<Span> parse_trace(std::string_view text) {
   return spans;
 }
 
-}  // namespace kjit
+}  // namespace kjit::report

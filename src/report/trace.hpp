@@ -3,17 +3,17 @@
 #include <string>
 #include <vector>
 
-#include "build/round.hpp"
+#include "exec/executor.hpp"
 
 // Timelines in the Trace Event format, which Perfetto opens.
 
-namespace kjit {
+namespace kjit::report {
 
 /// Where a build that ran jobs leaves its timeline, relative to the output directory.
 constexpr const char* kTraceFile = ".kjit/trace.json";
 
-std::string format_trace(const std::vector<Span>& spans);
+std::string format_trace(const std::vector<exec::Span>& spans);
 /// Of a text that `format_trace` wrote; nothing where that is damaged.
-std::vector<Span> parse_trace(std::string_view text);
+std::vector<exec::Span> parse_trace(std::string_view text);
 
-}  // namespace kjit
+}  // namespace kjit::report

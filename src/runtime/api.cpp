@@ -90,7 +90,7 @@ const char* kjit_last_error(void) { return last_error.c_str(); }
 const char* kjit_version(void) { return KJIT_VERSION; }
 
 const char* kjit_current_arch(void) {
-  const Gpu* gpu = nullptr;
+  const target::Gpu* gpu = nullptr;
   guarded([&] { gpu = current_gpu(); });
   return gpu == nullptr ? nullptr : gpu->arch.name.c_str();
 }

@@ -4,12 +4,12 @@
 
 #include <map>
 
-#include "base/error.hpp"
-#include "base/file.hpp"
-#include "base/path.hpp"
 #include "binary/signature.hpp"
 #include "runtime/kernel.hpp"
 #include "runtime/sync.hpp"
+#include "util/error.hpp"
+#include "util/file.hpp"
+#include "util/path.hpp"
 
 namespace kjit::runtime {
 namespace {
@@ -32,19 +32,20 @@ std::string without_spaces(std::string_view text) { return replace_all(text, " "
 
 }  // namespace
 
-Binary::Binary(Prebuilt file, std::string origin)
+Binary::Binary(aot::Prebuilt file, std::string origin)
     : file_(std::move(file)), origin_(std::move(origin)) {
   const Artifact& artifact = file_.artifact;
   info_.vendor = artifact.vendor == Vendor::cuda ? KJIT_CUDA : KJIT_ROCM;
-  if (is_library(artifact)) {
+  if (aot::is_library(artifact)) {
     info_.is_library = 1;
     info_.uses_tvm_ffi = contains(file_.bytes, "__tvm_ffi_") ? 1 : 0;
     std::string().swap(file_.bytes);
     file_.path = spelling_for(file_.path, artifact.contents.sha256);
   } else {
-    const ParametersBySymbol code = read_parameters(file_.bytes);
+    const binary::ParametersBySymbol code = binary::read_parameters(file_.bytes);
     for (const auto& each : artifact.contents.kernels) {
-      kernels_.push_back(std::make_unique<kjit_kernel>(*this, each, read_signature(each, code)));
+      kernels_.push_back(
+          std::make_unique<kjit_kernel>(*this, each, binary::read_signature(each, code)));
     }
   }
   info_.name = artifact.name.c_str();
@@ -107,7 +108,7 @@ kjit_kernel& Binary::kernel(std::string_view name) {
   for (const auto& each : kernels_) {
     names.emplace_back(each->info.name);
     if (without_spaces(names.back()) == without_spaces(name) ||
-        bare_name(each->info.symbol) == name) {
+        binary::bare_name(each->info.symbol) == name) {
       fitting.push_back(each.get());
     }
   }
@@ -136,7 +137,7 @@ void* Binary::code_in(Driver& driver, const Context& context) {
       return loaded.code;
     }
   }
-  const Gpu& gpu = driver.devices().at(static_cast<std::size_t>(context.device)).gpu;
+  const target::Gpu& gpu = driver.devices().at(static_cast<std::size_t>(context.device)).gpu;
   if (const auto reason = why_not(file_.arch, gpu, file_.artifact.toolkit_version);
       !reason.empty()) {
     throw Error(Fault::failed, fmt::format("it cannot load on GPU {}: {}", context.device, reason),
@@ -147,13 +148,13 @@ void* Binary::code_in(Driver& driver, const Context& context) {
 }
 
 std::unique_ptr<Binary> read_binary(const std::string& path, const Artifact& artifact,
-                                    const Gpu& gpu, const std::string& origin) {
-  const auto arch = best_for(artifact.archs, gpu, artifact.toolkit_version);
+                                    const target::Gpu& gpu, const std::string& origin) {
+  const auto arch = target::best_for(artifact.archs, gpu, artifact.toolkit_version);
   if (!arch) {
     throw Error(Fault::failed, fmt::format("{} cannot load: {}", artifact.name,
-                                           why_not(artifact, this_host(gpu))));
+                                           why_not(artifact, aot::this_host(gpu))));
   }
-  Prebuilt file{path, artifact, *arch, read_file(path)};
+  aot::Prebuilt file{path, artifact, *arch, read_file(path)};
   if (sha256(file.bytes) != artifact.contents.sha256) {
     throw Error(Fault::failed, path + " has changed since it was looked up", "try again");
   }

@@ -6,22 +6,22 @@
 #include <vector>
 
 #include "aot/lookup.hpp"
-#include "base/library.hpp"
 #include "kjit/kjit.h"
 #include "runtime/driver.hpp"
+#include "util/library.hpp"
 
 namespace kjit::runtime {
 
 /// A file that was found, with what has been loaded of it. Safe for many threads.
 class Binary {
  public:
-  Binary(Prebuilt file, std::string origin);
+  Binary(aot::Prebuilt file, std::string origin);
   Binary(const Binary&) = delete;
   Binary& operator=(const Binary&) = delete;
   ~Binary();
 
   [[nodiscard]] const kjit_module_info& info() const { return info_; }
-  [[nodiscard]] const Prebuilt& file() const { return file_; }
+  [[nodiscard]] const aot::Prebuilt& file() const { return file_; }
   void* symbol(const char* name);
   /// Empty for the only one.
   kjit_kernel& kernel(std::string_view name);
@@ -41,7 +41,7 @@ class Binary {
     unsigned forks;
   };
 
-  Prebuilt file_;
+  aot::Prebuilt file_;
   std::string origin_;
   kjit_module_info info_{};
   std::vector<std::unique_ptr<kjit_kernel>> kernels_;
@@ -52,6 +52,6 @@ class Binary {
 
 /// Reads the file that a lookup has named, and checks that it is still the same.
 std::unique_ptr<Binary> read_binary(const std::string& path, const Artifact& artifact,
-                                    const Gpu& gpu, const std::string& origin);
+                                    const target::Gpu& gpu, const std::string& origin);
 
 }  // namespace kjit::runtime

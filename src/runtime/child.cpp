@@ -12,8 +12,8 @@
 #include <nlohmann/json.hpp>
 #include <thread>
 
-#include "base/process.hpp"
 #include "runtime/sync.hpp"
+#include "util/process.hpp"
 
 namespace kjit::runtime {
 namespace {
@@ -64,7 +64,7 @@ std::string format_request(std::uint64_t id, const Request& request, const Strin
   return whole + "\n";
 }
 
-std::unique_ptr<Binary> binary_in(const Json& answer, const Gpu& gpu) {
+std::unique_ptr<Binary> binary_in(const Json& answer, const target::Gpu& gpu) {
   if (answer.at("ok") != true) {
     const std::string log = answer.value("log", "");
     const std::string message = answer.at("error");
@@ -75,8 +75,8 @@ std::unique_ptr<Binary> binary_in(const Json& answer, const Gpu& gpu) {
                 contains(message, trim(log)) ? message : message + "\n" + log);
   }
   return read_binary(answer.at("path"),
-                     parse_index(answer.at("index").dump(), "kjit's answer").artifacts.at(0), gpu,
-                     answer.at("origin"));
+                     aot::parse_index(answer.at("index").dump(), "kjit's answer").artifacts.at(0),
+                     gpu, answer.at("origin"));
 }
 
 }  // namespace

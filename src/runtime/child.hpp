@@ -6,8 +6,8 @@
 #include <memory>
 #include <mutex>
 
-#include "base/environment.hpp"
 #include "runtime/module.hpp"
+#include "util/environment.hpp"
 
 namespace kjit::runtime {
 

@@ -11,7 +11,7 @@
 namespace kjit::runtime {
 
 struct Device {
-  Gpu gpu;
+  target::Gpu gpu;
   /// For one block, static and dynamic together, with the kernel's limit raised.
   std::uint32_t max_shared_bytes = 0;
   std::uint32_t max_threads = 0;

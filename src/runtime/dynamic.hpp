@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "base/error.hpp"
-#include "base/library.hpp"
+#include "util/error.hpp"
+#include "util/library.hpp"
 
 namespace kjit::runtime {
 

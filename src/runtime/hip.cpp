@@ -33,7 +33,7 @@ class Hip final : public Driver {
     for (int device = 0; device < count; ++device) {
       Properties properties{};
       call(properties_, &properties, device);
-      devices_.push_back({{parse_arch(properties.arch_name.data()).front()},
+      devices_.push_back({{target::parse_arch(properties.arch_name.data()).front()},
                           static_cast<std::uint32_t>(properties.shared_bytes_per_block),
                           static_cast<std::uint32_t>(properties.max_threads_per_block)});
     }

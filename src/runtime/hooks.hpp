@@ -3,9 +3,9 @@
 #include <atomic>
 #include <vector>
 
-#include "base/error.hpp"
 #include "kjit/kjit.h"
 #include "runtime/sync.hpp"
+#include "util/error.hpp"
 
 namespace kjit::runtime {
 

@@ -4,9 +4,9 @@
 
 #include <cstring>
 
-#include "base/error.hpp"
 #include "runtime/hooks.hpp"
 #include "runtime/places.hpp"
+#include "util/error.hpp"
 
 using namespace kjit;
 using namespace kjit::runtime;
@@ -30,7 +30,7 @@ std::uint64_t volume(const std::uint32_t* sizes) {
 
 bool is_unset(const std::uint32_t* sizes) { return (sizes[0] | sizes[1] | sizes[2]) == 0; }
 
-std::int64_t integer_at(const void* value, const Parameter& parameter) {
+std::int64_t integer_at(const void* value, const binary::Parameter& parameter) {
   const std::size_t bytes = std::min(parameter.size, sizeof(std::int64_t));
   std::int64_t number = 0;
   std::memcpy(&number, value, bytes);
@@ -66,7 +66,8 @@ class OnDevice {
 
 }  // namespace
 
-kjit_kernel::kjit_kernel(Binary& binary, const Kernel& kernel, KernelSignature signature)
+kjit_kernel::kjit_kernel(Binary& binary, const binary::Kernel& kernel,
+                         binary::KernelSignature signature)
     : binary_(binary), signature_(std::move(signature)) {
   for (const auto& parameter : signature_.parameters) {
     sizes_.push_back(parameter.size);
@@ -118,7 +119,7 @@ void kjit_kernel::check_arguments(void* const* args, const std::size_t* sizes,
            sizes_.size() == 1 ? "" : "s", count);
   }
   for (std::size_t i = 0; i < count; ++i) {
-    const Parameter& parameter = signature_.parameters[i];
+    const binary::Parameter& parameter = signature_.parameters[i];
     const auto which = [&] {
       return fmt::format("argument {}{}", i + 1,
                          parameter.name.empty() ? "" : " (" + parameter.name + ")");
@@ -143,7 +144,7 @@ void kjit_kernel::check_arguments(void* const* args, const std::size_t* sizes,
 
 /// The caller's grid counts programs, each of which is a cluster of blocks.
 void kjit_kernel::apply_triton(kjit_launch_config& config) const {
-  const TritonLaunch& triton = *signature_.triton;
+  const binary::TritonLaunch& triton = *signature_.triton;
   const bool has_other_block = !is_unset(config.block) && (config.block[0] != triton.threads ||
                                                            volume(config.block) != triton.threads);
   if (has_other_block || !is_unset(config.cluster) ||

@@ -10,8 +10,8 @@
 /// A launch in a context that has seen the kernel before takes no lock.
 struct kjit_kernel {
  public:
-  kjit_kernel(kjit::runtime::Binary& binary, const kjit::Kernel& kernel,
-              kjit::KernelSignature signature);
+  kjit_kernel(kjit::runtime::Binary& binary, const kjit::binary::Kernel& kernel,
+              kjit::binary::KernelSignature signature);
   kjit_kernel(const kjit_kernel&) = delete;
   kjit_kernel& operator=(const kjit_kernel&) = delete;
   ~kjit_kernel();
@@ -42,7 +42,7 @@ struct kjit_kernel {
                      const kjit_launch_config& config, void* const* args) const;
 
   kjit::runtime::Binary& binary_;
-  kjit::KernelSignature signature_;
+  kjit::binary::KernelSignature signature_;
   std::vector<std::size_t> sizes_;
   std::vector<const char*> names_;
   std::vector<const char*> types_;

@@ -17,9 +17,9 @@ constexpr std::size_t kDefaultCapacity = 1024;
 
 std::string_view text(const char* field) { return field == nullptr ? "" : field; }
 
-Gpu gpu_named(std::string_view arch) {
-  Gpu gpu{parse_arch(arch).front()};
-  gpu.driver = gpu.arch.vendor() == Vendor::cuda ? installed_driver() : 0;
+target::Gpu gpu_named(std::string_view arch) {
+  target::Gpu gpu{target::parse_arch(arch).front()};
+  gpu.driver = gpu.arch.vendor() == Vendor::cuda ? aot::installed_driver() : 0;
   return gpu;
 }
 
@@ -40,7 +40,7 @@ kjit_loader::~kjit_loader() { resolver_->close(); }
 
 ModuleRef kjit_loader::request(const kjit_request& request) {
   std::string_view arch = text(request.arch);
-  const Gpu* gpu = arch.empty() ? current_gpu() : nullptr;
+  const target::Gpu* gpu = arch.empty() ? current_gpu() : nullptr;
   if (arch.empty()) {
     arch = gpu != nullptr ? gpu->arch.name : resolver_->fallback_arch();
   }

@@ -6,22 +6,22 @@
 #include <string>
 #include <utility>
 
-#include "base/error.hpp"
 #include "runtime/binary.hpp"
+#include "util/error.hpp"
 
 namespace kjit::runtime {
 
 class Resolver;
 
 struct Request {
-  Query query;
+  aot::Query query;
   std::string manifest;
   std::string spec;
   std::string source;
   std::string headers;
   /// Where its relative paths start.
   std::string directory;
-  Gpu gpu;
+  target::Gpu gpu;
   bool no_jit = false;
 
   [[nodiscard]] bool has_sources() const {

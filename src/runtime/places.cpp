@@ -6,11 +6,11 @@
 #include <array>
 #include <atomic>
 
-#include "base/error.hpp"
-#include "base/file.hpp"
-#include "base/glob.hpp"
-#include "base/path.hpp"
 #include "runtime/sync.hpp"
+#include "util/error.hpp"
+#include "util/file.hpp"
+#include "util/glob.hpp"
+#include "util/path.hpp"
 
 namespace kjit::runtime {
 namespace {
@@ -61,7 +61,7 @@ Driver& driver_of(Vendor vendor) {
   return *attempt.driver;
 }
 
-const Gpu* current_gpu(std::string* why) {
+const target::Gpu* current_gpu(std::string* why) {
   for (const Vendor vendor : {Vendor::cuda, Vendor::rocm}) {
     const Opened& attempt = opened(vendor);
     if (Driver* driver = attempt.driver.get()) {

@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "base/environment.hpp"
 #include "runtime/driver.hpp"
+#include "util/environment.hpp"
 
 // What libkjit finds by itself on the machine, without starting a process.
 
@@ -13,7 +13,7 @@ namespace kjit::runtime {
 Driver& driver_of(Vendor vendor);
 /// The calling thread's GPU, NVIDIA's before AMD's. Null where the machine has none; `why` then
 /// says what was tried.
-const Gpu* current_gpu(std::string* why = nullptr);
+const target::Gpu* current_gpu(std::string* why = nullptr);
 
 /// Where Python packages are installed, as far as can be told without an interpreter.
 Strings site_directories(const Environment& environment);

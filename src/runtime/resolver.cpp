@@ -3,11 +3,11 @@
 #include <chrono>
 
 #include "aot/workload.hpp"
-#include "base/log.hpp"
-#include "base/path.hpp"
-#include "build/demand.hpp"
+#include "jit/request.hpp"
 #include "runtime/places.hpp"
 #include "runtime/sync.hpp"
+#include "util/log.hpp"
+#include "util/path.hpp"
 
 namespace kjit::runtime {
 namespace {
@@ -22,7 +22,7 @@ Strings strings_in(const char* const* list) {
 
 Strings directories_for(const kjit_options& options, const Environment& environment) {
   Strings directories =
-      options.aot == nullptr ? aot_directories({}, environment) : strings_in(options.aot);
+      options.aot == nullptr ? aot::aot_directories({}, environment) : strings_in(options.aot);
   append(directories, installed_wheels(options.sites == nullptr ? site_directories(environment)
                                                                 : strings_in(options.sites)));
   return directories;
@@ -58,18 +58,18 @@ Resolver::Resolver(const kjit_options& options)
 }
 
 std::unique_ptr<Binary> Resolver::find_prebuilt(const Request& request) {
-  const std::string wanted = describe(request.query);
+  const std::string wanted = aot::describe(request.query);
   const std::scoped_lock lock(sync().slow);
   try {
     if (!record_.empty()) {
-      record_variant(record_, {request.query.name, request.query.params});
+      aot::record_variant(record_, {request.query.name, request.query.params});
     }
   } catch (const Error& error) {
     log::warning("KJIT_RECORD: {}", error.what());
   }
-  Host host = this_host(request.gpu);
+  aot::Host host = aot::this_host(request.gpu);
   host.is_loader = true;
-  Lookup lookup = aot_.find(request.query, host);
+  aot::Lookup lookup = aot_.find(request.query, host);
   if (!lookup.found) {
     throw Error(Fault::failed, aot_.explain(request.query, host, lookup) +
                                    "\n  with no manifest or source, it cannot be compiled");
@@ -86,7 +86,7 @@ std::unique_ptr<Binary> Resolver::find_current(const Request& request, std::stri
   if (directories_.empty() || !request.source.empty()) {
     return nullptr;
   }
-  Question question;
+  jit::JitQuery question;
   question.query = request.query;
   question.gpu = request.gpu;
   if (!request.manifest.empty()) {
@@ -99,7 +99,7 @@ std::unique_ptr<Binary> Resolver::find_current(const Request& request, std::stri
 
   std::unique_lock lock(sync().slow);
   log::Held warnings;
-  Demand demand(std::move(question), environment_);
+  jit::JitRequest demand(std::move(question), environment_);
   const auto answer = demand.find_prebuilt(aot_);
   lock.unlock();
   if (!answer) {

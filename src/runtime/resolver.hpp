@@ -34,7 +34,7 @@ class Resolver {
   bool no_jit_;
   Strings command_;
   /// With `Sync::slow`.
-  AotPath aot_;
+  aot::AotPath aot_;
   std::shared_ptr<Child> child_;
   bool is_closed_ = false;
 };

@@ -9,11 +9,11 @@
 #include <clocale>
 #include <ctime>
 
-#include "base/error.hpp"
-#include "base/library.hpp"
-#include "remote/listing.hpp"
+#include "net/listing.hpp"
+#include "util/error.hpp"
+#include "util/library.hpp"
 
-namespace kjit {
+namespace kjit::ship {
 namespace {
 
 constexpr time_t kStartOf1980 = 315'532'800;
@@ -89,7 +89,8 @@ bool is_own_archive(const std::string& path) {
        lib().archive_read_next_header(in.get(), &entry) == ARCHIVE_OK &&
        lib().archive_entry_mtime(entry) < kStartOf1980 + kTwoDays;) {
     const char* name = lib().archive_entry_pathname(entry);
-    if (name != nullptr && std::string_view(name).ends_with(std::string("/") + kChecksumsFile)) {
+    if (name != nullptr &&
+        std::string_view(name).ends_with(std::string("/") + net::kChecksumsFile)) {
       return true;
     }
   }
@@ -151,7 +152,7 @@ void ArchiveWriter::add(const std::string& name, std::string_view bytes) {
                                                                        lib().archive_entry_free);
   lib().archive_entry_set_pathname(entry.get(), name.c_str());
   lib().archive_entry_set_size(entry.get(), static_cast<la_int64_t>(bytes.size()));
-  lib().archive_entry_set_mode(entry.get(), AE_IFREG | (is_library_name(name) ? 0755 : 0644));
+  lib().archive_entry_set_mode(entry.get(), AE_IFREG | (net::is_library_name(name) ? 0755 : 0644));
   // A zip file holds local times; with none set, it is the start of 1980 in every zone.
   if (format_ == Format::tar_zst) {
     lib().archive_entry_set_mtime(entry.get(), kStartOf1980, 0);
@@ -172,4 +173,4 @@ std::uint64_t ArchiveWriter::finish() {
   return size_;
 }
 
-}  // namespace kjit
+}  // namespace kjit::ship

@@ -5,11 +5,11 @@
 #include <string>
 #include <string_view>
 
-#include "base/file.hpp"
+#include "util/file.hpp"
 
 struct archive;
 
-namespace kjit {
+namespace kjit::ship {
 
 /// Whether the file is a pack: it has a checksums.txt, and the times that ArchiveWriter gives.
 bool is_own_archive(const std::string& path);
@@ -41,4 +41,4 @@ class ArchiveWriter {
   std::unique_ptr<archive, int (*)(archive*)> archive_;
 };
 
-}  // namespace kjit
+}  // namespace kjit::ship

@@ -6,18 +6,19 @@
 #include <algorithm>
 #include <map>
 
-#include "base/path.hpp"
-#include "base/signals.hpp"
+#include "build/build_log.hpp"
 #include "build/ownership.hpp"
-#include "plan/shard.hpp"
+#include "dist/shard.hpp"
+#include "util/path.hpp"
+#include "util/signals.hpp"
 
-namespace kjit {
+namespace kjit::ship {
 namespace {
 
 struct MergePart {
   std::string directory;
-  Index index;
-  std::optional<Shard> shard;
+  aot::Index index;
+  std::optional<dist::Shard> shard;
 };
 
 /// Where a file of the result comes from.
@@ -36,7 +37,7 @@ std::string first_few(const Strings& names) {
 }
 
 /// A directory that was used before may hold more than its shard, and that may be out of date.
-void keep_own_artifacts(MergePart& part, const Shard& shard) {
+void keep_own_artifacts(MergePart& part, const dist::Shard& shard) {
   std::set<std::string> lacking(shard.artifacts.begin(), shard.artifacts.end());
   std::erase_if(part.index.artifacts,
                 [&](const Artifact& artifact) { return lacking.erase(artifact.path) == 0; });
@@ -47,7 +48,7 @@ void keep_own_artifacts(MergePart& part, const Shard& shard) {
                     part.directory, first_few({lacking.begin(), lacking.end()})),
         "build that shard again");
   }
-  std::erase_if(part.index.runtimes, [&](const Runtime& runtime) {
+  std::erase_if(part.index.runtimes, [&](const aot::Runtime& runtime) {
     return std::ranges::none_of(part.index.artifacts, [&](const Artifact& artifact) {
       return (runtime.path.starts_with("lib/") &&
               has(artifact.contents.needs, path::name(runtime.path))) ||
@@ -61,27 +62,27 @@ void keep_own_artifacts(MergePart& part, const Shard& shard) {
 MergePart read_merge_part(const std::string& given) {
   MergePart part{stamp_of_entry(given + "/index.json") ? given : path::join(given, "aot")};
   const std::string index_path = path::join(part.directory, "index.json");
-  const auto text = try_read_file(index_path, kLargestIndex + 1);
+  const auto text = try_read_file(index_path, aot::kLargestIndex + 1);
   if (!text) {
     throw Error(Fault::failed,
                 fmt::format("{} is missing or is no AOT directory: it has no index.json", given));
   }
-  part.index = parse_index(*text, index_path);
+  part.index = aot::parse_index(*text, index_path);
   if (!contains(try_read_file(part.directory + "/checksums.txt").value_or(""),
                 sha256(*text) + "  index.json")) {
     throw Error(Fault::failed,
                 fmt::format("{} is damaged: checksums.txt does not vouch for it", index_path));
   }
-  const std::string shard_path = path::join(part.directory, kShardFile);
+  const std::string shard_path = path::join(part.directory, dist::kShardFile);
   if (stamp_of_entry(shard_path)) {
-    keep_own_artifacts(part,
-                       part.shard.emplace(parse_shard_file(read_file(shard_path), shard_path)));
+    keep_own_artifacts(
+        part, part.shard.emplace(dist::parse_shard_file(read_file(shard_path), shard_path)));
   }
   return part;
 }
 
 void check_shards(const std::vector<MergePart>& parts) {
-  const Shard* model = nullptr;
+  const dist::Shard* model = nullptr;
   std::string described;
   std::set<std::size_t> present;
   std::size_t whole = 0;
@@ -89,7 +90,7 @@ void check_shards(const std::vector<MergePart>& parts) {
     if (!part.shard) {
       continue;
     }
-    const Shard& shard = *part.shard;
+    const dist::Shard& shard = *part.shard;
     const std::string description = fmt::format("{} is {}/{} of plan {:.12}", part.directory,
                                                 shard.number, shard.count, shard.plan);
     if (model == nullptr) {
@@ -144,11 +145,11 @@ std::string read_merge_source(const std::string& path, const MergeSource& source
   return std::move(*bytes);
 }
 
-void write_merged(const Index& index, const MergeSources& sources, const std::string& out) {
+void write_merged(const aot::Index& index, const MergeSources& sources, const std::string& out) {
   const std::string aot = out + "/aot";
-  Ownership ownership(out);
-  const Ledger ledger = load_ledger(out);
-  const Index before = index_of(ledger);
+  build::Ownership ownership(out);
+  const build::BuildLog build_log = build::load_build_log(out);
+  const aot::Index before = build::index_of(build_log);
   Strings names{"aot/index.json", "aot/checksums.txt"};
   for (const auto& [path, source] : sources) {
     const auto bytes = try_read_file(path::join(aot, path));
@@ -162,8 +163,8 @@ void write_merged(const Index& index, const MergeSources& sources, const std::st
   for (const auto& name : names) {
     ownership.claim(name);
   }
-  // The ledger is about to go.
-  for (const auto& [path, record] : ledger.records) {
+  // The build log is about to go.
+  for (const auto& [path, record] : build_log.records) {
     for (const auto& name : record.side_files) {
       ownership.claim(name);
     }
@@ -175,12 +176,12 @@ void write_merged(const Index& index, const MergeSources& sources, const std::st
                             !is_one_of(path::extension(path), {".cubin", ".hsaco", ".ptx"});
     replace_file(path::join(aot, path), read_merge_source(path, source), aot, is_library);
   }
-  const std::string text = format_index(index);
+  const std::string text = aot::format_index(index);
   replace_file(aot + "/index.json", text, aot);
-  replace_file(aot + "/checksums.txt", format_checksums(index, text), aot);
+  replace_file(aot + "/checksums.txt", aot::format_checksums(index, text), aot);
   Strings outdated;
-  if (!is_foreign(out, path::join("aot", kShardFile))) {
-    outdated.emplace_back(kShardFile);
+  if (!build::is_foreign(out, path::join("aot", dist::kShardFile))) {
+    outdated.emplace_back(dist::kShardFile);
   }
   for (const auto& artifact : before.artifacts) {
     outdated.push_back(artifact.path);
@@ -194,22 +195,22 @@ void write_merged(const Index& index, const MergeSources& sources, const std::st
     }
   }
   // They describe what an earlier build left here.
-  unlink(ledger_path(out).c_str());
-  if (!is_foreign(out, kStatusFile)) {
-    ownership.remove(kStatusFile);
+  unlink(build::build_log_path(out).c_str());
+  if (!build::is_foreign(out, build::kStatusFile)) {
+    ownership.remove(build::kStatusFile);
   }
 }
 
 }  // namespace
 
-Index merge_directories(const Strings& directories, const std::string& out) {
+aot::Index merge_directories(const Strings& directories, const std::string& out) {
   std::vector<MergePart> parts;
   parts.reserve(directories.size());
   for (const auto& directory : directories) {
     parts.push_back(read_merge_part(directory));
   }
   check_shards(parts);
-  Index index;
+  aot::Index index;
   MergeSources sources;
   for (const auto& part : parts) {
     for (const auto& artifact : part.index.artifacts) {
@@ -226,7 +227,7 @@ Index merge_directories(const Strings& directories, const std::string& out) {
   for (const auto& [path, source] : sources) {
     read_merge_source(path, source);
   }
-  std::map<std::string, Lack> lacking;
+  std::map<std::string, aot::Lack> lacking;
   for (const auto& part : parts) {
     for (const auto& lack : part.index.lacking) {
       if (!sources.contains(lack.path)) {
@@ -238,9 +239,9 @@ Index merge_directories(const Strings& directories, const std::string& out) {
     index.lacking.push_back(std::move(lack));
   }
   std::ranges::sort(index.artifacts, {}, &Artifact::path);
-  std::ranges::sort(index.runtimes, {}, &Runtime::path);
+  std::ranges::sort(index.runtimes, {}, &aot::Runtime::path);
   write_merged(index, sources, out);
   return index;
 }
 
-}  // namespace kjit
+}  // namespace kjit::ship

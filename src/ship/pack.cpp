@@ -3,33 +3,33 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include "base/disk.hpp"
-#include "base/error.hpp"
-#include "base/machine.hpp"
-#include "base/path.hpp"
-#include "base/progress.hpp"
-#include "base/signals.hpp"
-#include "base/temporary.hpp"
 #include "build/ownership.hpp"
-#include "remote/parallel.hpp"
-#include "remote/partial.hpp"
+#include "fetch/partial.hpp"
+#include "net/parallel.hpp"
 #include "ship/wheel.hpp"
+#include "util/disk.hpp"
+#include "util/error.hpp"
+#include "util/machine.hpp"
+#include "util/path.hpp"
+#include "util/progress.hpp"
+#include "util/signals.hpp"
+#include "util/temporary.hpp"
 
-namespace kjit {
+namespace kjit::ship {
 namespace {
 
-using Items = std::vector<Item>;
+using Items = std::vector<net::Item>;
 
 class Packer {
  public:
   explicit Packer(const PackRequest& request)
       : request_(request),
-        listing_(read_listing(request.directory)),
+        listing_(net::read_listing(request.directory)),
         format_(request.wheel_version.empty() ? ArchiveWriter::Format::tar_zst
                                               : ArchiveWriter::Format::zip),
         meter_("packing", listing_.sums.size()) {
     if (listing_.index && !listing_.index->lacking.empty()) {
-      listing_ = as_selection(std::move(listing_));
+      listing_ = net::as_selection(std::move(listing_));
     }
     if (!listing_.index && format_ == ArchiveWriter::Format::zip) {
       throw Error(Fault::failed, fmt::format("{} has no index.json of kjit's", request.directory),
@@ -38,13 +38,13 @@ class Packer {
   }
 
   std::vector<Pack> run() {
-    const auto grouped = group(select_items(listing_, request_.filter));
+    const auto grouped = group(net::select_items(listing_, request_.filter));
     const std::vector<std::pair<std::string, Items>> groups(grouped.begin(), grouped.end());
     make_directories(request_.into);
     collect_abandoned(request_.into, kScratchDirectory);
     const Scratch staging(request_.into);
     std::vector<std::vector<Pack>> written(groups.size());
-    in_parallel(groups.size(), available_resources().cpus, [&](std::size_t i) {
+    net::in_parallel(groups.size(), available_resources().cpus, [&](std::size_t i) {
       written[i] = write_group(groups[i].first, groups[i].second, staging.path());
     });
     std::vector<Pack> packs;
@@ -54,13 +54,13 @@ class Packer {
     for (const auto& each : packs) {
       if (const std::string file = path::join(request_.into, path::name(each.path));
           stamp_of_entry(file) && !is_own_archive(file)) {
-        throw in_the_way(file);
+        throw build::in_the_way(file);
       }
     }
     for (auto& each : packs) {
       const std::string staged = each.path;
       each.path = path::join(request_.into, path::name(staged));
-      each.sha256 = sha256_of_file(staged);
+      each.sha256 = net::sha256_of_file(staged);
       if (rename(staged.c_str(), each.path.c_str()) != 0) {
         throw os_error("write", each.path);
       }
@@ -79,7 +79,7 @@ class Packer {
         label.push_back(request_.by_name ? item.name : item.spec);
       }
       if (request_.by_arch) {
-        append(label, names_of(item.archs));
+        append(label, target::names_of(item.archs));
       }
       by_label[label].push_back(item);
     }
@@ -105,8 +105,9 @@ class Packer {
     const std::string path = path::join(request_.directory, name);
     std::string bytes = read_file(path);
     if (const std::string found = sha256(bytes); found != listing_.sums.at(name)) {
-      throw Error(Fault::failed,
-                  fmt::format("{}: {}", path, describe_mismatch(listing_.sums.at(name), found)));
+      throw Error(
+          Fault::failed,
+          fmt::format("{}: {}", path, fetch::describe_mismatch(listing_.sums.at(name), found)));
     }
     return bytes;
   }
@@ -117,7 +118,7 @@ class Packer {
     std::vector<Items> parts;
     std::set<std::string> held;
     std::uint64_t filled = 0;
-    const auto growth = [&](const Item& item) {
+    const auto growth = [&](const net::Item& item) {
       std::uint64_t bytes = 0;
       for (const auto& file : item.files) {
         if (!sizes.contains(file)) {
@@ -175,19 +176,19 @@ class Packer {
   }
 
   Pack write(const std::string& name, const Items& items, const std::string& staging) {
-    const Listing part = narrow(listing_, items);
+    const net::Listing part = net::narrow(listing_, items);
     std::optional<Wheel> wheel;
     if (format_ == ArchiveWriter::Format::zip) {
       wheel.emplace(name, request_.wheel_version, part);
     }
     const std::string path = path::join(staging, wheel ? wheel->file_name() : name + ".tar.zst");
     ArchiveWriter archive(format_, path);
-    Checksums files = part.sums;
-    files[kChecksumsFile] = sha256(part.text);
+    net::Checksums files = part.sums;
+    files[net::kChecksumsFile] = sha256(part.text);
     for (const auto& [file, sum] : files) {
-      const std::string bytes = file == kChecksumsFile ? part.text
-                                : file == kIndexFile   ? part.index_text
-                                                       : read_checked(file);
+      const std::string bytes = file == net::kChecksumsFile ? part.text
+                                : file == net::kIndexFile   ? part.index_text
+                                                            : read_checked(file);
       const std::string member = path::join(wheel ? wheel->directory() : name, file);
       archive.add(member, bytes);
       if (wheel) {
@@ -202,7 +203,7 @@ class Packer {
   }
 
   const PackRequest& request_;
-  Listing listing_;
+  net::Listing listing_;
   ArchiveWriter::Format format_;
   Meter meter_;
 };
@@ -211,4 +212,4 @@ class Packer {
 
 std::vector<Pack> pack(const PackRequest& request) { return Packer(request).run(); }
 
-}  // namespace kjit
+}  // namespace kjit::ship

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "remote/listing.hpp"
+#include "net/listing.hpp"
 
-namespace kjit {
+namespace kjit::ship {
 
 struct PackRequest {
   std::string directory;
@@ -14,7 +14,7 @@ struct PackRequest {
   std::string name;
   /// Of a wheel. Without it the packs are .tar.zst files.
   std::string wheel_version;
-  Filter filter;
+  net::Filter filter;
   bool by_arch = false;
   bool by_spec = false;
   bool by_name = false;
@@ -33,4 +33,4 @@ struct Pack {
 /// unless all can be written.
 std::vector<Pack> pack(const PackRequest& request);
 
-}  // namespace kjit
+}  // namespace kjit::ship

@@ -1,26 +1,27 @@
 #include "ship/publish.hpp"
 
-#include "base/error.hpp"
-#include "base/file.hpp"
-#include "base/log.hpp"
-#include "base/path.hpp"
-#include "base/progress.hpp"
-#include "remote/overwrite.hpp"
-#include "remote/partial.hpp"
+#include "fetch/overwrite.hpp"
+#include "fetch/partial.hpp"
 #include "ship/verify.hpp"
+#include "util/error.hpp"
+#include "util/file.hpp"
+#include "util/log.hpp"
+#include "util/path.hpp"
+#include "util/progress.hpp"
 
-namespace kjit {
+namespace kjit::ship {
 namespace {
 
 using Loaders = std::map<std::string, std::function<std::string()>>;
 
-void warn_of_replacing(Transport& transport, const Listing& listing, const Endpoint& target) {
-  transport.add({kChecksumsFile, [&](const Reply& reply) {
-                   if (reply.is == Reply::Is::failed) {
+void warn_of_replacing(net::Transport& transport, const net::Listing& listing,
+                       const net::Endpoint& target) {
+  transport.add({net::kChecksumsFile, [&](const net::Reply& reply) {
+                   if (reply.is == net::Reply::Is::failed) {
                      throw Error(Fault::failed,
                                  fmt::format("cannot reach {}: {}", target.shown, reply.cause));
                    }
-                   if (reply.is == Reply::Is::done && reply.body != listing.text) {
+                   if (reply.is == net::Reply::Is::done && reply.body != listing.text) {
                      log::warning(
                          "this replaces {}, whose pin {} will no longer work; {{sha256}} in the "
                          "URL keeps each version",
@@ -33,13 +34,14 @@ void warn_of_replacing(Transport& transport, const Listing& listing, const Endpo
 
 }  // namespace
 
-std::uint64_t publish(const std::string& directory, const Listing& listing, const Strings& extras,
-                      const Endpoint& target, const Network& network) {
-  if (network.offline && target.kind != Endpoint::Kind::directory) {
+std::uint64_t publish(const std::string& directory, const net::Listing& listing,
+                      const Strings& extras, const net::Endpoint& target,
+                      const net::Network& network) {
+  if (network.offline && target.kind != net::Endpoint::Kind::directory) {
     throw Error(Fault::failed, fmt::format("cannot publish to {}: kjit is offline", target.shown),
                 "unset KJIT_OFFLINE");
   }
-  if (target.kind == Endpoint::Kind::directory &&
+  if (target.kind == net::Endpoint::Kind::directory &&
       real_path(path::absolute(target.root)) == real_path(path::absolute(directory))) {
     throw Error(Fault::usage, fmt::format("{} is the directory that is to be published", directory),
                 "name the place where it goes, after it");
@@ -49,7 +51,7 @@ std::uint64_t publish(const std::string& directory, const Listing& listing, cons
     files[listed.first] = [&] {
       std::string bytes = read_file(path::join(directory, listed.first));
       if (const std::string found = sha256(bytes); found != listed.second) {
-        throw Error(Fault::failed, describe_mismatch(listed.second, found));
+        throw Error(Fault::failed, fetch::describe_mismatch(listed.second, found));
       }
       return bytes;
     };
@@ -57,29 +59,29 @@ std::uint64_t publish(const std::string& directory, const Listing& listing, cons
   for (const auto& extra : extras) {
     const std::string name = path::name(extra);
     read_file(extra, 1);
-    if (is_one_of(name, {kChecksumsFile, kIndexFile}) ||
+    if (is_one_of(name, {net::kChecksumsFile, net::kIndexFile}) ||
         !files.emplace(name, [&] { return read_file(extra); }).second) {
       throw Error(Fault::usage, fmt::format("{} has the name of another file to publish", extra));
     }
   }
   require_sound(directory, listing.sums);
-  if (target.kind == Endpoint::Kind::directory) {
-    require_replaceable(target.root, listing);
+  if (target.kind == net::Endpoint::Kind::directory) {
+    fetch::require_replaceable(target.root, listing);
   }
   const std::size_t count = files.size() + 1;
   Loaders index;
-  index.insert(files.extract(kIndexFile));
-  const Loaders checksums{{kChecksumsFile, [&] { return listing.text; }}};
+  index.insert(files.extract(net::kIndexFile));
+  const Loaders checksums{{net::kChecksumsFile, [&] { return listing.text; }}};
 
-  const auto transport = open_transport(target, network);
+  const auto transport = net::open_transport(target, network);
   warn_of_replacing(*transport, listing, target);
   const std::uint64_t before = transport->moved;
   std::size_t done = 0;
   Meter meter("publishing to " + target.shown, count);
   for (const Loaders* stage : {&std::as_const(files), &std::as_const(index), &checksums}) {
     for (const auto& file : *stage) {
-      const auto then = [&](const Reply& reply) {
-        if (reply.is != Reply::Is::done) {
+      const auto then = [&](const net::Reply& reply) {
+        if (reply.is != net::Reply::Is::done) {
           throw Error(Fault::failed, fmt::format("cannot publish {} to {}: {}", file.first,
                                                  target.shown, reply.cause));
         }
@@ -92,4 +94,4 @@ std::uint64_t publish(const std::string& directory, const Listing& listing, cons
   return transport->moved - before;
 }
 
-}  // namespace kjit
+}  // namespace kjit::ship

@@ -7,20 +7,21 @@
 #include <filesystem>
 
 #include "aot/host.hpp"
-#include "base/disk.hpp"
-#include "base/error.hpp"
-#include "base/file.hpp"
-#include "base/machine.hpp"
-#include "base/path.hpp"
-#include "base/process.hpp"
-#include "base/progress.hpp"
-#include "base/quantity.hpp"
-#include "base/signals.hpp"
 #include "binary/kernels.hpp"
-#include "remote/parallel.hpp"
-#include "remote/partial.hpp"
+#include "fetch/partial.hpp"
+#include "net/parallel.hpp"
+#include "ship/readiness.hpp"
+#include "util/disk.hpp"
+#include "util/error.hpp"
+#include "util/file.hpp"
+#include "util/machine.hpp"
+#include "util/path.hpp"
+#include "util/process.hpp"
+#include "util/progress.hpp"
+#include "util/quantity.hpp"
+#include "util/signals.hpp"
 
-namespace kjit {
+namespace kjit::ship {
 namespace {
 
 std::string dynamic_loader() {
@@ -35,7 +36,7 @@ std::string dynamic_loader() {
 void for_each_file(const std::string& what, const std::string& directory, const Strings& files,
                    const std::function<void(std::size_t, const std::string&)>& work) {
   Meter meter(what, files.size());
-  in_parallel(files.size(), available_resources().cpus, [&](std::size_t i) {
+  net::in_parallel(files.size(), available_resources().cpus, [&](std::size_t i) {
     const std::string file = path::absolute(path::join(directory, files[i]));
     work(i, file);
     meter.add(1, stamp_of_entry(file).value_or(Stamp{}).size);
@@ -60,7 +61,7 @@ Strings undefined_symbols(std::string_view messages, const Strings& provided) {
   for (const auto line : lines(messages)) {
     if (const auto rest = line_after(line, "undefined symbol: "); !rest.empty()) {
       const std::string symbol(rest.substr(0, rest.find_first_of(",\t")));
-      const std::string name = demangle(symbol);
+      const std::string name = binary::demangle(symbol);
       if (!matches_any(provided, symbol) && !matches_any(provided, name)) {
         add_once(symbols, name);
       }
@@ -101,7 +102,7 @@ Strings complaints_in(const Exit& listed, const Strings& provided) {
 
 std::string find_shippable(const std::string& directory) {
   for (const auto& candidate : {directory, path::join(directory, "aot")}) {
-    if (stamp_of_entry(path::join(candidate, kChecksumsFile))) {
+    if (stamp_of_entry(path::join(candidate, net::kChecksumsFile))) {
       return candidate;
     }
   }
@@ -114,7 +115,7 @@ std::string find_shippable(const std::string& directory) {
                                         : "run `kjit build` first, or name an AOT directory");
 }
 
-Findings check_files(const std::string& directory, const Checksums& sums) {
+Findings check_files(const std::string& directory, const net::Checksums& sums) {
   Findings findings;
   Strings files;
   for (const auto& [path, sum] : sums) {
@@ -123,8 +124,8 @@ Findings check_files(const std::string& directory, const Checksums& sums) {
   }
   for_each_file("checking files", directory, files, [&](std::size_t i, const std::string& path) {
     const std::string& expected = sums.at(findings[i].path);
-    if (const std::string found = sha256_of_file(path); found != expected) {
-      findings[i].cause = !found.empty()         ? describe_mismatch(expected, found)
+    if (const std::string found = net::sha256_of_file(path); found != expected) {
+      findings[i].cause = !found.empty()         ? fetch::describe_mismatch(expected, found)
                           : stamp_of_entry(path) ? "it is not a readable file"
                                                  : "it is missing";
     }
@@ -133,7 +134,7 @@ Findings check_files(const std::string& directory, const Checksums& sums) {
   return findings;
 }
 
-void require_sound(const std::string& directory, const Checksums& sums) {
+void require_sound(const std::string& directory, const net::Checksums& sums) {
   std::string text;
   for (const auto& [path, cause] : check_files(directory, sums)) {
     text += fmt::format("\n  {}: {}", path, cause);
@@ -143,7 +144,7 @@ void require_sound(const std::string& directory, const Checksums& sums) {
   }
 }
 
-Strings unlisted_files(const std::string& directory, const Checksums& sums) {
+Strings unlisted_files(const std::string& directory, const net::Checksums& sums) {
   namespace fs = std::filesystem;
   Strings found;
   std::error_code error;
@@ -151,7 +152,8 @@ Strings unlisted_files(const std::string& directory, const Checksums& sums) {
        at.increment(error)) {
     const std::string name = at->path().lexically_relative(directory).native();
     if (std::error_code ignored; !at->is_directory(ignored) && !sums.contains(name) &&
-                                 name != kChecksumsFile && !path::is_under(name, kFetchState)) {
+                                 name != net::kChecksumsFile &&
+                                 !path::is_under(name, net::kFetchState)) {
       found.push_back(name);
     }
   }
@@ -159,10 +161,11 @@ Strings unlisted_files(const std::string& directory, const Checksums& sums) {
   return found;
 }
 
-Findings check_host(const Index& index, const Archs& gpus, Findings& notes) {
+Findings check_host(const aot::Index& index, const Archs& gpus, Findings& notes) {
   Findings findings;
   for (const auto& gpu : gpus) {
-    const Host host = this_host({gpu, gpu.vendor() == Vendor::cuda ? installed_driver() : 0});
+    const aot::Host host =
+        aot::this_host({gpu, gpu.vendor() == Vendor::cuda ? aot::installed_driver() : 0});
     std::map<std::string, std::vector<const Artifact*>> variants;
     Archs present;
     for (const auto& artifact : index.artifacts) {
@@ -177,7 +180,7 @@ Findings check_host(const Index& index, const Archs& gpus, Findings& notes) {
       bool is_meant = false;
       for (const Artifact* artifact : artifacts) {
         add_once(reasons, why_not(*artifact, host));
-        is_meant = is_meant || best_for(artifact->archs, {gpu});
+        is_meant = is_meant || target::best_for(artifact->archs, {gpu});
       }
       any = any || is_meant;
       if (!has(reasons, "")) {
@@ -186,8 +189,8 @@ Findings check_host(const Index& index, const Archs& gpus, Findings& notes) {
     }
     if (!any) {
       findings.push_back(
-          {kIndexFile, fmt::format("nothing runs on {}; the binaries are for {}", gpu.name,
-                                   join(names_of(in_order(present)), ", "))});
+          {net::kIndexFile, fmt::format("nothing runs on {}; the binaries are for {}", gpu.name,
+                                        join(target::names_of(target::in_order(present)), ", "))});
     }
   }
   return findings;
@@ -211,4 +214,52 @@ Findings check_libraries(const std::string& directory, const Strings& libraries,
   return findings;
 }
 
-}  // namespace kjit
+Verification verify_directory(const std::string& directory, const std::string& pin,
+                              const Strings& provided, const Archs& gpus,
+                              const Environment& environment) {
+  const std::string where = path::join(directory, net::kChecksumsFile);
+  const std::string text = read_file(where);
+  const net::Checksums sums = net::parse_checksums(text, where);
+  Verification result{sha256(text), sums.size(), check_files(directory, sums)};
+  if (!pin.empty() && net::parse_sha256(pin, "--sha256") != result.sha256) {
+    result.problems.push_back(
+        {net::kChecksumsFile, fetch::describe_mismatch(lower(pin), result.sha256)});
+  }
+  if (sums.empty()) {
+    result.problems.push_back({net::kChecksumsFile, "it lists no file"});
+  }
+  for (auto& path : unlisted_files(directory, sums)) {
+    (path == net::kIndexFile ? result.problems : result.warnings)
+        .push_back({std::move(path), "checksums.txt does not list it"});
+  }
+  // What is damaged, or is not what was pinned, is not shown to the loader.
+  if (!result.problems.empty()) {
+    return result;
+  }
+  const net::Listing listing = net::read_listing(directory);
+  if (!listing.index) {
+    if (!gpus.empty()) {
+      net::select_items(listing, {gpus});
+      result.warnings.push_back(
+          {net::kIndexFile, "there is none, so only names were matched to --arch"});
+    }
+    return result;
+  }
+  warn_of_lacks(directory, *listing.index);
+  append(result.problems, check_host(*listing.index, gpus, result.warnings));
+  Strings libraries;
+  for (const auto& artifact : listing.index->artifacts) {
+    const auto loads_with = [&](const Arch& gpu) {
+      return why_not(artifact, aot::this_host({gpu})).empty();
+    };
+    if (aot::is_library(artifact) &&
+        std::ranges::any_of(gpus.empty() ? artifact.archs : gpus, loads_with)) {
+      libraries.push_back(artifact.path);
+    }
+  }
+  append(gpus.empty() ? result.warnings : result.problems,
+         check_libraries(directory, libraries, provided, environment));
+  return result;
+}
+
+}  // namespace kjit::ship

@@ -8,17 +8,17 @@
 #include <cstring>
 
 #include "aot/host.hpp"
-#include "base/error.hpp"
+#include "util/error.hpp"
 
-namespace kjit {
+namespace kjit::ship {
 namespace {
 
 /// With it pip refuses a host whose CPU or glibc cannot load the libraries.
-std::string platform_of(const Listing& listing) {
+std::string platform_of(const net::Listing& listing) {
   std::string cpu;
   std::string glibc = "2.17";
   for (const auto& artifact : listing.index->artifacts) {
-    if (!is_library(artifact)) {
+    if (!aot::is_library(artifact)) {
       continue;
     }
     if (!cpu.empty() && cpu != artifact.host_cpu) {
@@ -56,7 +56,7 @@ bool take_number(std::string_view& text, std::string_view prefix) {
 
 }  // namespace
 
-Wheel::Wheel(std::string_view name, std::string version, const Listing& listing)
+Wheel::Wheel(std::string_view name, std::string version, const net::Listing& listing)
     : name_(distribution_name(name)),
       version_(std::move(version)),
       tag_("py3-none-" + platform_of(listing)) {}
@@ -106,4 +106,4 @@ bool is_wheel_version(std::string_view text) {
                           replace_all(distribution_name(text), "_", ".") == text.substr(1));
 }
 
-}  // namespace kjit
+}  // namespace kjit::ship

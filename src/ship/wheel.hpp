@@ -3,15 +3,15 @@
 #include <string>
 #include <string_view>
 
-#include "remote/listing.hpp"
+#include "net/listing.hpp"
 #include "ship/archive.hpp"
 
-namespace kjit {
+namespace kjit::ship {
 
 /// A wheel that installs one AOT directory as kjit_aot/NAME, where libkjit looks for it.
 class Wheel {
  public:
-  Wheel(std::string_view name, std::string version, const Listing& listing);
+  Wheel(std::string_view name, std::string version, const net::Listing& listing);
 
   [[nodiscard]] std::string file_name() const;
   /// Where the AOT directory's files go in the archive.
@@ -32,4 +32,4 @@ std::string distribution_name(std::string_view text);
 /// In the normal form of PEP 440, such as 1.2, 1.2rc1, 1.2.post3.dev4 or 1.2+cu130.
 bool is_wheel_version(std::string_view text);
 
-}  // namespace kjit
+}  // namespace kjit::ship

@@ -4,11 +4,11 @@
 
 #include <map>
 
-#include "base/signals.hpp"
 #include "spec/expression.hpp"
 #include "spec/matrix.hpp"
+#include "util/signals.hpp"
 
-namespace kjit {
+namespace kjit::spec {
 namespace {
 
 /// Whether a pattern for something that only a build knows has a possible value.
@@ -25,7 +25,7 @@ bool is_possible(const std::string& key, const Node& pattern) {
   }
   const std::string& text = pattern.text();
   try {
-    return key == "arch"     ? has(names_of(parse_arch(text)), text)
+    return key == "arch"     ? has(target::names_of(target::parse_arch(text)), text)
            : key == "vendor" ? is_one_of(text, {"cuda", "rocm"})
                              : text.find_first_of("<>=*, ") == std::string::npos;
   } catch (const Error&) {
@@ -49,14 +49,14 @@ class Combinations {
     if (!points_) {
       points_ = points_of(fields_);
     }
-    return std::ranges::any_of(*points_, [&](const Point& point) {
+    return std::ranges::any_of(*points_, [&](const aot::Point& point) {
       stop_if_interrupted();
       return !point.listed && may_match(rule, point);
     });
   }
 
  private:
-  bool may_match(const Node& rule, const Point& point) {
+  bool may_match(const Node& rule, const aot::Point& point) {
     const auto allows = [&](const Value& values) {
       return std::ranges::all_of(rule.children, [&](const Node& member) {
         return !values.contains(member.key) || fits(member, values[member.key]);
@@ -78,7 +78,7 @@ class Combinations {
     }
   }
 
-  Scope scope_of(const Point& point) {
+  Scope scope_of(const aot::Point& point) {
     Scope scope(point.values);
     const auto settle = [&](const std::string& key, const Node& node) {
       try {
@@ -109,7 +109,7 @@ class Combinations {
 
   const Node& fields_;
   Renderer& renderer_;
-  std::optional<std::vector<Point>> points_;
+  std::optional<std::vector<aot::Point>> points_;
 };
 
 /// By place, since the specs of a manifest share the rules of its defaults.
@@ -184,4 +184,4 @@ void check_exclusions(const std::vector<Spec>& specs) {
   matches.refuse_unmatched();
 }
 
-}  // namespace kjit
+}  // namespace kjit::spec

@@ -8,14 +8,14 @@
 #include <unordered_map>
 
 #include "aot/query.hpp"
-#include "base/signals.hpp"
 #include "spec/matrix.hpp"
 #include "spec/recipe.hpp"
 #include "spec/stored_variables.hpp"
 #include "spec/triton.hpp"
 #include "spec/version.hpp"
+#include "util/signals.hpp"
 
-namespace kjit {
+namespace kjit::spec {
 namespace {
 
 /// Leaves room for a suffix such as ".gfx942_sramecc+_xnack-.hsaco" in a name of 255 bytes.
@@ -27,17 +27,17 @@ bool has_placeholder(const std::string& text) {
 
 Archs nearest_target(const Spec& spec, const Strings& patterns, const Arch& arch) {
   return has(spec.vendors, arch.vendor())
-             ? nearest_supported(patterns,
-                                 spec.engine == Engine::triton ? triton_target(arch) : arch)
+             ? target::nearest_supported(
+                   patterns, spec.engine == compiler::Engine::triton ? triton_target(arch) : arch)
              : Archs{};
 }
 
 /// The sets of architectures that get one file each.
-std::vector<Archs> files_for(const Archs& archs, Output output, bool split_archs) {
+std::vector<Archs> files_for(const Archs& archs, compiler::Output output, bool split_archs) {
   std::vector<Archs> files;
   for (const auto& arch : archs) {
     const bool joins =
-        !files.empty() && output == Output::library &&
+        !files.empty() && output == compiler::Output::library &&
         (!split_archs || (arch.is_ptx() && files.back().back().name == arch.processor()));
     (joins ? files.back() : files.emplace_back()).push_back(arch);
   }
@@ -57,8 +57,8 @@ void drop_twins(std::vector<Variant>& variants) {
 
 class Expander::Work {
  public:
-  Work(std::function<std::string(Vendor, Engine)> toolkit_version, const Environment& environment,
-       Disk& disk)
+  Work(std::function<std::string(Vendor, compiler::Engine)> toolkit_version,
+       const Environment& environment, Disk& disk)
       : toolkit_version_(std::move(toolkit_version)), reader_(renderer_, environment, disk) {}
 
   /// A spec that is expanded again takes the place of its earlier units.
@@ -75,7 +75,7 @@ class Expander::Work {
     check_unit_count(*spec.fields, units_);
   }
 
-  void add_point(const Spec& spec, const Point& point, const Archs& wanted, bool split_archs,
+  void add_point(const Spec& spec, const aot::Point& point, const Archs& wanted, bool split_archs,
                  std::vector<Variant>& variants) {
     const Vendor vendor = wanted[0].vendor();
     const Strings patterns = patterns_of(spec, point, vendor);
@@ -89,20 +89,21 @@ class Expander::Work {
       }
       append(nearest.empty() ? others : supported, nearest.empty() ? Archs{arch} : nearest);
     }
-    for (const auto& archs : files_for(in_order(supported), spec.output, split_archs)) {
+    for (const auto& archs : files_for(target::in_order(supported), spec.output, split_archs)) {
       add_variant(spec, point, archs, "", variants);
     }
     for (const auto& archs : files_for(others, spec.output, split_archs)) {
-      const auto supports = has(spec.vendors, vendor) ? join(patterns, ", ")
-                                                      : "the vendor " + to_string(spec.vendors[0]);
-      add_variant(
-          spec, point, archs,
-          fmt::format("the spec supports only {}, not {}", supports, join(names_of(archs), ", ")),
-          variants);
+      const auto supports = has(spec.vendors, vendor)
+                                ? join(patterns, ", ")
+                                : "the vendor " + target::to_string(spec.vendors[0]);
+      add_variant(spec, point, archs,
+                  fmt::format("the spec supports only {}, not {}", supports,
+                              join(target::names_of(archs), ", ")),
+                  variants);
     }
   }
 
-  Variant outline(const Spec& spec, const Point& point, const Archs& archs) {
+  Variant outline(const Spec& spec, const aot::Point& point, const Archs& archs) {
     Variant variant{};
     variant.spec = &spec;
     variant.vendor = archs[0].vendor();
@@ -128,7 +129,8 @@ class Expander::Work {
   };
 
   /// The parameters that can be evaluated.
-  Value sketch(const Spec& spec, const Point& point, Variant& variant, const std::string& version) {
+  Value sketch(const Spec& spec, const aot::Point& point, Variant& variant,
+               const std::string& version) {
     const Node* fields = spec.fields.get();
     try {
       fields = &with_conditions(spec, point, variant, version);
@@ -139,12 +141,12 @@ class Expander::Work {
     return derive(*fields, point, variant, version, true).params;
   }
 
-  Point with_overrides(const Spec& spec, const Point& asking, Variant& variant,
-                       const std::string& version) {
-    Point point{asking.values, asking.listed, asking.novel};
+  aot::Point with_overrides(const Spec& spec, const aot::Point& asking, Variant& variant,
+                            const std::string& version) {
+    aot::Point point{asking.values, asking.listed, asking.novel};
     for (const auto& [key, value] : asking.asked.items()) {
       const Value usual = sketch(spec, point, variant, version);
-      if (!usual.contains(key) || !is_same_value(usual[key], value)) {
+      if (!usual.contains(key) || !aot::is_same_value(usual[key], value)) {
         point.values[key] = value;
         point.novel.push_back(key);
       }
@@ -152,7 +154,7 @@ class Expander::Work {
     return point;
   }
 
-  Strings patterns_of(const Spec& spec, Point point, Vendor vendor) {
+  Strings patterns_of(const Spec& spec, aot::Point point, Vendor vendor) {
     const auto& listed = spec.fields->children_of("archs");
     point.values.update(point.asked);
     Variant any{};
@@ -163,12 +165,12 @@ class Expander::Work {
   }
 
   /// The novel values that a name with placeholders does not depend on.
-  Value unnamed_values(const Node& fields, const Point& point, const Variant& variant,
+  Value unnamed_values(const Node& fields, const aot::Point& point, const Variant& variant,
                        const std::string& version) {
     Value unnamed = Value::object();
     for (const auto& key : point.novel) {
-      Point asked{point.values};
-      Point usual = asked;
+      aot::Point asked{point.values};
+      aot::Point usual = asked;
       const Node* matrix = fields.find("matrix");
       if (const auto& values = (matrix == nullptr ? fields : *matrix).children_of(key);
           matrix != nullptr && !values.empty()) {
@@ -189,12 +191,12 @@ class Expander::Work {
 
   /// Evaluates the name and the derived parameters, either of which may use the other. A lenient
   /// pass leaves out what cannot be evaluated.
-  Names derive(const Node& fields, const Point& point, Variant& variant, const std::string& version,
-               bool lenient) {
+  Names derive(const Node& fields, const aot::Point& point, Variant& variant,
+               const std::string& version, bool lenient) {
     Names names{Scope(point.values), point.values};
-    names.scope["vendor"] = to_string(variant.vendor);
+    names.scope["vendor"] = target::to_string(variant.vendor);
     names.scope["toolkit_version"] = version;
-    if (variant.spec != nullptr && variant.spec->output == Output::device) {
+    if (variant.spec != nullptr && variant.spec->output == compiler::Output::device) {
       names.scope["arch"] = variant.archs[0].name;
     }
     const Node& name = *fields.find("name");
@@ -238,8 +240,9 @@ class Expander::Work {
     if (const Node* arch = condition.find("arch")) {
       const Strings patterns = reader_.arch_patterns(
           arch->value.is_array() ? arch->children : std::vector{*arch}, scope);
-      if (std::ranges::none_of(
-              variant.archs, [&](const Arch& target) { return matches_arch(patterns, target); })) {
+      if (std::ranges::none_of(variant.archs, [&](const Arch& target) {
+            return target::matches_arch(patterns, target);
+          })) {
         return false;
       }
     }
@@ -250,7 +253,7 @@ class Expander::Work {
   }
 
   /// The spec's fields with those of its conditions that hold.
-  const Node& with_conditions(const Spec& spec, const Point& point, Variant& variant,
+  const Node& with_conditions(const Spec& spec, const aot::Point& point, Variant& variant,
                               const std::string& version) {
     const auto& conditions = spec.fields->children_of("when");
     if (conditions.empty()) {
@@ -276,7 +279,7 @@ class Expander::Work {
     return *fields;
   }
 
-  bool is_excluded(const Node& fields, const Point& point, const Scope& scope) {
+  bool is_excluded(const Node& fields, const aot::Point& point, const Scope& scope) {
     const Value values = fields.find("exclude") == nullptr ? Value() : Value(scope);
     return !point.listed &&
            std::ranges::any_of(fields.children_of("exclude"), [&](const Node& rule) {
@@ -285,7 +288,7 @@ class Expander::Work {
   }
 
   /// False also where that depends on what cannot be evaluated.
-  bool is_surely_excluded(const Node& fields, const Point& point, const Scope& scope) {
+  bool is_surely_excluded(const Node& fields, const aot::Point& point, const Scope& scope) {
     try {
       return is_excluded(fields, point, scope);
     } catch (const Error&) {
@@ -293,8 +296,8 @@ class Expander::Work {
     }
   }
 
-  void add_variant(const Spec& spec, const Point& asking, const Archs& archs, std::string skipped,
-                   std::vector<Variant>& variants) {
+  void add_variant(const Spec& spec, const aot::Point& asking, const Archs& archs,
+                   std::string skipped, std::vector<Variant>& variants) {
     Variant variant{};
     variant.spec = &spec;
     variant.vendor = archs[0].vendor();
@@ -302,7 +305,7 @@ class Expander::Work {
     variant.skipped = std::move(skipped);
     const bool built = variant.skipped.empty();
     const std::string version = built ? toolkit_version_(variant.vendor, spec.engine) : "";
-    const Point point = with_overrides(spec, asking, variant, version);
+    const aot::Point point = with_overrides(spec, asking, variant, version);
     const Node& fields = built ? with_conditions(spec, point, variant, version) : *spec.fields;
     // An excluded combination may be one that the derived parameters cannot be worked out for.
     if (fields.find("exclude") != nullptr &&
@@ -326,7 +329,7 @@ class Expander::Work {
     variants.push_back(std::move(variant));
   }
 
-  std::function<std::string(Vendor, Engine)> toolkit_version_;
+  std::function<std::string(Vendor, compiler::Engine)> toolkit_version_;
   Renderer renderer_;
   RecipeReader reader_;
   StoredVariables stored_;
@@ -362,7 +365,7 @@ std::vector<Variant> Expander::expand(const Spec& spec, const Archs& archs, bool
   return variants;
 }
 
-Variant Expander::outline(const Spec& spec, const Point& point, const Archs& archs) {
+Variant Expander::outline(const Spec& spec, const aot::Point& point, const Archs& archs) {
   return work_->outline(spec, point, archs);
 }
 
@@ -384,7 +387,7 @@ void check_unique_names(const std::vector<Variant>& variants) {
     if (!variant.skipped.empty()) {
       continue;
     }
-    const std::string directory = to_string(variant.vendor) + "/" + variant.name;
+    const std::string directory = target::to_string(variant.vendor) + "/" + variant.name;
     const Variant* first = directories.try_emplace(directory, &variant).first->second;
     if (first->spec == variant.spec) {
       first = files.try_emplace(directory + "/" + variant.archs[0].name, &variant).first->second;
@@ -404,4 +407,4 @@ void check_unique_names(const std::vector<Variant>& variants) {
   }
 }
 
-}  // namespace kjit
+}  // namespace kjit::spec

@@ -5,15 +5,15 @@
 #include <string>
 #include <vector>
 
-#include "base/environment.hpp"
 #include "spec/variant.hpp"
+#include "util/environment.hpp"
 
-namespace kjit {
+namespace kjit::spec {
 
 /// Turns specs into variants. It starts no program, and reads files only through the Disk.
 class Expander {
  public:
-  using Version = std::function<std::string(Vendor, Engine)>;
+  using Version = std::function<std::string(Vendor, compiler::Engine)>;
 
   /// `toolkit_version` is asked only of vendors that something is to be built for.
   Expander(Version toolkit_version, const Environment& environment, Disk& disk);
@@ -26,7 +26,7 @@ class Expander {
   std::vector<Variant> expand(const Spec& spec, const Archs& archs, bool split_archs);
   /// The name and parameters that a point gets in a file for these targets, as far as they can be
   /// known without any source.
-  Variant outline(const Spec& spec, const Point& point, const Archs& archs);
+  Variant outline(const Spec& spec, const aot::Point& point, const Archs& archs);
   /// What was built in place of what was asked for, as sentences.
   [[nodiscard]] const Strings& notes() const;
 
@@ -44,4 +44,4 @@ void check_units(const Spec& spec);
 /// Throws where two variants would get one directory.
 void check_unique_names(const std::vector<Variant>& variants);
 
-}  // namespace kjit
+}  // namespace kjit::spec

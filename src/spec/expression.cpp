@@ -7,9 +7,9 @@
 #include <numeric>
 #include <unordered_map>
 
-#include "base/text.hpp"
+#include "util/text.hpp"
 
-namespace kjit {
+namespace kjit::spec {
 namespace {
 
 using Operation = inja::FunctionStorage::Operation;
@@ -335,4 +335,4 @@ std::string Renderer::render_file(const std::string& text, const Scope& scope,
   return engine_->render(text, scope, {path, 1, ""}, true);
 }
 
-}  // namespace kjit
+}  // namespace kjit::spec

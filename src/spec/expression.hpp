@@ -5,7 +5,7 @@
 
 #include "spec/node.hpp"
 
-namespace kjit {
+namespace kjit::spec {
 
 /// The names that expressions see.
 using Scope = nlohmann::json;
@@ -38,4 +38,4 @@ class Renderer {
   std::unique_ptr<Engine> engine_;
 };
 
-}  // namespace kjit
+}  // namespace kjit::spec

@@ -4,29 +4,29 @@
 
 #include <set>
 
-#include "base/path.hpp"
 #include "spec/exclusions.hpp"
 #include "spec/matrix.hpp"
 #include "spec/recorded.hpp"
 #include "spec/schema.hpp"
 #include "spec/variant.hpp"
+#include "util/path.hpp"
 
-namespace kjit {
+namespace kjit::spec {
 namespace {
 
 std::string file_of(const Node& source) {
   return without_template_suffix((source.value.is_string() ? source : *source.find("path")).text());
 }
 
-Engine engine_of(const Node& fields) {
+compiler::Engine engine_of(const Node& fields) {
   if (fields.find("triton") != nullptr ||
       std::ranges::any_of(fields.children_of("sources"), [](const Node& source) {
-        return language_of(file_of(source)) == Language::triton;
+        return language_of(file_of(source)) == compiler::Language::triton;
       })) {
-    return Engine::triton;
+    return compiler::Engine::triton;
   }
   const Node* rtc = fields.find("rtc");
-  return rtc != nullptr && rtc->value == true ? Engine::rtc : Engine::driver;
+  return rtc != nullptr && rtc->value == true ? compiler::Engine::rtc : compiler::Engine::driver;
 }
 
 bool is_hip_source(const Node& source) {
@@ -44,8 +44,9 @@ std::vector<Vendor> vendors_of(const Node& fields) {
     }
     const bool is_ptx = std::ranges::any_of(
         sources, [](const Node& source) { return file_of(source).ends_with(".ptx"); });
-    return engine_of(fields) == Engine::triton && !is_ptx ? std::vector{Vendor::cuda, Vendor::rocm}
-                                                          : std::vector{Vendor::cuda};
+    return engine_of(fields) == compiler::Engine::triton && !is_ptx
+               ? std::vector{Vendor::cuda, Vendor::rocm}
+               : std::vector{Vendor::cuda};
   }
   if (listed->children.empty()) {
     listed->refuse("the list is empty");
@@ -71,9 +72,10 @@ Spec make_spec(const Node& own, const Node* defaults, const std::string& manifes
   spec.name = fields.find("name")->text();
   spec.manifest = manifest;
   const Node* output = fields.find("output");
-  spec.output = output != nullptr && output->value == "device" ? Output::device : Output::library;
+  spec.output = output != nullptr && output->value == "device" ? compiler::Output::device
+                                                               : compiler::Output::library;
   spec.engine = engine_of(fields);
-  if (spec.engine == Engine::triton && spec.output != Output::device) {
+  if (spec.engine == compiler::Engine::triton && spec.output != compiler::Output::device) {
     (output != nullptr ? *output : own)
         .refuse("Triton makes device code, not a library", R"(set "output": "device")");
   }
@@ -154,4 +156,4 @@ std::vector<Spec> load_manifests(const Strings& paths, Disk& disk) {
   return specs;
 }
 
-}  // namespace kjit
+}  // namespace kjit::spec

@@ -7,13 +7,14 @@
 #include <vector>
 
 #include "aot/artifact.hpp"
-#include "base/disk.hpp"
+#include "aot/choices.hpp"
+#include "compiler/kinds.hpp"
 #include "target/arch.hpp"
+#include "util/disk.hpp"
 
-namespace kjit {
+namespace kjit::spec {
 
 struct Node;
-struct Point;
 
 /// The specs of a command must have fewer variants than this before `exclude`, and fewer units
 /// after it.
@@ -22,29 +23,24 @@ constexpr std::uint64_t kVariantLimit = 100'000;
 /// No file has this name; paths in a spec that is given as text start beside it.
 constexpr std::string_view kRequestManifest = "<request>";
 
-enum class Output : std::uint8_t { library, device };
-
-/// What compiles: nvcc or a HIP compiler, NVRTC or hipRTC, or Triton.
-enum class Engine : std::uint8_t { driver, rtc, triton };
-
 /// One checked spec, with its file's defaults merged in.
 struct Spec {
   /// As written, with its placeholders.
   std::string name;
   /// The absolute path of the manifest.
   std::string manifest;
-  Output output = Output::library;
+  compiler::Output output = compiler::Output::library;
   /// The one whose version expressions see. A condition can still turn `rtc` on or off.
-  Engine engine = Engine::driver;
+  compiler::Engine engine = compiler::Engine::driver;
   std::vector<Vendor> vendors;
   std::uint64_t variant_count = 0;
   std::shared_ptr<const Node> fields;
   /// Without the defaults, and the digest of the text that it was read from.
   std::shared_ptr<const Node> own;
   Digest text;
-  Choices choices;
+  aot::Choices choices;
   /// Where this is set, it stands in place of `matrix` and `variants`.
-  std::shared_ptr<const std::vector<Point>> points;
+  std::shared_ptr<const std::vector<aot::Point>> points;
 };
 
 /// `path` is the manifest's name in errors. Throws Fault::usage.
@@ -55,4 +51,8 @@ std::string read_manifest(const std::string& path, Disk& disk);
 /// those variants unless its manifest is given too.
 std::vector<Spec> load_manifests(const Strings& paths, Disk& disk);
 
+}  // namespace kjit::spec
+
+namespace kjit {
+using spec::Spec;
 }  // namespace kjit

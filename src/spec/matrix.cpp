@@ -2,12 +2,12 @@
 
 #include <fmt/format.h>
 
-#include "base/path.hpp"
-#include "base/text.hpp"
 #include "spec/expression.hpp"
 #include "spec/manifest.hpp"
+#include "util/path.hpp"
+#include "util/text.hpp"
 
-namespace kjit {
+namespace kjit::spec {
 namespace {
 
 void append_words(const Value& value, std::string& words) {
@@ -39,9 +39,9 @@ std::uint64_t count_points(const Node& fields) {
   return static_cast<std::uint64_t>(count);
 }
 
-std::vector<Point> points_of(const Node& fields) {
+std::vector<aot::Point> points_of(const Node& fields) {
   const auto& listed = fields.children_of("variants");
-  std::vector<Point> points(count_points(fields) - listed.size());
+  std::vector<aot::Point> points(count_points(fields) - listed.size());
   std::size_t stride = points.size();
   for (const auto& axis : fields.children_of("matrix")) {
     const Value values = axis.to_value();
@@ -76,7 +76,7 @@ void check_unit_count(const Node& fields, std::uint64_t units) {
   }
 }
 
-Choices choices_of(const Node& fields) {
+aot::Choices choices_of(const Node& fields) {
   const Node* matrix = fields.find("matrix");
   const Node* listed = fields.find("variants");
   return std::make_shared<const Value>(
@@ -126,4 +126,4 @@ std::string name_after(const std::string& stem, const Value& values) {
          hash(words).hex().substr(0, 12);
 }
 
-}  // namespace kjit
+}  // namespace kjit::spec

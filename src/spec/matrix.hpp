@@ -5,21 +5,21 @@
 #include <vector>
 
 #include "aot/choices.hpp"
-#include "base/text.hpp"
 #include "spec/node.hpp"
+#include "util/text.hpp"
 
-namespace kjit {
+namespace kjit::spec {
 
 /// Of a spec or a source, without expanding anything. Throws at the limit.
 std::uint64_t count_points(const Node& fields);
 /// The cross product of `matrix`, the last axis fastest, and then `variants`.
-std::vector<Point> points_of(const Node& fields);
+std::vector<aot::Point> points_of(const Node& fields);
 
 /// The least that one variant has: a glob counts as one file, and a source with `archs` as none.
 std::uint64_t count_units(const Node& fields);
 /// Throws at the limit.
 void check_unit_count(const Node& fields, std::uint64_t units);
-Choices choices_of(const Node& fields);
+aot::Choices choices_of(const Node& fields);
 
 /// Whether a value is the pattern, has the members of it, or is one of its list.
 bool fits(const Node& pattern, const Value& value);
@@ -29,4 +29,4 @@ bool describes(const Node& pattern, const Value& values);
 /// `stem` with the values appended, as a plain file name that no other values give.
 std::string name_after(const std::string& stem, const Value& values);
 
-}  // namespace kjit
+}  // namespace kjit::spec

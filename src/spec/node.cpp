@@ -4,9 +4,9 @@
 
 #include <unordered_map>
 
-#include "base/text.hpp"
+#include "util/text.hpp"
 
-namespace kjit {
+namespace kjit::spec {
 namespace {
 
 /// How far the parser has read, which its SAX interface does not tell.
@@ -205,4 +205,4 @@ void merge(Node& base, const Node& over) {
   }
 }
 
-}  // namespace kjit
+}  // namespace kjit::spec

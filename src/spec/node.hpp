@@ -6,9 +6,9 @@
 #include <string_view>
 #include <vector>
 
-#include "spec/place.hpp"
+#include "util/place.hpp"
 
-namespace kjit {
+namespace kjit::spec {
 
 constexpr std::size_t kLargestManifest = std::size_t{64} << 20;
 constexpr std::size_t kDeepestManifest = 64;
@@ -46,4 +46,4 @@ Node parse_nodes(std::string_view text, const std::string& file);
 /// Lists append, objects merge, and anything else is replaced.
 void merge(Node& base, const Node& over);
 
-}  // namespace kjit
+}  // namespace kjit::spec

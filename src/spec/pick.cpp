@@ -2,10 +2,10 @@
 
 #include <fmt/format.h>
 
-#include "base/log.hpp"
 #include "spec/matrix.hpp"
+#include "util/log.hpp"
 
-namespace kjit {
+namespace kjit::spec {
 namespace {
 
 bool placeholder_names(const Node& node, const std::string& word) {
@@ -50,10 +50,10 @@ void check_known(const Spec& spec, const Value& given) {
   }
 }
 
-Point point_for(const Spec& spec, const Value& given) {
+aot::Point point_for(const Spec& spec, const Value& given) {
   check_known(spec, given);
   Strings missing;
-  Point point = choose_point(*spec.choices, given, missing);
+  aot::Point point = aot::choose_point(*spec.choices, given, missing);
   if (!missing.empty()) {
     throw Error(Fault::usage, fmt::format("{} has several variants that fit", spec.name),
                 "give " + join(missing, ", "));
@@ -75,11 +75,11 @@ Point point_for(const Spec& spec, const Value& given) {
   return point;
 }
 
-Pick pick_of(const Spec& spec, const Point& point, std::string name) {
+Pick pick_of(const Spec& spec, const aot::Point& point, std::string name) {
   Value values = point.values;
   values.update(point.asked);
   Pick pick{spec, std::move(name), values.dump()};
-  pick.spec.points = std::make_shared<const std::vector<Point>>(1, point);
+  pick.spec.points = std::make_shared<const std::vector<aot::Point>>(1, point);
   return pick;
 }
 
@@ -109,7 +109,7 @@ std::vector<Value> requests_for(const Spec& spec, const Artifact& artifact) {
   return requests;
 }
 
-std::optional<Pick> pick_by_variant_name(const Spec& spec, const Query& query, const Arch& gpu,
+std::optional<Pick> pick_by_variant_name(const Spec& spec, const aot::Query& query, const Arch& gpu,
                                          Expander& expander) {
   if (!query.name.starts_with(spec.name.substr(0, spec.name.find('{')))) {
     return std::nullopt;
@@ -119,11 +119,11 @@ std::optional<Pick> pick_by_variant_name(const Spec& spec, const Query& query, c
     if (variant.name != query.name) {
       continue;
     }
-    const Strings differing = differences(query.params, variant.params);
+    const Strings differing = aot::differences(query.params, variant.params);
     if (differing.empty()) {
       return pick_of(spec, point, variant.name);
     }
-    if (!names_spec(query.name, spec.name)) {
+    if (!aot::names_spec(query.name, spec.name)) {
       throw Error(Fault::usage, fmt::format("in {}, {}", query.name, join(differing, " and ")),
                   fmt::format("for other values, ask for the spec, '{}'", spec.name));
     }
@@ -133,13 +133,13 @@ std::optional<Pick> pick_by_variant_name(const Spec& spec, const Query& query, c
 
 }  // namespace
 
-std::optional<Pick> pick_variant(const std::vector<Spec>& specs, const Query& query,
+std::optional<Pick> pick_variant(const std::vector<Spec>& specs, const aot::Query& query,
                                  const Arch& gpu, Expander& expander) {
   // This also refuses what is no JSON object.
-  describe(query);
+  aot::describe(query);
   std::vector<const Spec*> named;
   for (const auto& spec : specs) {
-    if (query.name.empty() || names_spec(query.name, spec.name)) {
+    if (query.name.empty() || aot::names_spec(query.name, spec.name)) {
       named.push_back(&spec);
     } else if (auto pick = pick_by_variant_name(spec, query, gpu, expander);
                pick && (has(spec.vendors, gpu.vendor()) || specs.size() == 1)) {
@@ -163,14 +163,14 @@ std::optional<Pick> pick_variant(const std::vector<Spec>& specs, const Query& qu
   if (named.empty()) {
     return std::nullopt;
   }
-  const Point point = point_for(*named[0], Value::parse(query.params));
+  const aot::Point point = point_for(*named[0], Value::parse(query.params));
   return pick_of(*named[0], point, expander.outline(*named[0], point, {gpu}).name);
 }
 
 std::optional<Pick> pick_artifact(const Spec& spec, const Artifact& artifact, Expander& expander) {
   for (const auto& values : requests_for(spec, artifact)) {
     try {
-      const Point point = point_for(spec, values);
+      const aot::Point point = point_for(spec, values);
       if (expander.outline(spec, point, artifact.archs).name == artifact.name) {
         return pick_of(spec, point, artifact.name);
       }
@@ -181,4 +181,4 @@ std::optional<Pick> pick_artifact(const Spec& spec, const Artifact& artifact, Ex
   return std::nullopt;
 }
 
-}  // namespace kjit
+}  // namespace kjit::spec

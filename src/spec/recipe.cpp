@@ -4,24 +4,26 @@
 
 #include <set>
 
-#include "base/glob.hpp"
-#include "base/path.hpp"
 #include "spec/matrix.hpp"
+#include "util/glob.hpp"
+#include "util/path.hpp"
 
-namespace kjit {
+namespace kjit::spec {
 namespace {
 
-Language language_for(const Node& source, const std::string& file, const Variant& variant) {
-  const bool device = variant.spec->output == Output::device;
+compiler::Language language_for(const Node& source, const std::string& file,
+                                const Variant& variant) {
+  const bool device = variant.spec->output == compiler::Output::device;
   const std::string name = path::name(without_template_suffix(file));
   auto language = language_of(name);
   if (const Node* stated = source.find("language")) {
     const std::string& text = stated->text();
-    language = text == "c"                               ? Language::c
-               : text == "ptx"                           ? Language::ptx
-               : text.starts_with("c+") || text == "cpp" ? Language::cxx
-                                                         : Language::gpu;
-  } else if (language == Language::triton && variant.spec->engine != Engine::triton) {
+    language = text == "c"                               ? compiler::Language::c
+               : text == "ptx"                           ? compiler::Language::ptx
+               : text.starts_with("c+") || text == "cpp" ? compiler::Language::cxx
+                                                         : compiler::Language::gpu;
+  } else if (language == compiler::Language::triton &&
+             variant.spec->engine != compiler::Engine::triton) {
     source.refuse(fmt::format("'{}' is a Triton source", name),
                   R"(give the spec a "triton" field)");
   } else if (is_header(name) && !device) {
@@ -32,19 +34,20 @@ Language language_for(const Node& source, const std::string& file, const Variant
     source.refuse(fmt::format("cannot tell the language of '{}'", name),
                   R"(name it like x.cu or x.cu.inja, or give "language")");
   }
-  if (*language == Language::ptx && (!device || variant.vendor != Vendor::cuda)) {
+  if (*language == compiler::Language::ptx && (!device || variant.vendor != Vendor::cuda)) {
     source.refuse(fmt::format("'{}' is PTX", name),
                   R"(it needs "output": "device" and the vendor cuda)");
   }
-  return device && language != Language::ptx && language != Language::triton ? Language::gpu
-                                                                             : *language;
+  return device && language != compiler::Language::ptx && language != compiler::Language::triton
+             ? compiler::Language::gpu
+             : *language;
 }
 
 /// Overlapping globs may name a file twice, and it is compiled once.
 void drop_repeats(std::vector<Source>& sources) {
   std::set<Strings> seen;
   std::erase_if(sources, [&](const Source& source) {
-    Strings identity = names_of(source.archs);
+    Strings identity = target::names_of(source.archs);
     identity.push_back(source.path);
     identity.push_back(source.rendering ? source.rendering->text : "");
     for (const auto& flag : source.flags) {
@@ -60,12 +63,13 @@ void check_kernels(const Node& fields, const Variant& variant) {
       fields.find("kernels")->refuse("a name expression must be on one line");
     }
   }
-  const auto is_in = [](Language language) {
+  const auto is_in = [](compiler::Language language) {
     return [=](const Source& source) { return source.language == language; };
   };
   if (!variant.kernels.empty() &&
-      (std::ranges::any_of(variant.sources, is_in(Language::ptx)) ||
-       (!variant.generator && std::ranges::none_of(variant.sources, is_in(Language::gpu))))) {
+      (std::ranges::any_of(variant.sources, is_in(compiler::Language::ptx)) ||
+       (!variant.generator &&
+        std::ranges::none_of(variant.sources, is_in(compiler::Language::gpu))))) {
     fields.find("kernels")->refuse("kernels can be instantiated only from CUDA or HIP sources");
   }
 }
@@ -140,7 +144,7 @@ Strings RecipeReader::arch_patterns(const std::vector<Node>& list, const Scope& 
   Strings patterns;
   for (const auto& text : texts(list, scope)) {
     try {
-      patterns.push_back(arch_pattern(text.value));
+      patterns.push_back(target::arch_pattern(text.value));
     } catch (const Error& error) {
       throw text.place->error(error.what());
     }
@@ -208,8 +212,9 @@ void RecipeReader::add_sources(const Node& source, const Scope& scope, const Val
                                Variant& variant) {
   const Strings patterns = arch_patterns(source.children_of("archs"), scope);
   Archs archs = variant.archs;
-  std::erase_if(
-      archs, [&](const Arch& arch) { return !patterns.empty() && !matches_arch(patterns, arch); });
+  std::erase_if(archs, [&](const Arch& arch) {
+    return !patterns.empty() && !target::matches_arch(patterns, arch);
+  });
   if (archs.empty()) {
     return;
   }
@@ -308,7 +313,7 @@ void RecipeReader::read_extras(const Node& fields, const Scope& scope, Variant& 
   }
   for (const auto& file : fields.children_of("embed")) {
     const std::string symbol = print(renderer_.evaluate(file.key, scope, *file.place));
-    if (variant.spec->output != Output::library) {
+    if (variant.spec->output != compiler::Output::library) {
       file.refuse("only a library can embed files");
     }
     if (!is_identifier(symbol)) {
@@ -339,7 +344,7 @@ void RecipeReader::read(const Node& fields, const Scope& scope, Variant& variant
            (node->value.is_object() || is_true(renderer_.evaluate(*node, scope)));
   };
   if (const Node* filename = fields.find("filename")) {
-    if (variant.spec->output == Output::device) {
+    if (variant.spec->output == compiler::Output::device) {
       filename->refuse("only a library has a file name of its own");
     }
     variant.filename = renderer_.name(*filename, scope);
@@ -378,8 +383,8 @@ void RecipeReader::read(const Node& fields, const Scope& scope, Variant& variant
     variant.unity = unity(*fields.find("unity"), scope);
   }
   read_extras(fields, scope, variant);
-  if (variant.spec->engine == Engine::triton) {
-    variant.engine = Engine::triton;
+  if (variant.spec->engine == compiler::Engine::triton) {
+    variant.engine = compiler::Engine::triton;
     return read_triton(fields, scope, variant);
   }
   if (const Node* triton = fields.find("triton")) {
@@ -387,8 +392,8 @@ void RecipeReader::read(const Node& fields, const Scope& scope, Variant& variant
                    "give the spec itself a 'triton' field");
   }
   if (is_set("rtc")) {
-    variant.engine = Engine::rtc;
-    if (variant.spec->output != Output::device) {
+    variant.engine = compiler::Engine::rtc;
+    if (variant.spec->output != compiler::Output::device) {
       fields.find("rtc")->refuse("NVRTC and hipRTC make device code, not a library",
                                  R"(set "output": "device")");
     }
@@ -401,7 +406,7 @@ void RecipeReader::read(const Node& fields, const Scope& scope, Variant& variant
     add_once(variant.kernels, kernel.value);
   }
   if (variant.sources.empty() && !variant.generator) {
-    variant.skipped = "none of its sources is for " + join(names_of(variant.archs), ", ");
+    variant.skipped = "none of its sources is for " + join(target::names_of(variant.archs), ", ");
     return;
   }
   check_kernels(fields, variant);
@@ -425,4 +430,4 @@ void RecipeReader::read(const Node& fields, const Scope& scope, Variant& variant
   variant.needs_device_linking = is_set("needs_device_linking");
 }
 
-}  // namespace kjit
+}  // namespace kjit::spec

@@ -3,11 +3,11 @@
 #include <string>
 #include <unordered_map>
 
-#include "base/environment.hpp"
 #include "spec/expression.hpp"
 #include "spec/variant.hpp"
+#include "util/environment.hpp"
 
-namespace kjit {
+namespace kjit::spec {
 
 /// Turns a spec's fields into a variant's files and flags.
 class RecipeReader {
@@ -51,4 +51,4 @@ class RecipeReader {
 /// Refuses what is not one file name of at most `longest` bytes.
 void check_file_name(const std::string& name, std::size_t longest, const Node& node);
 
-}  // namespace kjit
+}  // namespace kjit::spec

@@ -2,17 +2,17 @@
 
 #include <fmt/format.h>
 
-#include "base/path.hpp"
 #include "spec/matrix.hpp"
 #include "spec/pick.hpp"
 #include "spec/schema.hpp"
+#include "util/path.hpp"
 
-namespace kjit {
+namespace kjit::spec {
 namespace {
 
 RecordedVariant read_recorded_variant(const Node& entry, const std::string& directory) {
   RecordedVariant variant{{}, *entry.place};
-  Recorded& recorded = variant.recorded;
+  aot::Recorded& recorded = variant.recorded;
   for (const auto& member : entry.children) {
     const bool is_text = is_one_of(member.key, {"name", "manifest"});
     if (!is_text && !is_one_of(member.key, {"params", "definition"})) {
@@ -39,7 +39,7 @@ RecordedVariant read_recorded_variant(const Node& entry, const std::string& dire
 /// A record does not say which GPU asked, so any of the spec's will do.
 std::optional<Pick> pick_recorded(const std::vector<Spec>& specs, const RecordedVariant& variant,
                                   Expander& expander) {
-  const Query query{variant.recorded.name, variant.recorded.params};
+  const aot::Query query{variant.recorded.name, variant.recorded.params};
   try {
     auto pick = pick_variant(specs, query, {"sm_90"}, expander);
     return pick ? pick : pick_variant(specs, query, {"gfx942"}, expander);
@@ -58,13 +58,13 @@ void add_pick(const Pick& pick, std::vector<Spec>& specs, Disk& disk) {
     specs.push_back(pick.spec);
     return;
   }
-  std::vector<Point> points = spec->points ? *spec->points : points_of(*spec->fields);
-  const Point& point = pick.spec.points->front();
-  if (std::ranges::none_of(points, [&](const Point& other) {
+  std::vector<aot::Point> points = spec->points ? *spec->points : points_of(*spec->fields);
+  const aot::Point& point = pick.spec.points->front();
+  if (std::ranges::none_of(points, [&](const aot::Point& other) {
         return other.values == point.values && other.asked == point.asked;
       })) {
     points.push_back(point);
-    spec->points = std::make_shared<const std::vector<Point>>(std::move(points));
+    spec->points = std::make_shared<const std::vector<aot::Point>>(std::move(points));
   }
 }
 
@@ -99,7 +99,7 @@ std::optional<std::vector<RecordedVariant>> parse_record(std::string_view text,
   return variants;
 }
 
-std::vector<Spec> specs_of(const Recorded& recorded, Disk& disk) {
+std::vector<Spec> specs_of(const aot::Recorded& recorded, Disk& disk) {
   if (!recorded.definition.empty()) {
     return parse_manifest(recorded.definition, recorded.manifest);
   }
@@ -114,7 +114,7 @@ void add_recorded(const std::vector<RecordedVariant>& variants, std::vector<Spec
     return;
   }
   const Environment none;
-  Expander expander([](Vendor /*vendor*/, Engine /*engine*/) { return ""; }, none, disk);
+  Expander expander([](Vendor /*vendor*/, compiler::Engine /*engine*/) { return ""; }, none, disk);
   const std::vector<Spec> given = specs;
   std::map<std::string, std::vector<Spec>> referred;
   for (const auto& [recorded, place] : variants) {
@@ -124,7 +124,7 @@ void add_recorded(const std::vector<RecordedVariant>& variants, std::vector<Spec
     }
   }
   for (const auto& variant : variants) {
-    const Recorded& recorded = variant.recorded;
+    const aot::Recorded& recorded = variant.recorded;
     // A manifest on the command line wins, since the record may come from another machine.
     auto pick =
         recorded.definition.empty() ? pick_recorded(given, variant, expander) : std::nullopt;
@@ -145,4 +145,4 @@ void add_recorded(const std::vector<RecordedVariant>& variants, std::vector<Spec
   }
 }
 
-}  // namespace kjit
+}  // namespace kjit::spec

@@ -4,11 +4,11 @@
 
 #include <fmt/format.h>
 
-#include "base/text.hpp"
 #include "spec/version.hpp"
 #include "target/flags.hpp"
+#include "util/text.hpp"
 
-namespace kjit {
+namespace kjit::spec {
 namespace {
 
 const Value& schema_definition(std::string_view name) {
@@ -76,8 +76,8 @@ void check_meaning(const Node& node, std::string_view definition) {
   } else if (definition == "version_range" && !is_version_range(node.text())) {
     node.refuse(fmt::format("'{}' is not a range of versions", node.text()),
                 "write it like >=12.8 or >=12.4,<13");
-  } else if (definition == "flag" && sets_target(node.text())) {
-    node.refuse(fmt::format("'{}' sets a target", node.text()), kTargetFlagRemedy);
+  } else if (definition == "flag" && target::sets_target(node.text())) {
+    node.refuse(fmt::format("'{}' sets a target", node.text()), target::kTargetFlagRemedy);
   } else if (definition == "triton_variable") {
     check_triton_variable(node);
   }
@@ -156,4 +156,4 @@ void check_wrapper(const Node& root) {
 
 void check_spec(const Node& spec) { check_rule(spec, schema_definition("spec")); }
 
-}  // namespace kjit
+}  // namespace kjit::spec

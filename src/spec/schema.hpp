@@ -2,7 +2,7 @@
 
 #include "spec/node.hpp"
 
-namespace kjit {
+namespace kjit::spec {
 
 constexpr int kManifestVersion = 1;
 
@@ -16,4 +16,4 @@ void check_spec(const Node& spec);
 /// Checks the name of a member of a Triton kernel's "env".
 void check_triton_variable(const Node& node);
 
-}  // namespace kjit
+}  // namespace kjit::spec

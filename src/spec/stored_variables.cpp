@@ -1,8 +1,8 @@
 #include "spec/stored_variables.hpp"
 
-#include "base/secrets.hpp"
+#include "util/secrets.hpp"
 
-namespace kjit {
+namespace kjit::spec {
 
 void StoredVariables::take_in(const Variables& used, const Node& fields, const Variant& variant) {
   for (const auto& [name, value] : used) {
@@ -27,4 +27,4 @@ void StoredVariables::take_in(const Variables& used, const Node& fields, const V
   }
 }
 
-}  // namespace kjit
+}  // namespace kjit::spec

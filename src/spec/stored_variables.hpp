@@ -3,10 +3,10 @@
 #include <set>
 #include <string>
 
-#include "base/environment.hpp"
 #include "spec/variant.hpp"
+#include "util/environment.hpp"
 
-namespace kjit {
+namespace kjit::spec {
 
 /// The variables that specs use, as far as they may be stored for a later `kjit status`.
 class StoredVariables {
@@ -22,4 +22,4 @@ class StoredVariables {
   Variables values_;
 };
 
-}  // namespace kjit
+}  // namespace kjit::spec

@@ -4,11 +4,12 @@
 
 #include <bit>
 
-#include "base/path.hpp"
+#include "compiler/triton/backend.hpp"
 #include "spec/recipe.hpp"
 #include "spec/schema.hpp"
+#include "util/path.hpp"
 
-namespace kjit {
+namespace kjit::spec {
 namespace {
 
 void check_triton_source(const Node& fields, const Node& triton, const Variant& variant,
@@ -33,7 +34,7 @@ void check_triton_source(const Node& fields, const Node& triton, const Variant& 
   }
   const std::string name = path::name(without_template_suffix(variant.sources[0].path));
   const std::string extension = path::extension(name);
-  if (language_of(name) != Language::triton && extension != ".ptx") {
+  if (language_of(name) != compiler::Language::triton && extension != ".ptx") {
     sources.refuse(fmt::format("Triton cannot compile '{}'", name),
                    "it takes .py, .ttir, .ttgir, .llir, .ptx and .amdgcn");
   }
@@ -56,35 +57,11 @@ Arch triton_target(const Arch& arch) {
   return number && *number >= 90 ? Arch{arch.name + "a"} : arch;
 }
 
-const Strings& triton_variables() {
-  static const Strings names = split_words(
-      "ALLOW_LHS_TMEM_LAYOUT_CONVERSION AMDGCN_ANALYZE_SMALL_TENSOR_RANGE AMDGCN_ENABLE_DUMP "
-      "AMDGCN_SCALARIZE_PACKED_FOPS AMDGCN_USE_BUFFER_ATOMICS AMDGCN_USE_BUFFER_OPS "
-      "DISABLE_FAST_REDUCTION DISABLE_LLVM_OPT DISABLE_MMA_V3 DISABLE_MMA_V5 DISABLE_PTXAS_OPT "
-      "ENABLE_LHS_TO_TMEM LLVM_EXTRACT_DI_LOCAL_VARIABLES LLVM_IR_ENABLE_DUMP "
-      "MLIR_ENABLE_DIAGNOSTICS MLIR_ENABLE_DUMP NVPTX_ENABLE_DUMP PTXAS_OPTIONS "
-      "STORE_TMEM_TO_GLOBAL_BYPASS_SMEM TRITON_ALLOW_NON_CONSTEXPR_GLOBALS "
-      "TRITON_CONSAN_INIT_ALLOCATIONS TRITON_DEBUG TRITON_DEFAULT_FP_FUSION "
-      "TRITON_DISABLE_LINE_INFO TRITON_ENABLE_ASAN TRITON_ENABLE_EXPERIMENTAL_CONSAN "
-      "TRITON_F32_DEFAULT TRITON_FORCE_DISABLE_FP_FUSION TRITON_HIP_USE_ASYNC_COPY "
-      "TRITON_HIP_USE_BLOCK_PINGPONG TRITON_HIP_USE_COEXEC_SCHEDULER "
-      "TRITON_HIP_USE_EXPERT_SCHEDULING TRITON_HIP_USE_IN_THREAD_TRANSPOSE "
-      "TRITON_INSTRUMENTATION_MODE TRITON_PREFER_TMEM_16x256_LAYOUT");
-  return names;
-}
-
-const Strings& triton_path_variables() {
-  static const Strings names = split_words(
-      "LLVM_PASS_PLUGIN_PATH TRITON_AMD_CODEGEN_PATH TRITON_LIBDEVICE_PATH TRITON_PLUGIN_PATHS "
-      "TRITON_PTXAS_BLACKWELL_PATH TRITON_PTXAS_PATH");
-  return names;
-}
-
 void check_triton_variable(const Node& node) {
   if (!is_identifier(node.key)) {
     node.refuse(fmt::format("'{}' is not a variable's name", node.key));
   }
-  if (has(triton_path_variables(), node.key) || node.key.starts_with("PYTHON") ||
+  if (has(compiler::triton_path_variables(), node.key) || node.key.starts_with("PYTHON") ||
       is_one_of(node.key, {"PATH", "LD_LIBRARY_PATH", "LD_PRELOAD"})) {
     node.refuse(fmt::format("{} chooses the toolchain, which a spec cannot", node.key),
                 "set it in kjit's environment");
@@ -147,11 +124,11 @@ void RecipeReader::read_triton(const Node& fields, const Scope& scope, Variant& 
     kernel.variables[variable.key] = expanded(variable, scope);
   }
   if (variant.sources.empty() && !fields.children_of("sources").empty() && !variant.generator) {
-    variant.skipped = "none of its sources is for " + join(names_of(variant.archs), ", ");
+    variant.skipped = "none of its sources is for " + join(target::names_of(variant.archs), ", ");
     return;
   }
   check_triton_source(fields, triton, variant, kernel);
   variant.triton = std::make_shared<const TritonKernel>(std::move(kernel));
 }
 
-}  // namespace kjit
+}  // namespace kjit::spec

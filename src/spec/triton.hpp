@@ -3,10 +3,10 @@
 #include <map>
 #include <string>
 
-#include "base/environment.hpp"
 #include "target/arch.hpp"
+#include "util/environment.hpp"
 
-namespace kjit {
+namespace kjit::spec {
 
 /// A variant's `triton` field, rendered.
 struct TritonKernel {
@@ -25,9 +25,4 @@ struct TritonKernel {
 /// whatever features are switched on.
 Arch triton_target(const Arch& arch);
 
-/// The variables that change what Triton makes or prints. No other reaches it unasked.
-const Strings& triton_variables();
-/// Those that name programs and libraries for it, which are part of the toolchain.
-const Strings& triton_path_variables();
-
-}  // namespace kjit
+}  // namespace kjit::spec

@@ -1,8 +1,8 @@
 #include "spec/variant.hpp"
 
-#include "base/path.hpp"
+#include "util/path.hpp"
 
-namespace kjit {
+namespace kjit::spec {
 
 std::string without_template_suffix(const std::string& path) {
   const std::string extension = path::extension(path);
@@ -14,24 +14,24 @@ bool is_header(const std::string& path) {
   return is_one_of(path::extension(path), {".cuh", ".h", ".hh", ".hpp", ".hxx", ".inc", ".inl"});
 }
 
-std::optional<Language> language_of(const std::string& path) {
+std::optional<compiler::Language> language_of(const std::string& path) {
   const std::string extension = path::extension(path);
   if (is_one_of(extension, {".cu", ".hip"}) || is_header(path)) {
-    return Language::gpu;
+    return compiler::Language::gpu;
   }
   if (is_one_of(extension, {".cpp", ".cc", ".cxx"})) {
-    return Language::cxx;
+    return compiler::Language::cxx;
   }
   if (extension == ".c") {
-    return Language::c;
+    return compiler::Language::c;
   }
   if (extension == ".ptx") {
-    return Language::ptx;
+    return compiler::Language::ptx;
   }
   if (is_one_of(extension, {".py", ".ttir", ".ttgir", ".llir", ".amdgcn"})) {
-    return Language::triton;
+    return compiler::Language::triton;
   }
   return std::nullopt;
 }
 
-}  // namespace kjit
+}  // namespace kjit::spec

@@ -7,20 +7,9 @@
 #include <vector>
 
 #include "spec/manifest.hpp"
-#include "spec/place.hpp"
+#include "util/place.hpp"
 
-namespace kjit {
-
-enum class Language : std::uint8_t { gpu, cxx, c, ptx, triton };
-
-/// A rendered string of a manifest. The place lives as long as the Spec.
-struct Text {
-  std::string value;
-  const Place* place = nullptr;
-  /// It is a -D or -U whose macro is meant as it stands, whatever a compiler makes of commas.
-  bool is_literal = false;
-};
-using Texts = std::vector<Text>;
+namespace kjit::spec {
 
 /// A file that is made from a template for one variant.
 struct Rendering {
@@ -35,7 +24,7 @@ struct Source {
   /// Absolute. Of the template where there is a rendering.
   std::string path;
   std::optional<Rendering> rendering;
-  Language language = Language::gpu;
+  compiler::Language language = compiler::Language::gpu;
   Archs archs;
   /// Its own flags and, as -D, its own defines.
   Texts flags;
@@ -77,7 +66,7 @@ struct Variant {
   /// Why it is not built. If this is set, nothing below is.
   std::string skipped;
 
-  Engine engine = Engine::driver;
+  compiler::Engine engine = compiler::Engine::driver;
   std::shared_ptr<const TritonKernel> triton;
   std::string filename;
   std::vector<Source> sources;
@@ -104,7 +93,11 @@ struct Variant {
 /// "a.cu" for "a.cu.inja" and "a.cu.jinja".
 std::string without_template_suffix(const std::string& path);
 /// By the extension. A header counts as GPU code.
-std::optional<Language> language_of(const std::string& path);
+std::optional<compiler::Language> language_of(const std::string& path);
 bool is_header(const std::string& path);
 
+}  // namespace kjit::spec
+
+namespace kjit {
+using spec::Variant;
 }  // namespace kjit

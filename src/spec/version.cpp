@@ -1,8 +1,8 @@
 #include "spec/version.hpp"
 
-#include "base/text.hpp"
+#include "util/text.hpp"
 
-namespace kjit {
+namespace kjit::spec {
 namespace {
 
 struct Bound {
@@ -50,4 +50,4 @@ bool version_within(std::string_view version, std::string_view range) {
   });
 }
 
-}  // namespace kjit
+}  // namespace kjit::spec

@@ -5,13 +5,13 @@
 #include <map>
 #include <set>
 
-#include "base/file.hpp"
-#include "base/log.hpp"
-#include "base/path.hpp"
-#include "base/quantity.hpp"
 #include "spec/node.hpp"
+#include "util/file.hpp"
+#include "util/log.hpp"
+#include "util/path.hpp"
+#include "util/quantity.hpp"
 
-namespace kjit {
+namespace kjit::spec {
 namespace {
 
 struct Edit {
@@ -112,4 +112,4 @@ void write_groups(const std::vector<std::pair<const Spec*, Partition>>& specs) {
   }
 }
 
-}  // namespace kjit
+}  // namespace kjit::spec

@@ -4,7 +4,7 @@
 
 #include "spec/manifest.hpp"
 
-namespace kjit {
+namespace kjit::spec {
 
 /// The units of one variant, each as the file names in it.
 using Partition = std::vector<Strings>;
@@ -16,4 +16,4 @@ Partition common_groups(const std::vector<Partition>& variants);
 /// of the text as it is.
 void write_groups(const std::vector<std::pair<const Spec*, Partition>>& specs);
 
-}  // namespace kjit
+}  // namespace kjit::spec

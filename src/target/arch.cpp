@@ -2,10 +2,10 @@
 
 #include <fmt/format.h>
 
-#include "base/error.hpp"
-#include "base/glob.hpp"
+#include "util/error.hpp"
+#include "util/glob.hpp"
 
-namespace kjit {
+namespace kjit::target {
 namespace {
 
 [[noreturn]] void refuse(std::string_view text) {
@@ -143,4 +143,4 @@ Archs nearest_supported(const Strings& patterns, const Arch& wanted) {
   return {};
 }
 
-}  // namespace kjit
+}  // namespace kjit::target

@@ -6,10 +6,10 @@
 #include <string_view>
 #include <vector>
 
-#include "base/text.hpp"
-#include "base/wire.hpp"
+#include "util/text.hpp"
+#include "util/wire.hpp"
 
-namespace kjit {
+namespace kjit::target {
 
 enum class Vendor : std::uint8_t { cuda, rocm };
 
@@ -49,4 +49,8 @@ bool matches_arch(const Strings& patterns, const Arch& arch);
 /// `a` or `f` target, which runs on the same GPU. Empty where there is neither.
 Archs nearest_supported(const Strings& patterns, const Arch& wanted);
 
+}  // namespace kjit::target
+
+namespace kjit {
+using target::Arch, target::Archs, target::Vendor;
 }  // namespace kjit

@@ -4,11 +4,11 @@
 
 #include <map>
 
-#include "base/error.hpp"
-#include "base/log.hpp"
 #include "target/devices.hpp"
+#include "util/error.hpp"
+#include "util/log.hpp"
 
-namespace kjit {
+namespace kjit::target {
 namespace {
 
 /// How the owner of a variable reads its value, as a list in kjit's own spelling.
@@ -106,4 +106,8 @@ Archs present_gpus() {
   return in_order(archs);
 }
 
-}  // namespace kjit
+Archs given_archs(const Strings& lists) {
+  return lists.empty() ? Archs{} : choose_archs(lists, Environment(), present_gpus);
+}
+
+}  // namespace kjit::target

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-namespace kjit {
+namespace kjit::target {
 namespace {
 
 struct Capability {
@@ -125,4 +125,4 @@ std::optional<Arch> best_for(const Archs& codes, const Gpu& gpu, std::string_vie
   return best;
 }
 
-}  // namespace kjit
+}  // namespace kjit::target

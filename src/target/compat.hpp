@@ -9,7 +9,7 @@
 // Which code runs on which GPU, by the rules of NVIDIA's programming guide and of LLVM's guide to
 // the AMDGPU back end.
 
-namespace kjit {
+namespace kjit::target {
 
 struct Gpu {
   /// sm_90, sm_90a and compute_90 all name the same GPU. An AMD GPU's features are its modes, and
@@ -31,4 +31,4 @@ int merit(const Arch& code);
 std::optional<Arch> best_for(const Archs& codes, const Gpu& gpu,
                              std::string_view toolkit_version = {});
 
-}  // namespace kjit
+}  // namespace kjit::target

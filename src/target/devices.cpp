@@ -4,10 +4,10 @@
 
 #include <array>
 
-#include "base/file.hpp"
-#include "base/library.hpp"
+#include "util/file.hpp"
+#include "util/library.hpp"
 
-namespace kjit {
+namespace kjit::target {
 namespace {
 
 void add_nvidia_gpus(Devices& devices) {
@@ -65,4 +65,4 @@ Devices find_devices() {
   return devices;
 }
 
-}  // namespace kjit
+}  // namespace kjit::target

@@ -5,7 +5,7 @@
 
 #include "target/arch.hpp"
 
-namespace kjit {
+namespace kjit::target {
 
 struct InstalledGpu {
   Arch arch;
@@ -22,4 +22,4 @@ struct Devices {
 /// Asks the CUDA driver and the amdgpu kernel module, where the machine has them.
 Devices find_devices();
 
-}  // namespace kjit
+}  // namespace kjit::target

@@ -2,9 +2,9 @@
 
 #include <string_view>
 
-#include "base/text.hpp"
+#include "util/text.hpp"
 
-namespace kjit {
+namespace kjit::target {
 
 constexpr const char* kTargetFlagRemedy =
     "list the targets in 'archs', and choose among them with --arch";
@@ -17,4 +17,4 @@ inline bool sets_target(std::string_view flag) {
                     "--gpu-code", "--offload-arch", "--cuda-gpu-arch", "--amdgpu-target"});
 }
 
-}  // namespace kjit
+}  // namespace kjit::target

@@ -92,7 +92,7 @@ def test_the_checks_notice_what_is_wrong():
 
 def test_the_table_of_variables_has_each_that_the_product_reads():
     # These pass between kjit's own programs, except KJIT_OUT, a placeholder in a usage line.
-    not_for_users = "KJIT_(PLACES|SLURM_ARRAY|STEP_.*|FALLBACK_.*|OUT)"
+    not_for_users = "KJIT_(PLACES|SLURM_ARRAY|STEP_.*|OUT)"
     read = {
         name
         for folder in ("src", "tools/kjit", "python", "include")
@@ -141,7 +141,7 @@ def test_walk_throughs_run(project, page):
     programs.mkdir()
     (programs / "kjit").symlink_to(os.path.abspath(os.environ["KJIT"]))
     env = project.env | {"PATH": f"{programs}:{project.env['PATH']}", "TMPDIR": project.tmp}
-    if root := os.environ.get("ROCM_PATH") or os.environ.get("KJIT_FALLBACK_ROCM"):
+    if root := os.environ.get("ROCM_PATH"):
         # As an installation of ROCm has it.
         env["LD_LIBRARY_PATH"] = f"{root}/lib:{root}/llvm/lib"
     printed = None

@@ -5,8 +5,8 @@
 
 #include <cerrno>
 
-#include "base/path.hpp"
-#include "base/text.hpp"
+#include "util/path.hpp"
+#include "util/text.hpp"
 
 namespace kjit {
 namespace {

@@ -5,21 +5,21 @@
 #include <cstdlib>
 
 #include "aot/index.hpp"
-#include "base/file.hpp"
-#include "base/log.hpp"
-#include "base/path.hpp"
-#include "base/record.hpp"
-#include "base/temporary.hpp"
 #include "binary/signature.hpp"
+#include "cache/local/entry.hpp"
+#include "compiler/deps/directives.hpp"
+#include "compiler/hip/llvm_ir.hpp"
+#include "compiler/messages.hpp"
+#include "compiler/nvcc/ptx.hpp"
 #include "confine.hpp"
 #include "spec/expand.hpp"
 #include "spec/expression.hpp"
-#include "store/entry.hpp"
 #include "target/choose.hpp"
-#include "toolchain/directives.hpp"
-#include "toolchain/llvm_ir.hpp"
-#include "toolchain/messages.hpp"
-#include "toolchain/ptx.hpp"
+#include "util/file.hpp"
+#include "util/log.hpp"
+#include "util/path.hpp"
+#include "util/record.hpp"
+#include "util/temporary.hpp"
 
 namespace kjit {
 namespace {
@@ -56,8 +56,8 @@ void fuzz_manifest(std::string_view input) {
   const Confinement confinement(sandbox());
   const Environment environment(Variables{{"CUTLASS_INCLUDE_DIR", sandbox() + "/kernels"}});
   Disk disk;
-  Expander expander([](Vendor, Engine) { return "12.9.1"; }, environment, disk);
-  const auto specs = parse_manifest(input, sandbox() + "/specs/fuzz.json");
+  spec::Expander expander([](Vendor, compiler::Engine) { return "12.9.1"; }, environment, disk);
+  const auto specs = spec::parse_manifest(input, sandbox() + "/specs/fuzz.json");
   std::vector<Variant> variants;
   for (const auto& spec : specs) {
     if (spec.variant_count <= kMostVariants) {
@@ -67,13 +67,14 @@ void fuzz_manifest(std::string_view input) {
   for (const auto& variant : variants) {
     require(!variant.skipped.empty() || path::stays_inside(variant.name), "a name stays inside");
   }
-  check_unique_names(variants);
+  spec::check_unique_names(variants);
 }
 
 void fuzz_template(std::string_view input) {
-  static const Scope scope = Scope::parse(R"({"n": 96, "x": 0.5, "dtype": "f16", "list": [1, 2],
+  static const spec::Scope scope =
+      spec::Scope::parse(R"({"n": 96, "x": 0.5, "dtype": "f16", "list": [1, 2],
       "name": "k", "op": {"name": "add", "inputs": ["a", "b"], "expression": "a + b"}})");
-  Renderer().render_file(std::string(input), scope, "fuzz.inja");
+  spec::Renderer().render_file(std::string(input), scope, "fuzz.inja");
 }
 
 void fuzz_archs(std::string_view input) {
@@ -81,46 +82,50 @@ void fuzz_archs(std::string_view input) {
   for (const char* variable : {"KJIT_ARCH", "TORCH_CUDA_ARCH_LIST", "FLASHINFER_CUDA_ARCH_LIST"}) {
     Archs archs;
     try {
-      archs = choose_archs({}, Environment(Variables{{variable, text}}), [] { return Archs{}; });
+      archs = target::choose_archs({}, Environment(Variables{{variable, text}}),
+                                   [] { return Archs{}; });
     } catch (const Error&) {
       continue;
     }
     for (const auto& arch : archs) {
-      require(parse_arch(arch.name) == Archs{arch}, "an architecture's name reads as itself");
+      require(target::parse_arch(arch.name) == Archs{arch},
+              "an architecture's name reads as itself");
     }
   }
-  nearest_supported({arch_pattern(text)}, {"sm_90"});
+  target::nearest_supported({target::arch_pattern(text)}, {"sm_90"});
 }
 
 void fuzz_messages(std::string_view input) {
-  parse_depfile(input);
-  parse_nvcc_depfile(input);
-  require(contains(input, first_error(input)), "the first error is a part of the messages");
-  ran_out_of_memory(1, input);
-  Reads reads;
-  take_linker_trace(input, reads);
+  compiler::parse_depfile(input);
+  compiler::parse_nvcc_depfile(input);
+  require(contains(input, compiler::first_error(input)),
+          "the first error is a part of the messages");
+  compiler::ran_out_of_memory(1, input);
+  compiler::Reads reads;
+  compiler::take_linker_trace(input, reads);
   std::string messages(input);
-  take_search_paths(messages, reads);
+  compiler::take_search_paths(messages, reads);
   for (const auto& search : reads.search_paths) {
     require(search.first_angled <= search.directories.size(), "first_angled is in range");
   }
-  const Roots roots{{{"src", "/project"}, {"cuda", "/toolkit"}}};
-  require(!roots.logical(roots.reveal(input)).empty(), "a logical path is never empty");
+  const PathMap roots{{{"src", "/project"}, {"cuda", "/toolkit"}}};
+  require(!roots.logical(roots.unmap(input)).empty(), "a logical path is never empty");
 }
 
 void fuzz_directives(std::string_view input) {
-  scan_directives(input);
-  for (const auto& directive : leading_directives(input)) {
-    require(contains(directive, included_by(directive)), "a header's name is in its directive");
+  compiler::scan_directives(input);
+  for (const auto& directive : compiler::leading_directives(input)) {
+    require(contains(directive, compiler::included_by(directive)),
+            "a header's name is in its directive");
   }
 }
 
 void fuzz_index(std::string_view input) {
-  const Index index = parse_index(input, "index.json");
+  const aot::Index index = aot::parse_index(input, "index.json");
   for (const auto& artifact : index.artifacts) {
     require(path::stays_inside(artifact.path), "an artifact stays inside");
   }
-  format_checksums(index, format_index(index));
+  aot::format_checksums(index, aot::format_index(index));
 }
 
 template <class T>
@@ -136,22 +141,22 @@ void fuzz_record(std::string_view input) {
   // No mutation gets past the checksum, so the body is also read without it.
   const auto body = input.substr(std::min(record::kHeadSize, input.size()), record::size(input));
   check_round_trip<Entry>(body);
-  check_round_trip<Facts>(body);
+  check_round_trip<cache::Dependencies>(body);
   check_round_trip<std::vector<Observation>>(body);
   record::decode<Entry>(std::string(input), "entry");
 }
 
 void fuzz_elf(std::string_view input) {
-  read_parameters(input);
-  const ElfFile file = parse_elf(input);
-  least_glibc(file);
-  read_kernels(file);
+  binary::read_parameters(input);
+  const binary::ElfFile file = binary::parse_elf(input);
+  binary::least_glibc(file);
+  binary::read_kernels(file);
 }
 
 void fuzz_ptx(std::string_view input) {
-  read_parameters(input);
-  const PtxModule module{std::string(input)};
-  Strings symbols = ptx_entries(input);
+  binary::read_parameters(input);
+  const compiler::PtxModule module{std::string(input)};
+  Strings symbols = compiler::ptx_entries(input);
   symbols.push_back(module.marked_symbol(0));
   append(symbols, module.dynamic_shared_arrays());
   if (module.can_slice()) {
@@ -161,7 +166,7 @@ void fuzz_ptx(std::string_view input) {
 }
 
 void fuzz_ir(std::string_view input) {
-  const IrModule module{std::string(input)};
+  const compiler::IrModule module{std::string(input)};
   if (module.can_slice()) {
     const Strings symbols{module.marked_symbol(0), module.marked_symbol(1)};
     require(module.slice(module.reach(symbols), symbols) ==

@@ -4,8 +4,8 @@
 namespace kjit {
 namespace {
 
-Index sample_index() {
-  const Kernel kernel{"gemm<64, \"é\">", "_Z4gemm", "gfx942:xnack-", 168, 8, 1024};
+aot::Index sample_index() {
+  const binary::Kernel kernel{"gemm<64, \"é\">", "_Z4gemm", "gfx942:xnack-", 168, 8, 1024};
   return {{{"norm",
             "norm",
             "{}",
@@ -30,35 +30,35 @@ Index sample_index() {
 }
 
 std::string edited_index(std::string_view from, std::string_view to) {
-  return replace_all(format_index(sample_index()), from, to);
+  return replace_all(aot::format_index(sample_index()), from, to);
 }
 
 TEST_CASE("The index and its checksums are written as their golden files", "[aot][golden]") {
-  const std::string text = format_index(sample_index());
-  check_golden(fmt::format("index-v{}.json", kIndexVersion), text);
-  check_golden(fmt::format("checksums-v{}.txt", kIndexVersion),
-               format_checksums(sample_index(), text));
+  const std::string text = aot::format_index(sample_index());
+  check_golden(fmt::format("index-v{}.json", aot::kIndexVersion), text);
+  check_golden(fmt::format("checksums-v{}.txt", aot::kIndexVersion),
+               aot::format_checksums(sample_index(), text));
 }
 
 TEST_CASE("An index of version 1 is read back whole", "[aot][golden]") {
-  const Index index = parse_index(read_file(golden_path("index-v1.json")), "index.json");
+  const aot::Index index = aot::parse_index(read_file(golden_path("index-v1.json")), "index.json");
   CHECK(wire::encode(index.artifacts) == wire::encode(sample_index().artifacts));
   CHECK(wire::encode(index.runtimes) == wire::encode(sample_index().runtimes));
-  CHECK(parse_index(format_index({}), "index.json").artifacts.empty());
+  CHECK(aot::parse_index(aot::format_index({}), "index.json").artifacts.empty());
 }
 
 TEST_CASE("A newer index is called newer, whatever else it holds", "[aot][golden]") {
-  const auto text = fmt::format(R"({{"version": {}, "rows": 0}})", kIndexVersion + 1);
-  CHECK_THAT(refusal([&] { parse_index(text, "d/index.json"); }),
+  const auto text = fmt::format(R"({{"version": {}, "rows": 0}})", aot::kIndexVersion + 1);
+  CHECK_THAT(refusal([&] { aot::parse_index(text, "d/index.json"); }),
              ContainsSubstring("d/index.json") && ContainsSubstring("newer"));
 }
 
 TEST_CASE("A damaged index is refused by name", "[aot]") {
   for (const auto& text :
-       {std::string(), format_index(sample_index()).substr(0, 200), std::string(100'000, '['),
+       {std::string(), aot::format_index(sample_index()).substr(0, 200), std::string(100'000, '['),
         edited_index("\"bytes\":2", "\"bytes\":-2"), edited_index("sm_80", "sm_"),
         edited_index("cuda/norm/", "../"), edited_index("lib/lib", "/lib/lib")}) {
-    CHECK_THAT(refusal([&] { parse_index(text, "d/index.json"); }, Fault::failed),
+    CHECK_THAT(refusal([&] { aot::parse_index(text, "d/index.json"); }, Fault::failed),
                ContainsSubstring("d/index.json is damaged"));
   }
 }

@@ -13,7 +13,7 @@ constexpr std::string_view kTwoEntries = R"(
 { ret; }
 )";
 
-std::string spelled(const Parameters& parameters) {
+std::string spelled(const binary::Parameters& parameters) {
   Strings words;
   for (const auto& parameter : parameters) {
     words.push_back(fmt::format("{}:{}", parameter.type, parameter.size));
@@ -21,7 +21,7 @@ std::string spelled(const Parameters& parameters) {
   return join(words, " ");
 }
 
-Kernel triton_kernel(std::string_view type) {
+binary::Kernel triton_kernel(std::string_view type) {
   return {.name = "plain",
           .symbol = "plain",
           .launch = replace_all(R"({"num_warps": 4, "warp_size": 32, "shared_bytes": 8,
@@ -38,17 +38,17 @@ std::string archive_member(std::string_view name, std::string_view bytes) {
 }
 
 TEST_CASE("Sizes come from the code, and types from the symbol", "[binary]") {
-  const auto code = read_parameters(kTwoEntries);
+  const auto code = binary::read_parameters(kTwoEntries);
   CHECK(spelled(code.at("plain")) == "fp32:4");
-  CHECK(spelled(read_signature({.symbol = "_Z4fillPKfi5Shape"}, code).parameters) ==
+  CHECK(spelled(binary::read_signature({.symbol = "_Z4fillPKfi5Shape"}, code).parameters) ==
         "*fp32:8 i32:4 :24");
-  CHECK_THAT(refusal([&] { read_signature({.symbol = "other"}, code); }, Fault::failed),
+  CHECK_THAT(refusal([&] { binary::read_signature({.symbol = "other"}, code); }, Fault::failed),
              EndsWith("parameters of other"));
 }
 
 TEST_CASE("A Triton launch is read, and must fit its code", "[binary]") {
-  const auto code = read_parameters(kTwoEntries);
-  const auto signature = read_signature(triton_kernel("*fp16"), code);
+  const auto code = binary::read_parameters(kTwoEntries);
+  const auto signature = binary::read_signature(triton_kernel("*fp16"), code);
   REQUIRE(spelled(signature.parameters) == "*fp16:8 i32:4");
   CHECK(signature.parameters[0].divisible_by == 16);
   CHECK(signature.parameters[1].equal_to == 1);
@@ -56,7 +56,7 @@ TEST_CASE("A Triton launch is read, and must fit its code", "[binary]") {
   CHECK(signature.triton->pdl);
   CHECK(signature.triton->constants == std::map<std::string, std::int64_t>{{"N", 64}});
   const auto refused = [&](std::string_view type) {
-    return refusal([&] { read_signature(triton_kernel(type), code); }, Fault::failed);
+    return refusal([&] { binary::read_signature(triton_kernel(type), code); }, Fault::failed);
   };
   CHECK_THAT(refused("fp8"), EndsWith("an argument of type 'fp8'"));
   CHECK_THAT(refused("none"), EndsWith("passes 0 arguments, and its code takes 1"));
@@ -64,8 +64,8 @@ TEST_CASE("A Triton launch is read, and must fit its code", "[binary]") {
 }
 
 TEST_CASE("A bare name has no namespace, template arguments or parameters", "[binary]") {
-  CHECK(bare_name("_ZN7kernels4gemmILi64EEEvPf") == "gemm");
-  CHECK(bare_name("plain$1") == "plain$1");
+  CHECK(binary::bare_name("_ZN7kernels4gemmILi64EEEvPf") == "gemm");
+  CHECK(binary::bare_name("plain$1") == "plain$1");
 }
 
 TEST_CASE("An archive gives its members, and nothing where a header is damaged", "[binary]") {
@@ -74,10 +74,10 @@ TEST_CASE("An archive gives its members, and nothing where a header is damaged",
   const std::string whole = "!<arch>\n" + archive_member("//", names) +
                             archive_member("/0", "odd") + archive_member("empty.o/", "") +
                             archive_member("b.o/", "even");
-  CHECK(archive_members(whole) == Members{names, "odd", "", "even"});
-  CHECK(archive_members("!<arch>\n") == Members{});
-  CHECK_FALSE(archive_members(whole + "rest"));
-  CHECK_FALSE(archive_members(whole.substr(0, whole.size() - 10)));
+  CHECK(binary::archive_members(whole) == Members{names, "odd", "", "even"});
+  CHECK(binary::archive_members("!<arch>\n") == Members{});
+  CHECK_FALSE(binary::archive_members(whole + "rest"));
+  CHECK_FALSE(binary::archive_members(whole.substr(0, whole.size() - 10)));
 }
 
 }  // namespace

@@ -17,12 +17,12 @@ struct Sources {
   }
 
   std::vector<Variant> expand(std::string_view text, const Archs& archs = {{"sm_90"}}) {
-    specs = parse_manifest(text, dir / "m.json");
+    specs = spec::parse_manifest(text, dir / "m.json");
     std::vector<Variant> variants;
     for (const auto& spec : specs) {
       append(variants, expander.expand(spec, archs, false));
     }
-    check_unique_names(variants);
+    spec::check_unique_names(variants);
     return variants;
   }
 
@@ -33,7 +33,7 @@ struct Sources {
   TestDirectory dir;
   Environment environment{Variables{{"HEADERS", "/opt/headers"}}};
   Disk disk;
-  Expander expander{[](Vendor, Engine) { return "12.8.93"; }, environment, disk};
+  spec::Expander expander{[](Vendor, compiler::Engine) { return "12.8.93"; }, environment, disk};
   std::vector<Spec> specs;
 };
 
@@ -46,8 +46,8 @@ std::string words(const Texts& texts) {
 }
 
 std::string describe(const Variant& variant) {
-  std::string text =
-      fmt::format("{} [{}] {}\n", variant.name, join(names_of(variant.archs), " "), variant.params);
+  std::string text = fmt::format("{} [{}] {}\n", variant.name,
+                                 join(target::names_of(variant.archs), " "), variant.params);
   if (!variant.skipped.empty()) {
     return text + "  skipped: " + variant.skipped + "\n";
   }
@@ -56,7 +56,7 @@ std::string describe(const Variant& variant) {
   for (const auto& source : variant.sources) {
     text +=
         fmt::format("  source {} in language {} [{}]{}{}\n", source.path,
-                    static_cast<int>(source.language), join(names_of(source.archs), " "),
+                    static_cast<int>(source.language), join(target::names_of(source.archs), " "),
                     source.rendering ? " as " + source.rendering->name : "", words(source.flags));
   }
   for (const auto& header : variant.generated) {
@@ -80,8 +80,8 @@ std::string describe(const Variant& variant) {
 
 /// The value as JSON, so that its type shows.
 std::string value_of(const std::string& text) {
-  const auto scope = Scope::parse(R"({"n": 96, "tile": {"m": 64}, "none": []})");
-  return Renderer().evaluate(text, scope, {"m.json", 7, "params.x"}).dump();
+  const auto scope = spec::Scope::parse(R"({"n": 96, "tile": {"m": 64}, "none": []})");
+  return spec::Renderer().evaluate(text, scope, {"m.json", 7, "params.x"}).dump();
 }
 
 TEST_CASE_METHOD(Sources, "A manifest of version 1 expands as it always has", "[spec][golden]") {
@@ -94,7 +94,7 @@ TEST_CASE_METHOD(Sources, "A manifest of version 1 expands as it always has", "[
 }
 
 TEST_CASE_METHOD(Sources, "A newer manifest is called newer, whatever it holds", "[spec][golden]") {
-  CHECK_THAT(error_in(fmt::format(R"({{"new": 1, "version": {}}})", kManifestVersion + 1)),
+  CHECK_THAT(error_in(fmt::format(R"({{"new": 1, "version": {}}})", spec::kManifestVersion + 1)),
              ContainsSubstring("newer"));
 }
 
@@ -146,7 +146,7 @@ TEST_CASE_METHOD(Sources, "A huge matrix and deep nesting are refused at once", 
 
 TEST_CASE_METHOD(Sources, "A byte-order mark and a file given twice are fine", "[spec]") {
   dir.write("m.json", "\xef\xbb\xbf{\"name\": \"a\",\r\n\"sources\": [\"a.cu\"]}\r\n");
-  CHECK(load_manifests({dir / "m.json", dir / "./m.json"}, disk).size() == 1);
+  CHECK(spec::load_manifests({dir / "m.json", dir / "./m.json"}, disk).size() == 1);
 }
 
 TEST_CASE("A lone placeholder keeps its type, and a whole number has no point", "[spec]") {
@@ -174,13 +174,13 @@ TEST_CASE("An expression without a value is refused at its place", "[spec]") {
 }
 
 TEST_CASE("A bound compares as many components as it has", "[spec]") {
-  CHECK(version_within("12.8.93", "==12.8"));
-  CHECK_FALSE(version_within("12.8.93", ">12.8"));
-  CHECK(version_within("12.10", ">=12.9, <13"));
-  CHECK_FALSE(version_within("13.0", ">=12.9,<13"));
-  CHECK(version_within("6.2.41134-0", ">6.2.41133"));
+  CHECK(spec::version_within("12.8.93", "==12.8"));
+  CHECK_FALSE(spec::version_within("12.8.93", ">12.8"));
+  CHECK(spec::version_within("12.10", ">=12.9, <13"));
+  CHECK_FALSE(spec::version_within("13.0", ">=12.9,<13"));
+  CHECK(spec::version_within("6.2.41134-0", ">6.2.41133"));
   for (const char* range : {"", ">=", "=>12", "12.x"}) {
-    CHECK_FALSE(is_version_range(range));
+    CHECK_FALSE(spec::is_version_range(range));
   }
 }
 

@@ -9,7 +9,7 @@ struct Expansion {
   Expansion() { dir.write("m.c"); }
 
   std::vector<Variant> of_manifest(std::string_view text, const Archs& archs = {{"sm_90a"}}) {
-    specs = parse_manifest(text, dir / "m.json");
+    specs = spec::parse_manifest(text, dir / "m.json");
     std::vector<Variant> variants;
     for (const auto& spec : specs) {
       append(variants, expander.expand(spec, archs, false));
@@ -44,7 +44,7 @@ struct Expansion {
   TestDirectory dir;
   Environment environment{Variables{}};
   Disk disk;
-  Expander expander{[](Vendor, Engine) { return "12.8.93"; }, environment, disk};
+  spec::Expander expander{[](Vendor, compiler::Engine) { return "12.8.93"; }, environment, disk};
   std::vector<Spec> specs;
 };
 

@@ -7,10 +7,10 @@
 #include <functional>
 #include <string>
 
-#include "base/error.hpp"
-#include "base/file.hpp"
-#include "base/path.hpp"
-#include "base/temporary.hpp"
+#include "util/error.hpp"
+#include "util/file.hpp"
+#include "util/path.hpp"
+#include "util/temporary.hpp"
 
 namespace kjit {
 

@@ -5,7 +5,7 @@ namespace kjit {
 namespace {
 
 std::string best_code(const Archs& codes, const std::string& gpu) {
-  return best_for(codes, {{gpu}}).value_or(Arch{"none"}).name;
+  return target::best_for(codes, {{gpu}}).value_or(Arch{"none"}).name;
 }
 
 TEST_CASE("An NVIDIA GPU gets the nearest machine code, and else PTX", "[target]") {
@@ -31,8 +31,8 @@ TEST_CASE("An AMD GPU gets the code that names most of its modes", "[target]") {
 }
 
 TEST_CASE("PTX needs a driver as new as its toolkit", "[target]") {
-  CHECK(why_not({"compute_86"}, {{"sm_120"}, 12080}, "12.8.93").empty());
-  CHECK_THAT(why_not({"compute_86"}, {{"sm_120"}, 12000}, "12.8.93"),
+  CHECK(target::why_not({"compute_86"}, {{"sm_120"}, 12080}, "12.8.93").empty());
+  CHECK_THAT(target::why_not({"compute_86"}, {{"sm_120"}, 12000}, "12.8.93"),
              ContainsSubstring("newer than the driver (CUDA 12.0)"));
 }
 

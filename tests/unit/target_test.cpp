@@ -5,7 +5,9 @@ namespace kjit {
 namespace {
 
 std::string chosen(const Strings& lists, const Variables& variables = {}, const Archs& gpus = {}) {
-  return join(names_of(choose_archs(lists, Environment(variables), [&] { return gpus; })), " ");
+  return join(
+      target::names_of(target::choose_archs(lists, Environment(variables), [&] { return gpus; })),
+      " ");
 }
 
 TEST_CASE("All spellings of an architecture give one name", "[target]") {
@@ -19,7 +21,8 @@ TEST_CASE("All spellings of an architecture give one name", "[target]") {
 TEST_CASE("What is no architecture is refused by name", "[target]") {
   for (const char* text : {"sm_", "9", "sm_090", "9.0b", "9.0.1", "gfx", "gfx942:", "h100",
                            "gfx942:xnack", "gfx942:xnack+:xnack-", "gfx942+PTX", "gfx9/.."}) {
-    CHECK_THAT(refusal([&] { parse_arch(text); }), ContainsSubstring(fmt::format("'{}'", text)));
+    CHECK_THAT(refusal([&] { target::parse_arch(text); }),
+               ContainsSubstring(fmt::format("'{}'", text)));
   }
 }
 
@@ -54,13 +57,13 @@ TEST_CASE("An architecture is never guessed", "[target]") {
 }
 
 TEST_CASE("A plain pattern covers specific targets, but not the other way", "[target]") {
-  CHECK(matches_arch({arch_pattern("9.0")}, {"sm_90a"}));
-  CHECK(matches_arch({arch_pattern("9.*")}, {"compute_90"}));
-  CHECK(matches_arch({"gfx942"}, {"gfx942:xnack-"}));
-  CHECK_FALSE(matches_arch({"sm_90a"}, {"sm_90"}));
-  CHECK_FALSE(matches_arch({"gfx90"}, {"gfx90a"}));
-  CHECK(nearest_supported({"sm_90a"}, {"sm_90"}) == Archs{{"sm_90a"}});
-  CHECK(nearest_supported({"sm_90a"}, {"sm_80"}).empty());
+  CHECK(target::matches_arch({target::arch_pattern("9.0")}, {"sm_90a"}));
+  CHECK(target::matches_arch({target::arch_pattern("9.*")}, {"compute_90"}));
+  CHECK(target::matches_arch({"gfx942"}, {"gfx942:xnack-"}));
+  CHECK_FALSE(target::matches_arch({"sm_90a"}, {"sm_90"}));
+  CHECK_FALSE(target::matches_arch({"gfx90"}, {"gfx90a"}));
+  CHECK(target::nearest_supported({"sm_90a"}, {"sm_90"}) == Archs{{"sm_90a"}});
+  CHECK(target::nearest_supported({"sm_90a"}, {"sm_80"}).empty());
 }
 
 }  // namespace

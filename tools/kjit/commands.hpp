@@ -4,7 +4,7 @@
 #include <functional>
 #include <variant>
 
-#include "base/environment.hpp"
+#include "util/environment.hpp"
 
 namespace kjit {
 

@@ -3,12 +3,11 @@
 #include <CLI/CLI.hpp>
 #include <iostream>
 
-#include "base/error.hpp"
-#include "base/log.hpp"
-#include "base/secrets.hpp"
-#include "base/signals.hpp"
-#include "build/orders.hpp"
 #include "commands.hpp"
+#include "util/error.hpp"
+#include "util/log.hpp"
+#include "util/secrets.hpp"
+#include "util/signals.hpp"
 
 namespace kjit {
 namespace {
@@ -95,7 +94,6 @@ int run(int argc, char** argv) {
     std::rotate(argv + 1, argv + 2, argv + argc);
   }
   catch_interrupts();
-  Project::run_generator = try_generator;
   Environment environment = Environment::of_process();
   note_secrets(environment.all());
   CLI::App app("Builds, caches and ships GPU kernels.", "kjit");

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "cache/local/store.hpp"
+#include "util/process.hpp"
+
+namespace kjit::cache {
+
+/// The time and memory that jobs took. It orders and admits jobs, and never changes a result.
+class History {
+ public:
+  /// What a job is called from one build to the next, and what it shares with sibling variants.
+  struct Name {
+    Digest own;
+    Digest family;
+    KJIT_FIELDS(own, family)
+  };
+
+  explicit History(const CachePlaces& places);
+
+  /// The job's own last use, or else the largest among its siblings.
+  [[nodiscard]] std::optional<Usage> recall(const Name& name) const;
+  [[nodiscard]] std::optional<Usage> recall_own(const Name& name) const {
+    return recall({name.own, name.own});
+  }
+  void note(const Name& name, const Usage& usage);
+  /// Adds what was noted to the file, if it can.
+  void save() const;
+
+ private:
+  using Table = std::map<Digest, Usage>;
+  std::string directory_;
+  Table known_;
+  Table noted_;
+};
+
+}  // namespace kjit::cache

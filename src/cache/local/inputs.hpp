@@ -1,0 +1,76 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "util/disk.hpp"
+#include "util/path_map.hpp"
+
+namespace kjit::cache {
+
+/// By logical path.
+using Dependencies = std::vector<Dependency>;
+using DependencyLists = std::map<Digest, Dependencies>;
+
+/// The files that a step read, and the places where it found none.
+struct Inputs {
+  Dependencies own;
+  /// Long lists, such as the toolkit's headers, are stored and checked once for all who share them.
+  std::vector<Digest> shared;
+  KJIT_FIELDS(own, shared)
+
+  /// Whether they hold only for the build that recorded them.
+  [[nodiscard]] bool is_passing() const;
+};
+
+/// Splits facts into an Inputs and the lists that it refers to.
+Inputs share_out(const Dependencies& deps, DependencyLists& lists);
+
+/// The files that were made for a variant. A compiler finds them under the root "gen".
+struct Tree {
+  std::map<std::string, std::string> files;
+
+  [[nodiscard]] Dependency::Is kind(const std::string& name) const;
+};
+
+/// Where a step's logical paths lead. Without a tree, "gen" is a directory like any other.
+struct Site {
+  const PathMap& roots;
+  const Tree* tree = nullptr;
+};
+
+/// Tells whether inputs are still what they were. Its answers last as long as the Disk's do.
+class Checker {
+ public:
+  /// `load` gives nothing for a list that is missing or damaged.
+  Checker(Disk& disk, std::function<std::optional<Dependencies>(const Digest&)> load)
+      : disk_(disk), load_(std::move(load)) {}
+
+  /// The first difference, such as "/a/b.h changed"; empty where there is none.
+  std::string difference(const Inputs& inputs, const Site& site);
+  /// Null unless `difference` has needed the list.
+  [[nodiscard]] const Dependencies* list(const Digest& name) const;
+
+  /// Takes what could not be recorded to be as it was.
+  bool trusts_passing = false;
+
+ private:
+  struct List {
+    std::optional<Dependencies> deps;
+    Strings roots;
+    /// By where the list's roots lead.
+    std::unordered_map<std::string, std::string> differences;
+  };
+  std::string first_difference(const Dependencies& deps, const Site& site);
+
+  Disk& disk_;
+  std::size_t generation_ = 0;
+  std::function<std::optional<Dependencies>(const Digest&)> load_;
+  std::unordered_map<Digest, List> lists_;
+};
+
+}  // namespace kjit::cache

@@ -1,0 +1,263 @@
+#include "cache/remote/cache.hpp"
+
+#include "cache/remote/uploads.hpp"
+#include "net/transfer_thread.hpp"
+#include "util/environment.hpp"
+#include "util/error.hpp"
+#include "util/log.hpp"
+
+namespace kjit::cache {
+namespace {
+
+/// Entries are held in memory until they are stored, so they come in batches.
+constexpr std::uint64_t kLargestBatch = 512 * kMiB;
+constexpr const char* kDamageRemedy = "what is damaged is built here";
+
+}  // namespace
+
+RemoteCache::RemoteCache(const std::string& url, bool read_only, const Environment& environment,
+                         Store& store, Disk& disk)
+    : endpoint_(net::parse_endpoint(url, environment)),
+      network_(net::network_from(environment)),
+      store_(store),
+      disk_(disk),
+      read_only_(read_only || is_switched_on(environment.get("KJIT_REMOTE_READ_ONLY"))),
+      usable_(!network_.offline || endpoint_.kind == net::Endpoint::Kind::directory),
+      uploads_(std::make_shared<Uploads>()) {
+  const auto& patience = environment.get("KJIT_REMOTE_TIMEOUT");
+  network_.timeout = patience.empty() ? 10 : net::parse_timeout(patience, "KJIT_REMOTE_TIMEOUT");
+  network_.retries = std::min<std::uint64_t>(network_.retries, 2);
+}
+
+RemoteCache::~RemoteCache() = default;
+
+void RemoteCache::complain(const std::string& cause, const std::string& consequence) {
+  log::write(std::exchange(complained_, true) ? log::Level::debug : log::Level::warning,
+             fmt::format("remote cache {}: {}; {}", endpoint_.shown, cause, consequence));
+}
+
+std::map<std::string, net::Reply> RemoteCache::get(const Requests& requests) {
+  if (requests.empty() || !usable_) {
+    return {};
+  }
+  if (!lookups_) {
+    lookups_ = std::make_unique<net::TransferThread>(endpoint_, network_, network_.timeout);
+  }
+  const auto replies = std::make_shared<std::map<std::string, net::Reply>>();
+  lookups_->post([requests, replies](net::Transport& transport) {
+    for (const auto& [path, limit] : requests) {
+      const auto then = [&transport, replies, name = path](net::Reply& reply) {
+        if (reply.is == net::Reply::Is::failed) {
+          transport.abandon();
+        }
+        (*replies)[name] = std::move(reply);
+      };
+      transport.add({path, then, compressed_bound(limit)});
+    }
+  });
+  std::string failure = lookups_->wait("waiting for the remote cache " + endpoint_.shown);
+  auto result = failure.empty() ? std::move(*replies) : std::map<std::string, net::Reply>();
+  for (const auto& [path, reply] : result) {
+    if (reply.is == net::Reply::Is::failed) {
+      failure = reply.cause;
+    }
+  }
+  if (!failure.empty()) {
+    complain(failure, "going on without it");
+    usable_ = false;
+    lookups_.reset();
+    uploader_.reset();
+  }
+  std::erase_if(result, [&](const auto& each) {
+    if (each.second.is == net::Reply::Is::refused) {
+      complain(fmt::format("{}: {}", each.first, each.second.cause), "that counts as a miss");
+    }
+    return each.second.is == net::Reply::Is::refused || each.second.is == net::Reply::Is::failed;
+  });
+  return result;
+}
+
+void RemoteCache::get_shelves(const std::vector<Wanted>& wanted) {
+  Requests requests;
+  std::map<std::string, Digest> keys;
+  for (const auto& each : wanted) {
+    if (shelves_.try_emplace(each.key).second) {
+      requests[entry_list_path(each.key)] = kLargestRecord;
+      keys[entry_list_path(each.key)] = each.key;
+    }
+  }
+  for (const auto& [path, reply] : get(requests)) {
+    if (auto entry_list = unpack_entry_list(reply.body)) {
+      shelves_[keys[path]] = std::move(*entry_list);
+    } else if (reply.is == net::Reply::Is::done) {
+      complain(path + " is damaged", kDamageRemedy);
+    }
+  }
+}
+
+void RemoteCache::get_lists(const std::set<Digest>& names) {
+  Requests requests;
+  for (const auto& name : names) {
+    requests[remote_list_path(name)] = kLargestRecord;
+  }
+  const auto replies = get(requests);
+  for (const auto& name : names) {
+    const auto reply = replies.find(remote_list_path(name));
+    const bool came = reply != replies.end() && reply->second.is == net::Reply::Is::done;
+    lists_[name] = came ? unpack_list(reply->second.body, name) : std::nullopt;
+    if (came && !lists_[name]) {
+      complain(reply->first + " is damaged", kDamageRemedy);
+    }
+  }
+}
+
+std::map<RemoteCache::Name, RemoteCache::Match> RemoteCache::match(
+    const std::vector<Wanted>& wanted) {
+  // Only the lists of entries whose own facts hold are worth a request.
+  std::set<Digest> unknown;
+  Checker checker(disk_, [&](const Digest& name) { return lists_[name]; });
+  std::vector<std::pair<std::size_t, const EntryList::Place*>> candidates;
+  for (std::size_t i = 0; i < wanted.size(); ++i) {
+    for (const auto& place : shelves_[wanted[i].key].places) {
+      if (tried_.contains({wanted[i].key, hash_value(place.inputs)}) ||
+          !checker.difference({place.inputs.own}, wanted[i].site).empty()) {
+        continue;
+      }
+      candidates.emplace_back(i, &place);
+      for (const auto& name : place.inputs.shared) {
+        if (!lists_.contains(name)) {
+          unknown.insert(name);
+        }
+      }
+    }
+  }
+  get_lists(unknown);
+  std::map<Name, Match> matches;
+  std::optional<std::size_t> served;
+  for (const auto& [i, place] : candidates) {
+    if (served != i && checker.difference(place->inputs, wanted[i].site).empty()) {
+      Match& found = matches[{wanted[i].key, hash_value(place->inputs)}];
+      found.place = place;
+      found.askers.push_back(i);
+      served = i;
+    }
+  }
+  return matches;
+}
+
+bool RemoteCache::take_in(const Name& name, const EntryList::Place& place,
+                          const net::Reply& reply) {
+  auto unpacked = unpack_entry(reply.body, name.first, place);
+  if (!unpacked) {
+    // A remote that evicts by age leaves shelves that name what is gone.
+    if (reply.is == net::Reply::Is::done) {
+      complain(remote_entry_path(name.first, name.second) + " is damaged", kDamageRemedy);
+    }
+    return false;
+  }
+  Dependencies deps = place.inputs.own;
+  for (const auto& list : place.inputs.shared) {
+    append(deps, *lists_[list]);
+  }
+  try {
+    brought_.insert(store_.put(std::move(unpacked->first), deps, unpacked->second).path);
+    return true;
+  } catch (const Error& error) {
+    complain(error.what(), "that counts as a miss");
+    return false;
+  }
+}
+
+std::vector<bool> RemoteCache::fetch(const std::vector<Wanted>& wanted) {
+  std::vector<bool> came(wanted.size());
+  get_shelves(wanted);
+  const auto matches = match(wanted);
+  for (auto next = matches.begin(); next != matches.end();) {
+    const auto first = next;
+    Requests requests;
+    for (std::uint64_t bytes = 0; next != matches.end() && bytes < kLargestBatch; ++next) {
+      const auto& [name, found] = *next;
+      tried_.insert(name);
+      requests[remote_entry_path(name.first, name.second)] = largest_for(*found.place);
+      bytes += std::min(found.place->bytes, kLargestBatch);
+    }
+    const auto replies = get(requests);
+    for (const auto& [name, found] : std::ranges::subrange(first, next)) {
+      const auto reply = replies.find(remote_entry_path(name.first, name.second));
+      if (reply != replies.end() && take_in(name, *found.place, reply->second)) {
+        for (const auto asker : found.askers) {
+          came[asker] = true;
+        }
+      }
+    }
+  }
+  return came;
+}
+
+void RemoteCache::forget_misses() {
+  shelves_.clear();
+  tried_.clear();
+  std::erase_if(lists_, [](const auto& list) { return !list.second; });
+}
+
+bool RemoteCache::brought(const std::string& entry_path) const {
+  return brought_.contains(entry_path);
+}
+
+void RemoteCache::offer(const Stored& stored) {
+  if (read_only_ || !usable_ || stored.entry.inputs.is_passing() || brought(stored.path) ||
+      !offered_.insert(stored.path).second) {
+    return;
+  }
+  DependencyLists lists;
+  std::set<Digest> there;
+  for (const auto& name : stored.entry.inputs.shared) {
+    const Dependencies* list = store_.checker().list(name);
+    if (list == nullptr) {
+      offered_.erase(stored.path);
+      return;
+    }
+    if (!lists_handed_over_.contains(name)) {
+      lists[name] = *list;
+    }
+    if (const auto known = lists_.find(name); known != lists_.end() && known->second) {
+      there.insert(name);
+    }
+  }
+  lists_handed_over_.insert(stored.entry.inputs.shared.begin(), stored.entry.inputs.shared.end());
+  // Its entry list named it, and yet it did not come.
+  const auto entry_list = shelves_.find(stored.entry.key.digest());
+  const bool is_damaged =
+      entry_list != shelves_.end() && entry_list->second.holds(hash_value(stored.entry.inputs));
+  if (!uploader_) {
+    uploader_ = std::make_unique<net::TransferThread>(endpoint_, network_, network_.timeout);
+  }
+  uploader_->post([uploads = uploads_, stored, is_damaged, lists = std::move(lists),
+                   there = std::move(there)](net::Transport& transport) mutable {
+    uploads->lists.merge(lists);
+    uploads->lists_there.merge(there);
+    uploads->send(transport, stored, is_damaged);
+  });
+}
+
+bool RemoteCache::finish() {
+  std::size_t sent = 0;
+  if (uploader_) {
+    std::string failure = uploader_->wait("uploading to the remote cache " + endpoint_.shown);
+    if (failure.empty()) {
+      failure = uploads_->failure;
+      sent = std::exchange(uploads_->sent, 0);
+    }
+    uploader_.reset();
+    if (!failure.empty()) {
+      complain(failure, "not all entries were uploaded");
+      usable_ = false;
+    }
+  }
+  if (sent > 0 || !brought_.empty()) {
+    log::info("remote cache: {} downloaded, {} uploaded", brought_.size(), sent);
+  }
+  return read_only_ || usable_;
+}
+
+}  // namespace kjit::cache

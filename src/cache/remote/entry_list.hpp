@@ -1,0 +1,59 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cache/local/entry.hpp"
+
+// A cache as it lies on a remote. Every file is one zstd frame around a checksummed record:
+//
+//     kjit-v1/keys/AB/KEY              an EntryList, since a static server cannot list a directory
+//     kjit-v1/entries/AB/KEY-INPUTS    the entry's file, as in a local cache
+//     kjit-v1/inputs/LIST              a shared list of facts
+//
+// An entry list is written after all that it names. Of two writers at once one may lose its place
+// on it, which costs a miss until its next build.
+
+namespace kjit::cache {
+
+/// The entries of one key, the newest first.
+struct EntryList {
+  struct Place {
+    Inputs inputs;
+    /// Of the entry's file before compression.
+    std::uint64_t bytes = 0;
+    KJIT_FIELDS(inputs, bytes)
+  };
+  std::vector<Place> places;
+  KJIT_FIELDS(places)
+
+  [[nodiscard]] bool holds(const Digest& inputs) const;
+  /// Puts it first. The oldest falls off a full entry list.
+  void add(Place place);
+};
+
+/// Of an entry list or a list, before compression.
+constexpr std::uint64_t kLargestRecord = std::uint64_t{32} << 20;
+constexpr std::uint64_t kLargestEntry = std::uint64_t{4} << 30;
+
+/// A bound for the entry. Another writer may have stored it under other names, or another log.
+std::uint64_t largest_for(const EntryList::Place& place);
+
+std::string entry_list_path(const Digest& key);
+std::string remote_entry_path(const Digest& key, const Digest& inputs);
+std::string remote_list_path(const Digest& name);
+
+std::string compress(std::string_view bytes);
+/// The most that `compress` makes of so many bytes.
+std::uint64_t compressed_bound(std::uint64_t bytes);
+
+// These give nothing for bytes that are damaged, or are not what was asked for.
+std::optional<EntryList> unpack_entry_list(std::string_view bytes);
+std::optional<Dependencies> unpack_list(std::string_view bytes, const Digest& name);
+/// The entry and its payload.
+std::optional<std::pair<Entry, std::string>> unpack_entry(std::string_view bytes, const Digest& key,
+                                                          const EntryList::Place& place);
+
+}  // namespace kjit::cache

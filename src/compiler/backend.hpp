@@ -1,0 +1,115 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "binary/kernels.hpp"
+#include "compiler/arguments.hpp"
+#include "compiler/toolchain.hpp"
+#include "compiler/workspace.hpp"
+#include "util/disk.hpp"
+
+namespace kjit::compiler {
+
+/// One run of a compiler. All paths are logical.
+struct Unit {
+  enum class Product : std::uint8_t { object, device_code, relocatable_device_code };
+
+  Product product = Product::object;
+  Language language = Language::gpu;
+  /// Included one after another.
+  Strings sources;
+  /// Identifiers that get a suffix in each source, and for each source the directives that it
+  /// starts with, which must not see the suffix.
+  Strings apart;
+  Strings preambles;
+  /// To instantiate in an object.
+  Strings kernels;
+  Dialect dialect = Dialect::gnu;
+  Strings flags;
+  Archs archs;
+  bool relocatable = false;
+  bool line_info = false;
+  /// Its kernels are cut out of a pass that other variants can share, even where none does.
+  bool may_batch = false;
+  /// Makes the symbols of anonymous namespaces differ between the units of one link.
+  Digest id;
+  /// Asks for the text of this stage, such as "ptx", in place of the product.
+  std::string stage;
+  KJIT_FIELDS(product, language, sources, apart, preambles, kernels, dialect, flags, archs,
+              relocatable, line_info, may_batch, id, stage)
+};
+
+inline Dialect dialect_of(Language language, Vendor vendor) {
+  return vendor == Vendor::cuda && (language == Language::gpu || language == Language::ptx)
+             ? Dialect::nvcc
+             : Dialect::gnu;
+}
+
+struct Link {
+  Output output = Output::library;
+  Strings flags;
+  Archs archs;
+  bool links_device_code = false;
+  Strings allow_undefined;
+  /// For a library that stays on this machine. One that is shipped has none.
+  Strings run_paths;
+  KJIT_FIELDS(output, flags, archs, links_device_code, allow_undefined, run_paths)
+};
+
+/// An object, or a cubin, hsaco or PTX file with its kernels.
+struct Code {
+  std::string bytes;
+  std::vector<binary::Kernel> kernels;
+};
+
+/// The compile of one unit. Device code can be made for several variants, each a list of name
+/// expressions, with one pass of the front end. One empty list asks for no kernel in particular.
+class Compilation {
+ public:
+  virtual ~Compilation() = default;
+  /// The text of each pass. It may be left out; the first of this and `translate` notes the reads.
+  virtual Strings preprocess(const std::vector<Strings>& variants) = 0;
+  /// Throws where any variant does not compile.
+  virtual void translate(const std::vector<Strings>& variants) = 0;
+  /// Nothing where the code could differ from what the variant gives alone.
+  virtual std::optional<Code> finish(std::size_t variant) = 0;
+};
+
+/// All that differs between vendors' compilers.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  /// Throws Fault::toolchain where there is none.
+  virtual Location locate(const ToolChoices& choices, const Environment& environment,
+                          Disk& disk) const = 0;
+  /// The answer holds for as long as what `disk` saw does.
+  virtual Toolchain probe(const Location& location, const Environment& environment,
+                          Workspace& workspace, Disk& disk) const = 0;
+
+  /// The flags for debugging or, without `debug`, for line tables.
+  [[nodiscard]] virtual Strings debug_flags(bool debug) const = 0;
+  /// The compiler with the unit's own flags and targets; no input or output.
+  [[nodiscard]] virtual Strings command(const Toolchain& toolchain, const Unit& unit) const = 0;
+  /// Why the compiler will not take the unit's flags or targets, or nothing. Compiles nothing.
+  virtual std::string objection(const Toolchain& toolchain, const Unit& unit,
+                                Workspace& workspace) const = 0;
+
+  virtual std::unique_ptr<Compilation> start(const Toolchain& toolchain, const Unit& unit,
+                                             Workspace& workspace) const = 0;
+  /// `objects` are files in the workspace.
+  virtual std::string link(const Toolchain& toolchain, const Link& link, const Strings& objects,
+                           Workspace& workspace) const = 0;
+};
+
+const Backend& backend_for(Vendor vendor, Engine engine);
+const Backend& rtc_backend(Vendor vendor);
+const Backend& triton_backend(Vendor vendor);
+/// With the host compiler or the vendor's, by the unit's language.
+std::unique_ptr<Compilation> start_compilation(const Toolchain& toolchain, const Unit& unit,
+                                               Workspace& workspace);
+
+}  // namespace kjit::compiler

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <compare>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "util/text.hpp"
+
+// Reads what compilers and linkers print.
+
+namespace kjit::compiler {
+
+/// One pass's include directories, in order.
+struct SearchPath {
+  Strings directories;
+  /// Those before this index serve only "quoted" includes.
+  std::size_t first_angled = 0;
+
+  bool operator==(const SearchPath&) const = default;
+};
+
+/// What the programs of one step said that they looked at, spelt as they printed it.
+struct Reads {
+  Strings files;
+  Strings absent;
+  std::vector<SearchPath> search_paths;
+  /// Include directories that were dropped as being another of the list.
+  Strings duplicate_directories;
+  /// The shared libraries that must go wherever the result goes.
+  Strings shipped;
+  /// Paths of which only the kind was of interest, directories whose names were, and paths that
+  /// were resolved.
+  Strings present;
+  Strings listed;
+  Strings links;
+  /// Files whose times and mode were.
+  Strings dated;
+  /// Why the result may depend on more than all this; empty where it does not.
+  std::string unknown;
+  /// `files` and `absent` hold every place that was looked at, so no search has to be retraced.
+  bool exact = false;
+};
+
+/// Moves the output of the preprocessor's -v from `messages` into `reads`.
+void take_search_paths(std::string& messages, Reads& reads);
+/// Likewise for a linker's --verbose and --trace, which go to stdout.
+void take_linker_trace(std::string_view output, Reads& reads);
+
+/// The prerequisites of all rules, as gcc and clang escape them.
+Strings parse_depfile(std::string_view text);
+/// nvcc writes one to a line, and escapes only spaces.
+Strings parse_nvcc_depfile(std::string_view text);
+
+/// The line that best says why a program failed.
+std::string first_error(std::string_view messages);
+/// Whether a failed program, or one that it ran, was killed or found no memory.
+bool ran_out_of_memory(int status, std::string_view messages);
+
+}  // namespace kjit::compiler

@@ -1,0 +1,127 @@
+#include "compiler/nvcc/run.hpp"
+
+#include "compiler/arguments.hpp"
+#include "util/glob.hpp"
+#include "util/path.hpp"
+
+namespace kjit::compiler {
+namespace {
+
+std::string depfile(std::size_t pass) { return "unit" + std::to_string(pass) + ".d"; }
+
+bool sets_threads(const Argument& argument) { return argument.role == Role::threads; }
+
+}  // namespace
+
+void NvccRun::read_list() {
+  // With threads, the list sends each program's output to a file.
+  Strings argv = words_where(parse_arguments(Dialect::nvcc, argv_), std::not_fn(sets_threads));
+  argv.emplace_back("--dryrun");
+  const Exit exit = workspace_.ask(argv);
+  bool understood = exit.status == 0;
+  Disk disk;
+  for (const auto line : lines(exit.err)) {
+    const auto text = line_after(line, "#$ ");
+    const auto name = text.substr(0, text.find('='));
+    if (!line.starts_with("#$ ")) {
+      remarks_.append(line).append("\n");
+    } else if (is_identifier(name)) {
+      variables_[std::string(name)] = text.substr(std::min(name.size() + 1, text.size()));
+    } else if (Strings words =
+                   split_words(replace_all(text, "$CICC_PATH", variables_["CICC_PATH"]));
+               !words.empty() && words[0] != "rm") {
+      Strings directories;
+      for (const auto directory : split(variables_["PATH"], ":")) {
+        directories.push_back(workspace_.path(directory));
+      }
+      directories.push_back(workspace_.path(variables_["_HERE_"]));
+      // A compiler finds its headers from the path that it was started by, so that stays as it is.
+      if (!contains(words[0], "/")) {
+        words[0] = find_program(words[0], directories, disk);
+      }
+      understood = understood && !words[0].empty() && !has(words, ">");
+      commands_.push_back(std::move(words));
+    }
+  }
+  if (!understood) {
+    commands_.clear();
+  }
+}
+
+Strings NvccRun::preprocess() {
+  read_list();
+  std::vector<Strings> programs;
+  Strings outputs;
+  for (Strings command : commands_) {
+    if (!has(command, "-E") || command[command.size() - 2] != "-o") {
+      continue;
+    }
+    outputs.push_back(command.back());
+    append(command, {"-MD", "-MF", depfile(programs.size())});
+    programs.push_back(std::move(command));
+  }
+  workspace_.run_together(programs, variables_);
+  Strings passes;
+  for (const auto& output : outputs) {
+    append(workspace_.reads.files, parse_depfile(workspace_.read(depfile(passes.size()))));
+    passes.push_back(workspace_.read(output));
+  }
+  preprocessed_ = !passes.empty();
+  return passes;
+}
+
+void NvccRun::complete() {
+  const unsigned threads = workspace_.threads;
+  const bool is_wrapped = has(toolchain_.features, kDriverIsWrapped) || workspace_.has_launcher();
+  if (preprocessed_ && !is_wrapped) {
+    workspace_.log += remarks_;
+    std::erase_if(commands_, [](const Strings& command) { return has(command, "-E"); });
+    // The list holds each architecture's cicc and then its ptxas, between cudafe++ and fatbinary.
+    const auto stage = [](const Strings& command) {
+      const std::string program = path::name(command[0]);
+      return program == "cudafe++" ? 0 : program == "cicc" ? 1 : program == "ptxas" ? 2 : 3;
+    };
+    const bool is_usual =
+        threads > 1 && stage(commands_[0]) == 0 && std::ranges::count(commands_, 0, stage) == 1;
+    for (int side_by_side = 0; is_usual && side_by_side < 3; ++side_by_side) {
+      std::vector<Strings> group;
+      std::ranges::copy_if(commands_, std::back_inserter(group),
+                           [&](const Strings& command) { return stage(command) == side_by_side; });
+      workspace_.run_together(group, variables_);
+    }
+    for (const auto& command : commands_) {
+      if (!is_usual || stage(command) == 3) {
+        workspace_.run(command, variables_);
+      }
+    }
+    return;
+  }
+  Strings argv = argv_;
+  if (preprocessed_) {
+    // nvcc says it all again.
+    workspace_.log.clear();
+  } else {
+    append(argv, {"-MD", "-MF", "unit.d"});
+  }
+  if (threads > 1 && !workspace_.has_launcher() &&
+      std::ranges::none_of(parse_arguments(Dialect::nvcc, argv), sets_threads)) {
+    argv.push_back("--threads=" + std::to_string(threads));
+  }
+  workspace_.run_launched(argv);
+  if (!preprocessed_) {
+    append(workspace_.reads.files, parse_nvcc_depfile(workspace_.read("unit.d")));
+  }
+}
+
+Strings NvccRun::ptxas() {
+  read_list();
+  const auto found = std::ranges::find_if(
+      commands_, [](const Strings& command) { return path::name(command[0]) == "ptxas"; });
+  if (found == commands_.end()) {
+    throw Error(Fault::failed,
+                "nvcc would not run ptxas with these flags: " + first_error(remarks_));
+  }
+  return *found;
+}
+
+}  // namespace kjit::compiler

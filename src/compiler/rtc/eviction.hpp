@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "util/environment.hpp"
+
+namespace kjit::compiler {
+
+/// The bytes that NVRTC's precompiled headers may take.
+std::uint64_t header_budget(const Variables& environment);
+/// Removes the least recently used headers, and the oldest notes beyond a count.
+void trim_headers(const std::string& directory, std::uint64_t budget);
+
+}  // namespace kjit::compiler

@@ -1,0 +1,376 @@
+#include "compiler/rtc/precompiled.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "compiler/deps/directives.hpp"
+#include "compiler/rtc/backend.hpp"
+#include "compiler/rtc/eviction.hpp"
+#include "compiler/rtc/prefix.hpp"
+#include "util/error.hpp"
+#include "util/lock.hpp"
+#include "util/log.hpp"
+#include "util/path.hpp"
+#include "util/record.hpp"
+
+namespace kjit::compiler {
+namespace {
+
+/// Below this many bytes of headers, of which the prelude reads half, parsing is quicker than the
+/// bother.
+constexpr std::uint64_t kLeastHeaderBytes = 600'000;
+
+/// Starts the name of a macro that cannot be expanded without an error.
+constexpr std::string_view kTrap = "kjit_late_";
+
+/// What is known of a list of includes under one set of flags and macro names. It decides only the
+/// speed.
+struct Family {
+  /// The macros that the prefix expands or redefines.
+  Strings early;
+  /// The latest headers that were wanted.
+  std::vector<Digest> wanted;
+  /// The files and places for which a header turned out not to pay or not to work.
+  std::vector<Dependency> futile;
+  KJIT_FIELDS(early, wanted, futile)
+};
+
+struct KeptHeader {
+  std::vector<Dependency> deps;
+  Digest digest;
+  /// While these two stay the same the header is not hashed again.
+  Stamp stamp;
+  std::string host;
+  /// On that host, these spare hashing the files of `deps`.
+  std::vector<Observation> seen;
+  KJIT_FIELDS(deps, digest, stamp, host, seen)
+};
+
+std::string defined_name(const std::string& macro) {
+  return macro.substr(2, macro.find_first_of("=(") - 2);
+}
+
+/// The option without its value: "-DN" or "-DF(x)".
+std::string macro_head(const std::string& macro) { return macro.substr(0, macro.find('=')); }
+
+/// Takes NVRTC's remarks on precompiled headers out of a log.
+std::string without_header_remarks(std::string_view log) {
+  std::string rest;
+  for (const auto line : lines(log)) {
+    if (!contains(line, " precompiled header file \"")) {
+      rest.append(line).append("\n");
+    }
+  }
+  return rest;
+}
+
+class HeaderCache {
+ public:
+  HeaderCache(const RtcWorker& worker, const Strings& macros, RtcJob job, std::size_t cut,
+              Workspace& workspace)
+      : worker_(worker),
+        macros_(macros),
+        job_(std::move(job)),
+        cut_(cut),
+        workspace_(workspace),
+        directory_(worker.header_directory(workspace.settings().store)) {}
+
+  std::optional<RtcResult> run(const Toolchain& toolchain, std::uint64_t budget) {
+    constexpr std::size_t kMostRemembered = 64;
+    const std::string kin = family_name(toolchain).hex();
+    family_file_ = fmt::format("{}/{}.family", directory_, kin);
+    Locks lock(directory_ + "/lock");
+    for (bool is_locked = false;; is_locked = true) {
+      family_ =
+          record::decode<Family>(try_read_file(family_file_), family_file_).value_or(Family{});
+      if (!family_.futile.empty() && hold(family_.futile)) {
+        return std::nullopt;
+      }
+      name_header(kin);
+      if (auto kept = find()) {
+        lock = Locks("");
+        return use(*kept);
+      }
+      if (is_locked) {
+        break;
+      }
+      lock.take(hash(kin), "a precompiled header");
+    }
+    // Where the prefix depends on a variant's values, each would get a header and none be used.
+    const bool pays = family_.wanted.size() < 2 || has(family_.wanted, values_);
+    add_once(family_.wanted, values_);
+    if (family_.wanted.size() > kMostRemembered) {
+      family_.wanted.erase(family_.wanted.begin());
+    }
+    family_.futile.clear();
+    auto result = pays ? make(kin, budget) : std::nullopt;
+    replace_file(family_file_, record::encode(family_), directory_);
+    trim_headers(directory_, budget);
+    return result;
+  }
+
+ private:
+  /// Also sets `text_`.
+  Digest family_name(const Toolchain& toolchain) {
+    const std::string prefix = job_.source.substr(0, cut_);
+    Strings includes;
+    Strings texts{prefix};
+    Disk disk;
+    for (const auto& mention : scan_directives(prefix).mentions) {
+      includes.push_back(mention.name);
+      // A source may lie anywhere, so the headers beside it count by their content.
+      const std::string beside = workspace_.path(path::join(path::parent(job_.name), mention.name));
+      texts.push_back(mention.quoted ? disk.digest(beside).value_or(Digest{}).hex() : "");
+    }
+    text_ = hash_value(texts);
+    Strings places;
+    for (const auto& root : list_directory(workspace_.path("."))) {
+      // Two projects' headers should not displace each other.
+      if (root.starts_with("inc")) {
+        places.push_back(real_path(workspace_.path(root)));
+      }
+    }
+    Strings heads;
+    std::ranges::transform(macros_, std::back_inserter(heads), macro_head);
+    return hash_value(
+        std::tuple(toolchain.gpu_files, job_.options, job_.name, includes, heads, places));
+  }
+
+  /// NVRTC's built-in header, which cannot be searched, looks only at reserved names.
+  [[nodiscard]] bool is_early(const std::string& macro) const {
+    const std::string name = defined_name(macro);
+    return has(family_.early, name) || name == "NDEBUG" || name.starts_with('_') ||
+           name.starts_with("CUDA") || !macro.starts_with("-D");
+  }
+
+  void name_header(const std::string& kin) {
+    Strings early{kin, text_.hex()};
+    std::ranges::copy_if(macros_, std::back_inserter(early),
+                         [&](const auto& macro) { return is_early(macro); });
+    values_ = hash_value(early);
+    stem_ = path::join(directory_, hash(values_.hex() + worker_.layout()).hex());
+  }
+
+  bool hold(const std::vector<Dependency>& deps, std::vector<Observation> seen = {}) {
+    Disk disk;
+    for (auto& observation : seen) {
+      observation.dep.path = workspace_.path(observation.dep.path);
+    }
+    disk.trust(seen);
+    return std::ranges::all_of(
+        deps, [&](const Dependency& dep) { return disk.holds(dep, workspace_.path(dep.path)); });
+  }
+
+  std::optional<KeptHeader> find() {
+    auto kept = record::decode<KeptHeader>(try_read_file(stem_ + ".kept"), stem_ + ".kept");
+    // Opened first, so that the file that is checked is the one that is used.
+    header_ = Descriptor(open((stem_ + ".pch").c_str(), O_RDONLY | O_CLOEXEC));
+    const auto stamp = stamp_of_entry(stem_ + ".pch");
+    struct stat opened{};
+    if (!kept || !stamp || fstat(header_.get(), &opened) != 0 || opened.st_ino != stamp->inode ||
+        !hold(kept->deps, kept->host == host_id() ? kept->seen : std::vector<Observation>{})) {
+      return std::nullopt;
+    }
+    if (kept->stamp != stamp || kept->host != host_id()) {
+      if (hash_file(stem_ + ".pch") != kept->digest) {
+        return std::nullopt;
+      }
+      kept->stamp = *stamp;
+      kept->seen.clear();
+      kept->host = host_id();
+      replace_file(stem_ + ".kept", record::encode(*kept), directory_);
+    }
+    utimensat(AT_FDCWD, (stem_ + ".kept").c_str(), nullptr, 0);
+    return kept;
+  }
+
+  /// Runs the job with the header at `file`, which NVRTC knows under one constant name.
+  RtcResult run_with(const char* option, const std::string& file) {
+    RtcJob job = job_;
+    std::string late = "#pragma nv_hdrstop\n";
+    for (const auto& macro : macros_) {
+      const auto equals = std::min(macro.find('='), macro.size());
+      if (is_early(macro)) {
+        job.options.push_back(macro);
+      } else {
+        // The prefix sees it as defined, and gets an error where it would need the value.
+        const std::string name = defined_name(macro);
+        append(job.options, {fmt::format("-D{}{}(a,b)=", kTrap, name),
+                             fmt::format("{}={}{}()", macro_head(macro), kTrap, name)});
+        // The comment keeps a final backslash from joining the next line.
+        late += fmt::format("#undef {}\n#define {} {} /**/\n", name, macro.substr(2, equals - 2),
+                            equals == macro.size() ? "1" : macro.substr(equals + 1));
+      }
+    }
+    const auto lines_before =
+        std::ranges::count(std::string_view(job.source).substr(0, cut_), '\n');
+    job.source.insert(cut_, fmt::format("{}#line {}\n", late, lines_before + 1));
+    // NVRTC warns of the #line, though it comes after the header's end.
+    append(job.options, {fmt::format("{}={}", option, kRtcHeader), "-diag-suppress=20283"});
+    const std::string link = workspace_.path(kRtcHeader);
+    unlink(link.c_str());
+    if (symlink(file.c_str(), link.c_str()) != 0) {
+      throw os_error("create", link);
+    }
+    return worker_.run(job, workspace_);
+  }
+
+  std::optional<RtcResult> use(const KeptHeader& kept) {
+    RtcResult result;
+    try {
+      result = run_with("-use-pch", fmt::format("/proc/{}/fd/{}", getpid(), header_.get()));
+    } catch (const Error& error) {
+      if (error.fault() != Fault::failed || workspace_.timed_out) {
+        throw;
+      }
+    }
+    if (!contains(result.log, "using precompiled header")) {
+      log::debug("NVRTC refused a precompiled header: {}", result.log);
+      unlink((stem_ + ".pch").c_str());
+      return std::nullopt;
+    }
+    for (const auto& dep : kept.deps) {
+      (dep.is == Dependency::Is::content ? result.reads.files : result.reads.absent)
+          .push_back(dep.path);
+    }
+    result.log = without_header_remarks(result.log);
+    return result;
+  }
+
+  /// Adds the late macros that the prefix redefines, or whose traps it sprang, to the early ones.
+  /// False where there are none.
+  bool learn_early(const Strings& files, const std::string& log) {
+    Strings late;
+    for (const auto& macro : macros_) {
+      if (!is_early(macro)) {
+        late.push_back(defined_name(macro));
+      }
+    }
+    Strings found = names_redefined(job_.source.substr(0, cut_), late);
+    for (const auto& file : late.empty() ? Strings{} : files) {
+      append(found, names_redefined(try_read_file(workspace_.path(file)).value_or(""), late));
+    }
+    std::ranges::copy_if(late, std::back_inserter(found), [&](const std::string& name) {
+      return contains(log, fmt::format("\"{}{}\"", kTrap, name));
+    });
+    for (const auto& name : found) {
+      add_once(family_.early, name);
+    }
+    return !found.empty();
+  }
+
+  std::optional<RtcResult> make(const std::string& kin, std::uint64_t budget) {
+    collect_abandoned(directory_, kTemporaryFile);
+    const std::string file = path::join(directory_, temporary_name(kTemporaryFile));
+    const std::unique_ptr<const char, int (*)(const char*)> cleanup(file.c_str(), unlink);
+    std::int64_t start_ns = 0;
+    RtcResult result;
+    RtcReads reads;
+    do {
+      name_header(kin);
+      family_.wanted.back() = values_;
+      start_ns = file_clock_ns();
+      result = run_with("-create-pch", file);
+      reads = result.made_header ? result.prefix_reads : result.reads;
+      // NVRTC looks at the source's file, but is given its text.
+      std::erase(reads.files, job_.name);
+    } while (learn_early(reads.files, result.log));
+
+    Disk disk;
+    KeptHeader kept;
+    std::uint64_t bytes = 0;
+    bool is_steady = true;
+    bool varies = false;
+    for (const auto& name : reads.files) {
+      const std::string real = workspace_.path(name);
+      kept.deps.push_back({Dependency::Is::content, name, disk.digest(real).value_or(Digest{})});
+      bytes += disk.stamp(real).size;
+      varies = varies || root_of(name) == kGeneratedRoot;
+      is_steady = is_steady && (root_of(name) == kStandIns || is_older(real, start_ns));
+    }
+    kept.seen = disk.observations();
+    for (auto& observation : kept.seen) {
+      if (const std::string own = workspace_.path("") + "/";
+          observation.dep.path.starts_with(own)) {
+        observation.dep.path.erase(0, own.size());
+      }
+    }
+    for (const auto& name : reads.absent) {
+      const auto kind = disk.kind(workspace_.path(name));
+      kept.deps.push_back({kind, name, {}});
+      is_steady = is_steady && kind != Dependency::Is::file;
+    }
+    const auto made = result.made_header ? stamp_of_entry(file) : std::nullopt;
+    if (!made && contains(result.log, "precompiled header file") &&
+        !contains(result.log, "creating precompiled")) {
+      // A plain run says nothing of a full disk or heap.
+      family_.futile = kept.deps;
+      return std::nullopt;
+    }
+    if (made && !varies && bytes >= kLeastHeaderBytes && made->size <= budget) {
+      keep(std::move(kept), file, is_steady);
+    } else if (result.compiled) {
+      std::erase_if(kept.deps,
+                    [](const Dependency& dep) { return root_of(dep.path) == kGeneratedRoot; });
+      family_.futile = std::move(kept.deps);
+    }
+    result.log = without_header_remarks(result.log);
+    return made ? std::optional(std::move(result)) : std::nullopt;
+  }
+
+  /// Both the link, if it is one, and the file.
+  static bool is_older(const std::string& file, std::int64_t time_ns) {
+    const auto own = stamp_of_entry(file);
+    const auto real = stamp_of_entry(real_path(file));
+    return own && real && !is_as_new_as(std::max(own->changed_ns, real->changed_ns), time_ns);
+  }
+
+  void keep(KeptHeader kept, const std::string& file, bool is_steady) {
+    kept.digest = hash_file(file);
+    if (is_steady && rename(file.c_str(), (stem_ + ".pch").c_str()) == 0) {
+      kept.stamp = stamp_of_entry(stem_ + ".pch").value_or(Stamp{});
+      kept.host = host_id();
+      replace_file(stem_ + ".kept", record::encode(kept), directory_);
+    }
+  }
+
+  const RtcWorker& worker_;
+  const Strings& macros_;
+  RtcJob job_;
+  std::size_t cut_;
+  Workspace& workspace_;
+  std::string directory_;
+  std::string family_file_;
+  Family family_;
+  /// Of the prefix, and of that with the early macros.
+  Digest text_;
+  Digest values_;
+  std::string stem_;
+  Descriptor header_;
+};
+
+}  // namespace
+
+std::optional<RtcResult> run_precompiled(const RtcWorker& worker, const Toolchain& toolchain,
+                                         const Strings& macros, RtcJob job, Workspace& workspace) {
+  const std::uint64_t budget = header_budget(workspace.settings().environment);
+  const std::size_t cut = prefix_length(job.source, [&](const std::string& header) {
+    return stamp_of_entry(workspace.path(path::join(kGeneratedRoot, header))).has_value();
+  });
+  if (cut == 0 || budget == 0 || !has(toolchain.features, "-pch-messages=true")) {
+    return std::nullopt;
+  }
+  try {
+    return HeaderCache(worker, macros, std::move(job), cut, workspace).run(toolchain, budget);
+  } catch (const Error& error) {
+    if (error.fault() != Fault::failed || workspace.timed_out) {
+      throw;
+    }
+    log::debug("going on without a precompiled header: {}", error.what());
+    return std::nullopt;
+  }
+}
+
+}  // namespace kjit::compiler

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "compiler/backend.hpp"
+
+// The file that a compiler is given in place of the sources, which it includes.
+
+namespace kjit::compiler {
+
+/// Something of this name and a number holds the address of each listed kernel.
+constexpr std::string_view kMarker = "kjit_kernel_";
+
+/// On the host, a marker instantiates its kernel and leaves nothing in the device code. On the
+/// device, it also shows which symbol the kernel got.
+enum class Markers : std::uint8_t { host, device };
+
+/// Writes the stub and returns its name. `variants` are the kernels of a batch.
+std::string write_stub(const Unit& unit, const std::vector<Strings>& variants, Markers markers,
+                       Workspace& workspace);
+/// The one source where no stub is needed, or else a stub.
+std::string main_file(const Unit& unit, const std::vector<Strings>& variants, Markers markers,
+                      Workspace& workspace);
+/// The numbers of one variant's markers.
+std::vector<std::size_t> markers_of(const std::vector<Strings>& variants, std::size_t variant);
+/// The variants whose lines of the stub a compiler's errors point to.
+std::set<std::size_t> blamed_variants(const Unit& unit, const std::vector<Strings>& variants,
+                                      std::string_view log);
+
+/// Leaves the kernels that were asked for, under those names; all, where none was.
+void name_kernels(std::vector<binary::Kernel>& kernels, const Strings& names,
+                  const Strings& symbols);
+
+}  // namespace kjit::compiler

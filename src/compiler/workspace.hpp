@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "compiler/messages.hpp"
+#include "util/observer.hpp"
+#include "util/path_map.hpp"
+#include "util/process.hpp"
+#include "util/temporary.hpp"
+
+namespace kjit::compiler {
+
+/// A plainly named directory in which one step's programs run. nvcc and hipcc pass their
+/// arguments through a shell, so they must never see a user's path.
+class Workspace {
+ public:
+  struct Settings {
+    std::string scratch_base;
+    Variables environment;
+    /// Seconds for each program; 0 is no limit.
+    double time_limit = 0;
+    /// Programs are stopped when this socket closes.
+    int lifeline = -1;
+    /// A program such as ccache to put before the compiler of each object.
+    std::string launcher;
+    /// The root of the writable store, for what a back end keeps between compiles.
+    std::string store;
+    /// Fills `observed`.
+    bool observes = false;
+  };
+
+  explicit Workspace(Settings settings);
+
+  /// Makes a link for each root that has no entry here yet.
+  void link(const PathMap& roots);
+  [[nodiscard]] std::string path(std::string_view name) const;
+  void write(std::string_view name, std::string_view text) const;
+  [[nodiscard]] std::string read(std::string_view name) const;
+
+  /// Adds the program's messages to the log, and throws with its first error where it fails.
+  Exit run(const Strings& argv, const Variables& extra = {}, std::string_view subdirectory = {});
+  /// As `run`, for programs that do not depend on each other, `threads` at a time.
+  void run_together(const std::vector<Strings>& programs, const Variables& extra = {});
+  /// As `run`, for a compile that the launcher may stand before.
+  Exit run_launched(Strings argv);
+  /// For questions to a program: a failure is only the status, and nothing is logged.
+  Exit ask(const Strings& argv, const Variables& extra = {});
+
+  [[nodiscard]] const Settings& settings() const { return settings_; }
+  [[nodiscard]] bool has_launcher() const { return !settings_.launcher.empty(); }
+
+  /// How many programs may run at once.
+  unsigned threads = 1;
+  std::string log;
+  /// The command lines that `run` was given.
+  Strings commands;
+  /// What the programs said that they read, and what they were seen to.
+  Reads reads;
+  Observed observed;
+  std::uint64_t peak_bytes = 0;
+  bool out_of_memory = false;
+  bool timed_out = false;
+
+ private:
+  class Running;
+
+  Exit finish(const Strings& argv, Running& running);
+
+  Settings settings_;
+  Scratch scratch_;
+};
+
+}  // namespace kjit::compiler

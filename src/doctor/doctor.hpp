@@ -1,0 +1,112 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cache/local/store.hpp"
+#include "compiler/toolchain.hpp"
+#include "target/devices.hpp"
+
+// `kjit doctor`: what this machine has, and whether it works together.
+
+namespace kjit::doctor {
+
+struct Complaint {
+  /// An error stops a build, or its kernels from running here.
+  enum class Severity : std::uint8_t { warning, error };
+
+  Severity severity = Severity::error;
+  /// "cuda", "nvrtc", "hip", "hiprtc", "triton", "driver", "settings", "cache" and so on.
+  std::string topic;
+  std::string problem;
+  std::string remedy;
+  /// The toolchain that a build would take is missing or unusable.
+  bool is_toolchains = false;
+};
+
+using Complaints = std::vector<Complaint>;
+
+/// One installed toolchain, or the lack of any of its kind.
+struct Examined {
+  enum class State : std::uint8_t { works, broken, absent };
+
+  std::string kind;
+  std::string title;
+  compiler::Location location;
+  /// It is the one of its kind that a build takes.
+  bool used = false;
+  State state = State::absent;
+  /// Why it is absent or broken.
+  std::string reason;
+  std::string version;
+  /// "classic", "conda", "pip" or "system".
+  std::string layout;
+  std::string host;
+  std::string host_version;
+  std::string host_origin;
+  Strings archs;
+  /// What the trial kernel was compiled for, and the time that it took.
+  std::string trial_arch;
+  double trial_seconds = 0;
+};
+
+struct Setting {
+  std::string name;
+  std::string value;
+  /// The flag or variable, or "default".
+  std::string source;
+};
+
+struct Diagnosis {
+  target::Devices devices;
+  /// As cuDriverGetVersion gives it; 0 without a driver.
+  int cuda_driver = 0;
+  /// Of the kernel modules; empty where they are not loaded.
+  std::string nvidia_module;
+  std::string amdgpu_module;
+  /// What a build would be for; none where it would have to be told.
+  Archs archs;
+  std::vector<Setting> settings;
+  std::vector<Examined> toolchains;
+  Complaints findings;
+
+  /// 3 for an error in a toolchain, 1 for any other, or 0.
+  [[nodiscard]] int exit_status() const;
+};
+
+/// What the command line says.
+struct Consultation {
+  /// Among `doctor_parts`; none means all that the architectures need.
+  Strings parts;
+  Strings archs;
+  std::string out;
+  std::string cache_dir;
+  Strings cache_layers;
+  compiler::ToolChoices tools;
+};
+
+/// The kinds of toolchain, and "machine" for none of them.
+Strings doctor_parts();
+
+void examine_devices(Diagnosis& diagnosis);
+void examine_settings(const Consultation& asked, const Environment& environment,
+                      Diagnosis& diagnosis);
+/// The cache, the scratch directory and the output directory. Leaves nothing in them.
+void examine_places(const Consultation& asked, const Environment& environment,
+                    Diagnosis& diagnosis);
+/// After the others. Compiles in a cache of its own, and tells `done` of each as it finishes.
+void examine_toolchains(const Consultation& asked, const Environment& environment,
+                        Diagnosis& diagnosis, const std::function<void(const Examined&)>& done);
+
+/// The parts of the text, in the order in which they become known.
+std::string format_machine(const Diagnosis& diagnosis);
+std::string format_examined(const Examined& examined);
+std::string format_findings(const Diagnosis& diagnosis);
+std::string format_json(const Diagnosis& diagnosis);
+
+/// "12.4" for 12040.
+std::string cuda_release(int number);
+
+}  // namespace kjit::doctor

@@ -1,0 +1,307 @@
+// Finds every toolchain, tries each, and sets them against the driver and the architectures.
+#include "exec/toolchains.hpp"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <set>
+
+#include "compiler/backend.hpp"
+#include "compiler/installed.hpp"
+#include "doctor/trial.hpp"
+#include "util/log.hpp"
+#include "util/path.hpp"
+
+namespace kjit::doctor {
+namespace {
+
+struct ToolchainKind {
+  const char* name;
+  Vendor vendor;
+  compiler::Engine engine;
+};
+
+constexpr std::array kToolchainKinds{
+    ToolchainKind{"cuda", Vendor::cuda, compiler::Engine::driver},
+    ToolchainKind{"nvrtc", Vendor::cuda, compiler::Engine::rtc},
+    ToolchainKind{"hip", Vendor::rocm, compiler::Engine::driver},
+    ToolchainKind{"hiprtc", Vendor::rocm, compiler::Engine::rtc},
+    ToolchainKind{"triton", Vendor::cuda, compiler::Engine::triton}};
+
+std::string layout_of(const std::string& program) {
+  if (contains(program, "-packages/")) {
+    return "pip";
+  }
+  Disk disk;
+  // The base environment of a conda may hold anything below it, so only the nearest levels count.
+  std::string at = path::parent(program);
+  for (int level = 0; level < 3; ++level) {
+    at = path::parent(at);
+    if (disk.is_directory(at + "/conda-meta")) {
+      return "conda";
+    }
+  }
+  return path::is_under(program, "/usr/bin") || path::is_under(program, "/usr/lib") ? "system"
+                                                                                    : "classic";
+}
+
+/// 12090 for "12.9.86".
+int driver_number(const std::string& version) {
+  const auto parts = split(version, ".");
+  return parts.size() < 2 ? 0
+                          : static_cast<int>(parse_number(parts[0]).value_or(0) * 1000 +
+                                             parse_number(parts[1]).value_or(0) * 10);
+}
+
+bool builds_for(const Strings& known, const Arch& arch) {
+  return has(known, arch.is_ptx() ? arch.name : arch.processor());
+}
+
+class ToolchainExaminer {
+ public:
+  ToolchainExaminer(const Consultation& asked, const Environment& environment, Diagnosis& diagnosis,
+                    const std::function<void(const Examined&)>& done)
+      : asked_(asked), environment_(environment), diagnosis_(diagnosis), done_(done) {}
+
+  void examine(ToolchainKind kind) {
+    if (kind.engine == compiler::Engine::triton && !diagnosis_.archs.empty()) {
+      kind.vendor = diagnosis_.archs[0].vendor();
+    }
+    const bool is_asked_for = has(asked_.parts, kind.name);
+    if (!is_asked_for && (!asked_.parts.empty() || (!asked_.archs.empty() && !targets(kind)))) {
+      return;
+    }
+    Disk disk;
+    const auto others = kind.engine != compiler::Engine::driver ? std::vector<compiler::Location>{}
+                        : kind.vendor == Vendor::cuda
+                            ? compiler::installed_nvccs(environment_, disk)
+                            : compiler::installed_hip_compilers(environment_, disk);
+    const bool is_needed = is_asked_for || is_named(kind) ||
+                           (kind.engine == compiler::Engine::driver &&
+                            (targets(kind) || (diagnosis_.archs.empty() && !others.empty())));
+    Strings seen{disk.real(examine_one(kind, nullptr, is_needed))};
+    for (const auto& other : others) {
+      if (!has(seen, disk.real(other.driver))) {
+        seen.push_back(disk.real(other.driver));
+        examine_one(kind, &other, false);
+      }
+    }
+  }
+
+  /// With all known, a remedy can name another toolchain.
+  void compare() {
+    for (const auto& examined : diagnosis_.toolchains) {
+      if (examined.used && !examined.version.empty()) {
+        check_archs(examined);
+      }
+      if (examined.used && examined.kind == "cuda") {
+        check_driver(examined);
+      }
+    }
+  }
+
+ private:
+  [[nodiscard]] bool targets(const ToolchainKind& kind) const {
+    return std::ranges::count(diagnosis_.archs, kind.vendor, &Arch::vendor) > 0;
+  }
+
+  [[nodiscard]] bool is_named(const ToolchainKind& kind) const {
+    if (kind.engine != compiler::Engine::driver) {
+      return kind.engine == compiler::Engine::triton && !asked_.tools.python.empty();
+    }
+    return !(kind.vendor == Vendor::cuda ? asked_.tools.nvcc : asked_.tools.hipcc).empty();
+  }
+
+  [[nodiscard]] Arch trial_arch(Vendor vendor, const Strings& known) const {
+    Archs wanted = diagnosis_.archs;
+    append(wanted, {{"sm_90"}, {"sm_80"}, {"gfx942"}, {"gfx90a"}});
+    for (const auto& name : known) {
+      wanted.push_back({name});
+    }
+    for (const auto& arch : wanted) {
+      if (arch.vendor() == vendor && !arch.is_ptx() && builds_for(known, arch)) {
+        return arch;
+      }
+    }
+    throw Error(Fault::toolchain, "it knows no architecture");
+  }
+
+  /// Of the one that a build takes, or of `other`. Returns its path.
+  std::string examine_one(const ToolchainKind& kind, const compiler::Location* other,
+                          bool is_needed) {
+    Examined examined{kind.name, compiler::title_of(kind.vendor, kind.engine),
+                      other == nullptr ? compiler::Location{} : *other, other == nullptr};
+    compiler::ToolChoices tools = asked_.tools;
+    Variables variables = environment_.all();
+    if (other != nullptr) {
+      (kind.vendor == Vendor::cuda ? tools.nvcc : tools.hipcc) = other->driver;
+      variables["ROCM_PATH"] = variables["ROCM_HOME"] = other->companion;
+    }
+    Complaints findings;
+    try {
+      if (!try_out(kind, tools, Environment(variables), examined, findings)) {
+        return {};
+      }
+    } catch (const Error& error) {
+      if (error.fault() == Fault::interrupted) {
+        throw;
+      }
+      log::debug("{}", error.what());
+      const std::string said = error.what();
+      examined.reason = said.substr(0, said.find('\n'));
+      // Any Python may be asked for Triton.
+      if (examined.location.driver.empty() ||
+          (kind.engine == compiler::Engine::triton && examined.version.empty())) {
+        examined.state = Examined::State::absent;
+        examined.used = false;
+      }
+      const bool is_explained =
+          std::ranges::count(findings, Complaint::Severity::error, &Complaint::severity) > 0;
+      // CUDA_HOME, ROCM_PATH or their like names a directory without a compiler.
+      const bool is_misnamed = examined.location.driver.empty() && error.code() == ENOENT;
+      if (!is_explained &&
+          (is_needed || is_misnamed || examined.state == Examined::State::broken)) {
+        findings.push_back({Complaint::Severity::error, kind.name, examined.reason,
+                            examined.trial_arch.empty() ? "" : trial_remedy(said)});
+      }
+    }
+    for (auto& finding : findings) {
+      finding.is_toolchains = true;
+      finding.severity = is_needed ? finding.severity : Complaint::Severity::warning;
+      if (other != nullptr) {
+        finding.problem = fmt::format("{}, which is not used: {}", other->driver, finding.problem);
+      }
+    }
+    append(diagnosis_.findings, findings);
+    done_(diagnosis_.toolchains.emplace_back(std::move(examined)));
+    return diagnosis_.toolchains.back().location.driver;
+  }
+
+  /// False for a script that only leads to a toolkit which has been tried.
+  bool try_out(const ToolchainKind& kind, const compiler::ToolChoices& tools,
+               const Environment& environment, Examined& examined, Complaints& findings) {
+    Disk disk;
+    examined.state = Examined::State::broken;
+    const std::string origin = examined.location.origin;
+    examined.location =
+        compiler::backend_for(kind.vendor, kind.engine).locate(tools, environment, disk);
+    examined.location.engine = kind.engine;
+    examined.location.origin = origin.empty() ? examined.location.origin : origin;
+
+    const Scratch scratch(scratch_base(environment));
+    const std::string cache = scratch.path() + "/cache";
+    cache::Store store({cache, {}, cache}, disk);
+    const Toolchain toolchain =
+        exec::Toolchains(tools, environment, store, disk).of(kind.vendor, kind.engine).toolchain;
+    examined.version = toolchain.version;
+    examined.archs = toolchain.archs;
+    if (kind.engine == compiler::Engine::triton) {
+      examined.location.driver = toolchain.driver[0];
+    } else {
+      examined.layout = layout_of(disk.real(examined.location.driver));
+    }
+    if (examined.kind == "cuda") {
+      if (!cuda_homes_.insert(disk.real(toolchain.roots.resolve("cuda"))).second) {
+        return false;
+      }
+      findings = check_cuda_toolkit(toolchain, environment, examined);
+    }
+    const Arch arch = trial_arch(kind.vendor, toolchain.archs);
+    examined.trial_arch = arch.name;
+    const Stopwatch clock;
+    compile_trial(examined.location, arch, tools, environment, scratch.path());
+    examined.trial_seconds = clock.seconds();
+    examined.state = Examined::State::works;
+    return true;
+  }
+
+  /// How to switch to an installed toolchain of the same kind that `fits`, or `otherwise`.
+  std::string switch_from(const Examined& used, const std::function<bool(const Examined&)>& fits,
+                          const std::string& otherwise) const {
+    for (const auto& other : diagnosis_.toolchains) {
+      if (other.kind == used.kind && other.state == Examined::State::works && fits(other)) {
+        return fmt::format("pass --{} {}, which is {} {}", used.kind == "cuda" ? "nvcc" : "hipcc",
+                           other.location.driver, other.title, other.version);
+      }
+    }
+    return otherwise;
+  }
+
+  void check_archs(const Examined& examined) {
+    const bool is_main = examined.location.engine == compiler::Engine::driver;
+    for (const auto& arch : diagnosis_.archs) {
+      if (arch.vendor() != examined.location.vendor || builds_for(examined.archs, arch)) {
+        continue;
+      }
+      diagnosis_.findings.push_back(
+          {is_main ? Complaint::Severity::error : Complaint::Severity::warning, examined.kind,
+           fmt::format("{} {} cannot build for {}", examined.title, examined.version, arch.name),
+           switch_from(
+               examined, [&](const Examined& other) { return builds_for(other.archs, arch); },
+               "install a release that knows it, or choose another --arch"),
+           true});
+    }
+  }
+
+  void check_driver(const Examined& examined) {
+    const int driver = diagnosis_.cuda_driver;
+    const int toolkit = driver_number(examined.version);
+    if (driver == 0 || toolkit <= driver) {
+      return;
+    }
+    // Within a major release, machine code runs on older drivers, and PTX does not.
+    const bool is_fatal = toolkit / 1000 > driver / 1000;
+    const bool runs_here = std::ranges::any_of(
+        diagnosis_.devices.found,
+        [](const target::InstalledGpu& device) { return device.arch.vendor() == Vendor::cuda; });
+    const auto fits = [&](const Examined& other) {
+      const int number = driver_number(other.version);
+      return is_fatal ? number / 1000 <= driver / 1000 : number <= driver;
+    };
+    diagnosis_.findings.push_back(
+        {is_fatal && runs_here ? Complaint::Severity::error : Complaint::Severity::warning,
+         "driver",
+         fmt::format("the toolkit (CUDA {}) is newer than the driver (CUDA {}), so {}",
+                     cuda_release(toolkit), cuda_release(driver),
+                     is_fatal ? "nothing that it builds will load here"
+                              : "its PTX will not load here, though its machine code will"),
+         "update the driver, or " +
+             switch_from(examined, fits,
+                         is_fatal ? fmt::format("install CUDA {}", cuda_release(driver))
+                                  : "build for the GPU's own architecture")});
+  }
+
+  const Consultation& asked_;
+  const Environment& environment_;
+  Diagnosis& diagnosis_;
+  const std::function<void(const Examined&)>& done_;
+  std::set<std::string> cuda_homes_;
+};
+
+}  // namespace
+
+Strings doctor_parts() {
+  Strings parts;
+  for (const auto& kind : kToolchainKinds) {
+    parts.emplace_back(kind.name);
+  }
+  parts.emplace_back("machine");
+  return parts;
+}
+
+void examine_toolchains(const Consultation& asked, const Environment& environment,
+                        Diagnosis& diagnosis, const std::function<void(const Examined&)>& done) {
+  ToolchainExaminer examiner(asked, environment, diagnosis, done);
+  for (const auto& kind : kToolchainKinds) {
+    examiner.examine(kind);
+  }
+  examiner.compare();
+  if (asked.parts.empty() && diagnosis.exit_status() != static_cast<int>(Fault::toolchain) &&
+      std::ranges::count(diagnosis.toolchains, Examined::State::works, &Examined::state) == 0) {
+    diagnosis.findings.push_back({Complaint::Severity::error, "toolchains",
+                                  "there is no toolchain that works",
+                                  "install the CUDA toolkit, ROCm or Triton", true});
+  }
+}
+
+}  // namespace kjit::doctor

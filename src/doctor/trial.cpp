@@ -1,0 +1,198 @@
+#include "doctor/trial.hpp"
+
+#include <fmt/format.h>
+
+#include "compiler/host/choice.hpp"
+#include "plan/selection.hpp"
+#include "util/path.hpp"
+
+namespace kjit::doctor {
+namespace {
+
+/// The C library's headers are where a host compiler and a toolkit usually fall out.
+constexpr const char* kTrialKernel = R"(extern "C" __global__ void trial(float* x) {
+  x[threadIdx.x] = sqrtf(x[threadIdx.x]);
+}
+)";
+constexpr const char* kTrialLauncher = R"(extern "C" void launch(float* x) { trial<<<1, 32>>>(x); }
+)";
+constexpr const char* kTrialTriton = R"(import triton
+import triton.language as tl
+
+
+@triton.jit
+def trial(x):
+    tl.store(x + tl.arange(0, 32), 1.0)
+)";
+
+/// Returns the manifest's path.
+std::string write_trial(const compiler::Location& location, const std::string& directory) {
+  std::string fields = R"("sources": ["trial.cu"])";
+  if (location.engine == compiler::Engine::triton) {
+    write_file(directory + "/trial.py", kTrialTriton);
+    fields = R"("sources": ["trial.py"], "output": "device",
+                "triton": {"function": "trial", "signature": {"x": "*fp32"}})";
+  } else if (location.engine == compiler::Engine::rtc) {
+    write_file(directory + "/trial.cu", kTrialKernel);
+    fields += R"(, "output": "device", "rtc": true)";
+  } else {
+    write_file(directory + "/trial.cu",
+               fmt::format("{}{}{}",
+                           location.vendor == Vendor::rocm ? "#include <hip/hip_runtime.h>\n" : "",
+                           kTrialKernel, kTrialLauncher));
+  }
+  write_file(directory + "/trial.json", fmt::format(R"({{"name": "trial", "vendors": ["{}"], {}}})",
+                                                    target::to_string(location.vendor), fields));
+  return directory + "/trial.json";
+}
+
+std::string release_of(const std::string& version) {
+  return version.substr(0, version.find('.', version.find('.') + 1));
+}
+
+/// The remedy for a toolkit whose parts are of several releases.
+std::string one_release(const Examined& examined) {
+  const std::string release = release_of(examined.version);
+  if (examined.layout == "pip") {
+    return fmt::format(
+        "run `pip install 'nvidia-cuda-runtime=={0}.*' 'nvidia-cuda-crt=={0}.*' "
+        "'nvidia-nvvm=={0}.*'`",
+        release);
+  }
+  return examined.layout == "conda"
+             ? fmt::format("run `conda install cuda-cudart-dev cuda-version={}`", release)
+             : fmt::format("install all of CUDA {} into one directory", release);
+}
+
+void check_headers(const Toolchain& cuda, const Environment& environment, const Examined& examined,
+                   Complaints& findings) {
+  // In the order of a compile's include path, each with the variable that put it there.
+  std::vector<std::pair<std::string, std::string>> places;
+  for (const char* variable : {"NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"}) {
+    for (const auto& word : split_words(replace_all(environment.get(variable), "-I ", "-I"))) {
+      if (word.starts_with("-I")) {
+        places.emplace_back(word.substr(2), variable);
+      }
+    }
+  }
+  for (const auto& directory : cuda.include_dirs) {
+    places.emplace_back(cuda.roots.resolve(directory), "");
+  }
+  places.emplace_back("/usr/include", "");
+  for (const auto& [directory, variable] : places) {
+    const auto header = try_read_file(directory + "/cuda_runtime_api.h");
+    if (!header) {
+      continue;
+    }
+    const auto number = parse_number(line_after(*header, "#define CUDART_VERSION"));
+    if (number && cuda_release(static_cast<int>(*number)) != release_of(cuda.version)) {
+      findings.push_back(
+          {Complaint::Severity::error, "cuda",
+           fmt::format("nvcc is of CUDA {}, but its headers in {} are of CUDA {}",
+                       release_of(cuda.version), directory,
+                       cuda_release(static_cast<int>(*number))),
+           variable.empty() ? one_release(examined) : "take that directory out of " + variable});
+    }
+    return;
+  }
+  findings.push_back({Complaint::Severity::error, "cuda",
+                      "the toolkit has nvcc, but not the runtime's headers",
+                      one_release(examined)});
+}
+
+void check_host(const Toolchain& cuda, const Environment& environment, Examined& examined,
+                Complaints& findings) {
+  constexpr double kPatience = 60;
+  compiler::Workspace workspace(
+      {scratch_base(environment), compiler::compiler_environment(environment), kPatience});
+  Disk disk;
+  const std::string variable = compiler::named_host_compiler(environment).first;
+  const std::string& first_choice = examined.location.companion;
+  examined.host = cuda.host[0];
+  examined.host_origin = !variable.empty()               ? variable
+                         : examined.host != first_choice ? "the first that nvcc accepts"
+                         : path::parent(examined.host) == path::parent(examined.location.driver)
+                             ? "beside nvcc"
+                             : "PATH";
+  examined.host_version =
+      fmt::format("{} {}", cuda.host_is_clang ? "clang" : "gcc",
+                  trim(workspace.ask({examined.host, "-dumpfullversion", "-dumpversion"}).out));
+  const std::string refusal = compiler::host_refusal(cuda, first_choice, workspace, disk);
+  if (refusal.empty()) {
+    return;
+  }
+  const std::string problem = fmt::format("nvcc refuses {} ({})", first_choice, refusal);
+  if (examined.host != first_choice) {
+    findings.push_back({Complaint::Severity::warning, "cuda",
+                        fmt::format("{}, so kjit gives it {}", problem, examined.host),
+                        "set CXX to choose another"});
+    return;
+  }
+  const std::string other = compiler::accepted_host_compiler(cuda, environment, workspace, disk);
+  const bool is_allowed =
+      contains(environment.get("NVCC_PREPEND_FLAGS") + environment.get("NVCC_APPEND_FLAGS"),
+               "-allow-unsupported-compiler");
+  findings.push_back(
+      {is_allowed ? Complaint::Severity::warning : Complaint::Severity::error, "cuda", problem,
+       other.empty() ? "install a g++ that it supports, or a newer toolkit"
+                     : fmt::format("set CXX={}, or unset {} to let kjit choose", other, variable)});
+}
+
+}  // namespace
+
+void compile_trial(const compiler::Location& location, const Arch& arch,
+                   const compiler::ToolChoices& tools, const Environment& environment,
+                   const std::string& directory) {
+  const std::string cache = directory + "/cache";
+  Request request{{write_trial(location, directory)}, {arch}};
+  request.tools = tools;
+  plan::Planner planner(request, directory + "/out", {cache, {}, cache}, environment);
+  const plan::Selection selection(planner);
+  // The object, the link, and a look at the result.
+  for (int depth = 0; depth < 3; ++depth) {
+    const plan::Resolution resolution = planner.resolve(selection.variants.at(0));
+    if (resolution.product && !resolution.product->entry.contents.kernels.empty()) {
+      return;
+    }
+    for (const auto& step : resolution.wanted) {
+      planner.make(step);
+    }
+  }
+  throw Error(Fault::failed, "what it made holds no kernel");
+}
+
+Complaints check_cuda_toolkit(const Toolchain& cuda, const Environment& environment,
+                              Examined& examined) {
+  Complaints findings;
+  check_headers(cuda, environment, examined, findings);
+  check_host(cuda, environment, examined, findings);
+  const std::string runtime = real_path(cuda.roots.resolve(cuda.runtime));
+  const std::string name = path::name(runtime);
+  const std::string major = cuda.version.substr(0, cuda.version.find('.'));
+  if (cuda.runtime.empty() ||
+      (contains(name, ".so.") && !line_after(name, ".so.").starts_with(major))) {
+    findings.push_back({Complaint::Severity::error, "cuda",
+                        cuda.runtime.empty()
+                            ? "the toolkit has no libcudart.so, which libraries need"
+                            : fmt::format("nvcc is of CUDA {}, but its runtime is {}",
+                                          release_of(cuda.version), runtime),
+                        one_release(examined)});
+  }
+  return findings;
+}
+
+std::string trial_remedy(std::string_view log) {
+  if (contains(log, "Unsupported .version")) {
+    return "ptxas is older than the rest of the compiler: install nvcc and nvvm of one release";
+  }
+  if (contains(log, "cmath") && (contains(log, "not found") || contains(log, "No such file"))) {
+    return "install the libstdc++ headers of the newest gcc on this machine";
+  }
+  if (contains(log, "exception specification is incompatible")) {
+    return "the C library's headers are newer than the toolkit: use a newer toolkit, or conda's, "
+           "which brings its own";
+  }
+  return "-v shows all that the compiler said";
+}
+
+}  // namespace kjit::doctor

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "doctor/doctor.hpp"
+
+// What is done with one toolchain.
+
+namespace kjit::doctor {
+
+/// Builds a tiny kernel as `kjit build` would, with `directory` for its files and its cache.
+/// Throws with the compiler's words.
+void compile_trial(const compiler::Location& location, const Arch& arch,
+                   const compiler::ToolChoices& tools, const Environment& environment,
+                   const std::string& directory);
+
+/// Describes the host compiler, and finds parts of a CUDA toolkit that do not belong together.
+Complaints check_cuda_toolkit(const Toolchain& cuda, const Environment& environment,
+                              Examined& examined);
+/// What to do about a failed trial, where its log shows the cause.
+std::string trial_remedy(std::string_view log);
+
+}  // namespace kjit::doctor

@@ -1,0 +1,53 @@
+#pragma once
+
+#include "build/builder.hpp"
+#include "dist/slurm/build.hpp"
+#include "report/status.hpp"
+
+// All of `kjit build`: the no-op stamp, the steps here or on Slurm, the output directory, reports.
+
+namespace kjit::driver {
+
+/// What a build does beyond getting entries into the cache.
+struct BuildExtras {
+  std::string trace;
+  bool prune = false;
+  bool audit = false;
+  bool write_groups = false;
+  std::string shard;
+  bool spread = false;
+  Strings timings;
+  std::string write_timings;
+  bool slurm = false;
+};
+
+struct BuildSettings : BuildExtras {
+  Request request;
+  /// As the user wrote it.
+  std::string out;
+  cache::CachePlaces cache;
+  build::BuildOptions options;
+  /// For --slurm, and for the estimate of a dry run.
+  dist::SlurmOptions cluster;
+  bool json = false;
+};
+
+struct BuildResult {
+  /// For the standard output.
+  std::string text;
+  bool succeeded = true;
+  /// What may be behind the failures, and the failures themselves.
+  Strings hints;
+  Strings failures;
+  /// What ended the build, after it had written what was finished.
+  std::optional<Error> error;
+};
+
+BuildResult run_build(const BuildSettings& settings, const Environment& environment);
+
+/// Says what would be built, and what that would take.
+std::string dry_run(plan::Planner& planner, const plan::Selection& selection,
+                    build::OutputState& output, build::Builder& builder,
+                    const BuildSettings& settings, const dist::Timings& timings);
+
+}  // namespace kjit::driver

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "inspect/binaries.hpp"
+
+namespace kjit::embed {
+
+struct EmbedOptions : inspect::BinaryFilter {
+  std::string output;
+  std::string prefix;
+  std::string data;
+  Strings signatures;
+};
+
+/// Writes the C files, by default under `out`, and returns the report.
+std::string write_embedding(inspect::Binaries& subjects, const EmbedOptions& options,
+                            const std::string& out, bool json);
+
+}  // namespace kjit::embed

@@ -1,0 +1,82 @@
+#include "exec/flag_check.hpp"
+
+#include <fmt/format.h>
+
+#include "compiler/host/backend.hpp"
+#include "compiler/macros.hpp"
+
+namespace kjit::exec {
+namespace {
+
+/// Flags that every supported compiler takes.
+bool is_beyond_doubt(const compiler::Unit& unit) {
+  return std::ranges::none_of(unit.archs,
+                              [](const Arch& arch) { return contains(arch.name, ":"); }) &&
+         std::ranges::all_of(compiler::parse_arguments(unit.dialect, unit.flags),
+                             [](const compiler::Argument& flag) {
+                               return flag.is_macro() ||
+                                      flag.role == compiler::Role::include_directory ||
+                                      is_one_of(flag.words[0], {"-std=c++17", "-O3"});
+                             });
+}
+
+const Place* place_of(const Step& step, std::string_view objection) {
+  const Place* any = nullptr;
+  for (std::size_t i = 0; i < step.unit.flags.size(); ++i) {
+    const std::string& flag = step.unit.flags[i];
+    if (step.flag_places[i] == nullptr || flag.starts_with("-I") || flag.starts_with("inc") ||
+        flag == "-isystem" || flag.starts_with("-D")) {
+      continue;
+    }
+    const auto parts = split(flag, "=");
+    if (std::ranges::any_of(parts, [&](auto part) {
+          return part.size() > 3 &&
+                 contains(objection, part.substr(part.find_first_not_of('-') % part.size()));
+        })) {
+      return step.flag_places[i];
+    }
+    any = any == nullptr ? step.flag_places[i] : any;
+  }
+  return any;
+}
+
+}  // namespace
+
+void FlagCheck::check(const std::vector<Step>& steps, View& view) {
+  for (const auto& step : steps) {
+    const compiler::Unit& unit = step.unit;
+    if (step.kind != Step::Kind::compile || step.engine == compiler::Engine::triton ||
+        is_beyond_doubt(unit)) {
+      continue;
+    }
+    const Toolchain& toolchain = view.toolchains.of(step.vendor, step.engine).toolchain;
+    const compiler::Backend& backend = compiler::backend_for(step.vendor, step.engine);
+    const bool is_host = unit.archs.empty();
+    if (!accepted_
+             .insert(compiler::without_macros(unit.dialect,
+                                              is_host ? compiler::host_command(toolchain, unit)
+                                                      : backend.command(toolchain, unit)))
+             .second) {
+      continue;
+    }
+    compiler::Workspace workspace(
+        {scratch_base(view.environment), compiler::compiler_environment(view.environment)});
+    workspace.link(step.roots);
+    const std::string objection = is_host ? compiler::host_objection(toolchain, unit, workspace)
+                                          : backend.objection(toolchain, unit, workspace);
+    if (objection.empty()) {
+      continue;
+    }
+    const std::string what = fmt::format("the {} refuses to build {}: {}",
+                                         is_host ? "host compiler" : "toolkit " + toolchain.version,
+                                         step.goals[0].label, objection);
+    const Place* place = place_of(step, objection);
+    const bool is_joined =
+        std::ranges::any_of(compiler::without_macros(unit.dialect, unit.flags),
+                            [](const auto& flag) { return contains(flag, " -"); });
+    const char* remedy = is_joined ? "give each argument as an element of its own" : "";
+    throw place == nullptr ? Error(Fault::usage, what, remedy) : place->error(what, remedy);
+  }
+}
+
+}  // namespace kjit::exec

@@ -1,0 +1,245 @@
+// A variant's compiles and link as one would type them: real paths, and none of what kjit adds to
+// batch kernels or to make the bytes the same in every directory.
+#include <fmt/format.h>
+
+#include "compiler/argument_paths.hpp"
+#include "compiler/host/backend.hpp"
+#include "explain/explain.hpp"
+#include "util/path.hpp"
+
+namespace kjit::explain {
+namespace {
+
+std::string file_from(const std::string& name, const std::string& text) {
+  std::string mark = "EOF";
+  while (contains(text, mark)) {
+    mark += "_";
+  }
+  return fmt::format("cat > {} <<'{}'\n{}{}{}", quote_words({name}), mark, text,
+                     text.ends_with('\n') ? "" : "\n", mark);
+}
+
+class ScriptWriter {
+ public:
+  ScriptWriter(const Toolchain& toolchain, Disk& disk) : toolchain_(toolchain), disk_(disk) {}
+
+  Strings lines;
+
+  /// The output directory has the generated files of the last build, which may not be today's.
+  void provide_tree(Step& step) {
+    if (!step.tree) {
+      return;
+    }
+    Root& root = *std::ranges::find(step.roots.items, kGeneratedRoot, &Root::name);
+    if (std::ranges::all_of(step.tree->files, [&](const auto& file) {
+          return disk_.digest(path::join(root.path, file.first)) == hash(file.second);
+        })) {
+      return;
+    }
+    root.path = "./generated";
+    for (const auto& [name, text] : step.tree->files) {
+      const std::string file = path::join(root.path, name);
+      add_once(lines, quote_words({"mkdir", "-p", path::parent(file)}));
+      add_once(lines, file_from(file, text));
+    }
+  }
+
+  /// `output` is empty for an object that is to be linked.
+  void compile(const Step& step, std::string output) {
+    const compiler::Unit& unit = step.unit;
+    const bool is_host =
+        unit.language == compiler::Language::c || unit.language == compiler::Language::cxx;
+    const bool is_nvcc = !is_host && toolchain_.vendor == Vendor::cuda;
+    const bool is_object = unit.product == compiler::Unit::Product::object;
+    const std::string stem =
+        fmt::format("{}_{}", objects_.size() + 1, path::plain_name(path::name(unit.sources[0])));
+    if (output.empty()) {
+      output = objects_.emplace_back(stem + (is_nvcc && !is_object ? ".cubin" : ".o"));
+    }
+    Strings argv = compiler::with_real_paths(
+        unit.dialect,
+        is_host ? compiler::host_command(toolchain_, unit)
+                : compiler::backend_for(toolchain_.vendor, compiler::Engine::driver)
+                      .command(toolchain_, unit),
+        step.roots);
+    std::string source = step.roots.resolve(unit.sources[0]);
+    if (const std::string stub = stub_of(step); !stub.empty()) {
+      source = stem + ".cu";
+      lines.push_back(file_from(source, stub));
+    }
+    if (is_nvcc && unit.language == compiler::Language::gpu && !source.ends_with(".cu")) {
+      append(argv, {"-x", "cu"});
+    }
+    if (!is_nvcc && !is_object) {
+      append(argv, {"--cuda-device-only", "--no-gpu-bundle-output"});
+    }
+    append(argv, {!is_nvcc || is_object    ? "-c"
+                  : unit.archs[0].is_ptx() ? "-ptx"
+                                           : "-cubin",
+                  source, "-o", output});
+    lines.push_back(quote_words(argv));
+  }
+
+  void link(const Step& step, const std::string& output) {
+    const compiler::Link& link = step.link;
+    const bool is_cuda = toolchain_.vendor == Vendor::cuda;
+    if (is_cuda && link.links_device_code) {
+      compiler::Unit unit;
+      unit.archs = link.archs;
+      Strings argv =
+          compiler::backend_for(Vendor::cuda, compiler::Engine::driver).command(toolchain_, unit);
+      argv = compiler::with_real_paths(compiler::Dialect::nvcc, argv, step.roots);
+      append(argv, objects_);
+      append(argv, link.output == compiler::Output::device
+                       ? Strings{"-dlink", "-cubin", "-o", output}
+                       : Strings{"-dlink", "-o", "device.o"});
+      append(argv, library_dirs());
+      lines.push_back(quote_words(argv));
+      objects_.emplace_back("device.o");
+    }
+    if (link.output == compiler::Output::device) {
+      if (!is_cuda) {
+        Strings argv{
+            toolchain_.device_linker, "-flavor", "gnu",
+            "--no-undefined",         "-shared", "-plugin-opt=mcpu=" + link.archs[0].processor(),
+            "-plugin-opt=O3",         "-o",      output};
+        append(argv, objects_);
+        lines.push_back(quote_words(argv));
+      }
+      return;
+    }
+    Strings argv = toolchain_.host;
+    append(argv, {"-shared", "-o", output});
+    append(argv, objects_);
+    for (const auto& word :
+         compiler::with_real_paths(compiler::Dialect::gnu, link.flags, step.roots)) {
+      argv.push_back(contains(word, ".so") && !step.roots.resolve(word).empty()
+                         ? step.roots.resolve(word)
+                         : word);
+    }
+    append(argv, library_dirs());
+    if (link.links_device_code && is_cuda) {
+      argv.emplace_back("-lcudadevrt");
+    } else if (link.links_device_code) {
+      append(argv, {"--hip-link", "-fgpu-rdc", "-O3", "-nogpulib"});
+      if (!toolchain_.include_dirs.empty()) {
+        argv.push_back("--rocm-path=" + toolchain_.roots.resolve("rocm"));
+      }
+      for (const auto& arch : link.archs) {
+        argv.push_back("--offload-arch=" + arch.name);
+      }
+    }
+    Strings run_paths = link.run_paths;
+    if (!toolchain_.runtime.empty()) {
+      argv.push_back("-l:" + path::name(toolchain_.runtime));
+      add_once(run_paths, path::parent(toolchain_.roots.resolve(toolchain_.runtime)));
+    }
+    for (const auto& directory : run_paths) {
+      argv.push_back("-Wl,-rpath," + directory);
+    }
+    lines.push_back(quote_words(argv));
+  }
+
+  /// The object of embedded files names them by their logical paths.
+  void link_roots(const Step& step) {
+    for (const auto& root : step.roots.items) {
+      if (root.name.starts_with("file")) {
+        lines.push_back(quote_words({"ln", "-sf", root.path, root.name}));
+      }
+    }
+  }
+
+ private:
+  [[nodiscard]] Strings library_dirs() const {
+    Strings flags;
+    for (const auto& directory : toolchain_.library_dirs) {
+      flags.push_back("-L" + toolchain_.roots.resolve(directory));
+    }
+    return flags;
+  }
+
+  /// Empty where the one source can be compiled as it is.
+  static std::string stub_of(const Step& step) {
+    const compiler::Unit& unit = step.unit;
+    const bool is_object = unit.product == compiler::Unit::Product::object;
+    const Strings& kernels = unit.kernels.empty() ? step.goals[0].arguments : unit.kernels;
+    if (kernels.empty() && unit.sources.size() == 1) {
+      return {};
+    }
+    std::string text;
+    for (const auto& source : unit.sources) {
+      text += fmt::format("#include \"{}\"\n", step.roots.resolve(source));
+    }
+    for (std::size_t i = 0; i < kernels.size(); ++i) {
+      const auto kernel = trim(kernels[i]);
+      text += fmt::format("{} void* instance_{} = (void*)&{};\n",
+                          is_object ? "__attribute__((used)) static" : "__device__", i,
+                          kernel.substr(kernel.starts_with('&') ? 1 : 0));
+    }
+    return text;
+  }
+
+  const Toolchain& toolchain_;
+  Disk& disk_;
+  Strings objects_;
+};
+
+}  // namespace
+
+Strings commands_by_hand(plan::Planner& planner, const Variant& variant) {
+  const std::string output = path::name(plan::artifact_path(variant, planner.request.mode));
+  const std::string shows_them =
+      "kjit build MANIFEST --force -v --only " + quote_words({variant.name});
+  if (variant.engine == compiler::Engine::triton) {
+    return {"# Triton compiles inside Python, so there is no command line. Its stages are shown by",
+            "#   " + quote_words({"kjit", "inspect", variant.name, "--stage", "ttgir"})};
+  }
+  Variant driven = variant;
+  driven.engine = compiler::Engine::driver;
+  const Toolchain* toolchain = nullptr;
+  try {
+    toolchain = &planner.toolchains.of(variant.vendor, compiler::Engine::driver).toolchain;
+  } catch (const Error& error) {
+    if (error.fault() != Fault::toolchain) {
+      throw;
+    }
+    return {fmt::format("# {} is a library, and no compiler is installed to stand in for it.",
+                        compiler::title_of(variant.vendor, variant.engine))};
+  }
+  plan::Mode mode = planner.request.mode;
+  mode.no_unity = true;
+  planner.stays_here = true;
+  std::vector<Step> steps;
+  const plan::Resolution resolution = planner.resolve(driven, mode, [&](Step& step) {
+    if (exec::makes_text(step)) {
+      return planner.find(step);
+    }
+    steps.push_back(step);
+    return std::make_shared<const cache::Stored>();
+  });
+  planner.stays_here = false;
+  if (!resolution.wanted.empty()) {
+    return {"# Its generator or Jinja2 template has to run first. This runs all, and shows it:",
+            "#   " + shows_them};
+  }
+
+  ScriptWriter script(*toolchain, planner.disk);
+  if (variant.engine == compiler::Engine::rtc) {
+    script.lines.push_back(fmt::format("# {} is a library. This is the nearest command line.",
+                                       compiler::title_of(variant.vendor, variant.engine)));
+  }
+  for (auto& step : steps) {
+    if (step.kind == Step::Kind::link) {
+      script.link(step, output);
+      continue;
+    }
+    script.provide_tree(step);
+    if (step.tree != resolution.tree) {
+      script.link_roots(step);
+    }
+    script.compile(step, step.unit.product == compiler::Unit::Product::device_code ? output : "");
+  }
+  return std::move(script.lines);
+}
+
+}  // namespace kjit::explain

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "build/output_state.hpp"
+#include "build/rebuild_log.hpp"
+
+// `kjit explain`: what an artifact is made from today, set against what it was made from earlier
+// or elsewhere.
+
+namespace kjit::explain {
+
+struct Difference {
+  /// "file", "program", "toolchain", "flags", "defines", "step", or another field of a key.
+  std::string kind;
+  /// A real path, a program's name, or the words that came and went.
+  std::string subject;
+  /// In a few words, such as "changed".
+  std::string change;
+
+  bool operator==(const Difference&) const = default;
+};
+
+/// One compile, link, generator or template, as it would run today.
+struct PlannedStep {
+  Step step;
+  /// Known where the cache or the output directory has its result.
+  std::optional<cache::Inputs> inputs;
+  bool cached = false;
+};
+
+/// What another build made some artifacts from.
+struct OtherBuild {
+  /// By path in the AOT directory. An entry has only its key and, if they are known, its inputs.
+  std::map<std::string, std::vector<Entry>> entries;
+  cache::DependencyLists lists;
+  /// By the value of a key's "toolchain" or "host compiler" field.
+  std::map<std::string, build::Programs> programs;
+  /// Of an AOT directory, which keeps only digests.
+  std::vector<Artifact> shipped;
+};
+
+struct Explanation {
+  enum class Against : std::uint8_t { nothing, last_build, earlier_build, other };
+
+  build::Row row;
+  Against against = Against::nothing;
+  /// A sentence that the differences follow.
+  std::string verdict;
+  std::vector<Difference> differences;
+  std::vector<PlannedStep> steps;
+  /// Lines for a POSIX shell.
+  Strings commands;
+};
+
+struct Explanations {
+  std::vector<Explanation> artifacts;
+  /// What the steps' keys and inputs refer to.
+  cache::DependencyLists lists;
+  std::map<std::string, build::Programs> programs;
+};
+
+/// What the command line says. What it leaves open is as it was when each artifact was built.
+struct Inquiry {
+  /// Globs on the names of variants and specs; none selects all.
+  Strings names;
+  Request request;
+  std::string out;
+  cache::CachePlaces cache;
+  /// An output directory, an AOT directory, or what `format_json` gave on another machine.
+  std::string against;
+  bool wants_commands = true;
+};
+
+/// Compiles nothing, and changes nothing in the output directory.
+Explanations explain(const Inquiry& inquiry, Environment& environment);
+
+/// All that differs between `entries`, which are among `before`'s, and today's steps.
+/// `is_whole` says that no step waits for a generator's files.
+std::vector<Difference> compare_steps(const std::vector<Entry>& entries, const OtherBuild& before,
+                                      const std::vector<PlannedStep>& steps, bool is_whole,
+                                      const std::map<std::string, build::Programs>& programs,
+                                      Disk& disk);
+/// A script that builds the variant in the current directory without kjit.
+Strings commands_by_hand(plan::Planner& planner, const Variant& variant);
+
+/// With `in_full`, also the keys and the commands; with `all_files`, however many files differ.
+std::string format_text(const Explanations& explanations, bool in_full, bool all_files);
+std::string format_commands(const Explanations& explanations);
+std::string format_json(const Explanations& explanations);
+/// Reads what `format_json` wrote. Throws Fault::usage, naming `path`.
+OtherBuild parse_explanations(std::string_view text, const std::string& path);
+
+}  // namespace kjit::explain

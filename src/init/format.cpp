@@ -1,0 +1,200 @@
+// A draft as the text of a manifest.
+#include <fmt/format.h>
+
+#include <filesystem>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "init/manifest.hpp"
+#include "util/path.hpp"
+
+namespace kjit::init {
+namespace {
+
+using DraftJson = nlohmann::ordered_json;
+
+/// Text that a manifest will not take for a template.
+std::string verbatim(const std::string& text) {
+  return contains(text, "{{") || contains(text, "{%") ? replace_all(text, "{", "{{ \"{\" }}")
+                                                      : text;
+}
+
+/// Removes the items that all the lists start with, and returns them.
+template <class T>
+std::vector<T> take_common_start(const std::vector<std::vector<T>*>& lists) {
+  std::vector<T> common = lists.empty() ? std::vector<T>{} : *lists[0];
+  for (const auto* list : lists) {
+    common.erase(std::ranges::mismatch(common, *list).in1, common.end());
+  }
+  for (auto* list : lists) {
+    list->erase(list->begin(), list->begin() + std::ssize(common));
+  }
+  return common;
+}
+
+/// As people write it: on one line where that fits.
+std::string laid_out(const DraftJson& value, std::size_t indent, std::size_t taken) {
+  constexpr std::size_t kWidth = 99;
+  const auto scalar = [](const DraftJson& one) {
+    return one.dump(-1, ' ', false, DraftJson::error_handler_t::replace);
+  };
+  if (!value.is_structured()) {
+    return scalar(value);
+  }
+  Strings members;
+  for (const auto& item : value.items()) {
+    const std::string key = value.is_object() ? scalar(item.key()) + ": " : "";
+    members.push_back(key + laid_out(item.value(), indent + 2, key.size()));
+  }
+  const std::string_view ends = value.is_object() ? "{}" : "[]";
+  std::string line = ends[0] + join(members, ", ") + ends[1];
+  if (indent + taken + line.size() <= kWidth && !contains(line, "\n") && !value.contains("name")) {
+    return line;
+  }
+  const std::string margin = "\n" + std::string(indent, ' ');
+  return ends[0] + margin + "  " + join(members, "," + margin + "  ") + margin + ends[1];
+}
+
+class DraftWriter {
+ public:
+  DraftWriter(const std::string& directory, const std::string& top)
+      : directory_(directory), top_(top) {}
+
+  DraftJson write(DraftSpec spec) {
+    DraftJson json{{"name", unique_name(spec)}};
+    if (spec.is_device) {
+      json["output"] = "device";
+    }
+    const bool is_hip = spec.vendors[0] == Vendor::rocm;
+    if (spec.vendors.size() > 1 || is_hip) {
+      for (const auto vendor : spec.vendors) {
+        json["vendors"].push_back(target::to_string(vendor));
+      }
+    }
+    json["sources"] = DraftJson::array();
+    put(json, "defines", take_common_defines(spec.sources));
+    for (const auto& [field, member] :
+         {std::pair{"extra_include_dirs", &DraftSource::include_dirs},
+          {"extra_system_include_dirs", &DraftSource::system_include_dirs}}) {
+      std::vector<Strings*> lists;
+      for (auto& source : spec.sources) {
+        lists.push_back(&(source.*member));
+      }
+      put(json, field, words({take_common_start(lists)}));
+    }
+    for (const bool is_gpu : {true, false}) {
+      std::vector<std::vector<FlagGroup>*> lists;
+      for (auto& source : spec.sources) {
+        if (source.is_gpu == is_gpu) {
+          lists.push_back(&source.flags);
+        }
+      }
+      put(json,
+          !is_gpu  ? "extra_cflags"
+          : is_hip ? "extra_hip_cflags"
+                   : "extra_cuda_cflags",
+          words(take_common_start(lists)));
+    }
+    put(json, "extra_ldflags", words({spec.link_flags}));
+    if (spec.needs_device_linking) {
+      json["needs_device_linking"] = true;
+    }
+    for (const auto& source : spec.sources) {
+      json["sources"].push_back(write_source(source));
+    }
+    return json;
+  }
+
+ private:
+  static void put(DraftJson& json, const char* field, const DraftJson& value) {
+    if (!value.empty()) {
+      json[field] = value;
+    }
+  }
+
+  std::string unique_name(const DraftSpec& spec) {
+    std::string stem = spec.name.empty() ? "kernels" : spec.name;
+    std::ranges::replace_if(stem, [](char c) { return !is_word(c) && c != '-'; }, '_');
+    std::string name = stem;
+    for (int twin = 2; !names_.insert(target::to_string(spec.vendors[0]) + name).second; ++twin) {
+      name = fmt::format("{}_{}", stem, twin);
+    }
+    return name;
+  }
+
+  /// What lies within the project moves with it.
+  [[nodiscard]] std::string written(const std::string& word) const {
+    const bool is_near = word.starts_with('/') && top_ != "/" &&
+                         (path::is_under(word, top_) || path::is_under(word, directory_));
+    return verbatim(is_near ? std::filesystem::path(word).lexically_relative(directory_).native()
+                            : word);
+  }
+
+  [[nodiscard]] DraftJson words(const std::vector<FlagGroup>& groups) const {
+    DraftJson list = DraftJson::array();
+    for (const auto& group : groups) {
+      for (const auto& word : group) {
+        list.push_back(written(word));
+      }
+    }
+    return list;
+  }
+
+  static DraftJson defines_json(const decltype(DraftSource::defines)& defines) {
+    DraftJson json = DraftJson::object();
+    for (const auto& [name, value] : defines) {
+      json[name] = value ? DraftJson(verbatim(*value)) : DraftJson(true);
+    }
+    return json;
+  }
+
+  static DraftJson take_common_defines(std::vector<DraftSource>& sources) {
+    auto common = sources[0].defines;
+    for (const auto& source : sources) {
+      std::erase_if(common, [&](const auto& define) {
+        const auto own = source.defines.find(define.first);
+        return own == source.defines.end() || own->second != define.second;
+      });
+    }
+    for (auto& source : sources) {
+      std::erase_if(source.defines,
+                    [&](const auto& define) { return common.contains(define.first); });
+    }
+    return defines_json(common);
+  }
+
+  [[nodiscard]] DraftJson write_source(const DraftSource& source) const {
+    DraftJson json{{"path", written(source.path)}};
+    if (!source.language.empty()) {
+      json["language"] = source.language;
+    }
+    put(json, "defines", defines_json(source.defines));
+    std::vector<FlagGroup> flags;
+    for (const auto& directory : source.include_dirs) {
+      flags.push_back({"-I", directory});
+    }
+    for (const auto& directory : source.system_include_dirs) {
+      flags.push_back({"-isystem", directory});
+    }
+    append(flags, source.flags);
+    put(json, "flags", words(flags));
+    return json.size() == 1 ? json["path"] : json;
+  }
+
+  const std::string& directory_;
+  const std::string& top_;
+  std::set<std::string> names_;
+};
+
+}  // namespace
+
+std::string format_draft(const Draft& draft, const std::string& directory, const std::string& top) {
+  DraftWriter writer(directory, top);
+  DraftJson specs = DraftJson::array();
+  for (const auto& spec : draft.specs) {
+    specs.push_back(writer.write(spec));
+  }
+  return laid_out(specs.size() == 1 ? specs[0] : specs, 0, 0) + "\n";
+}
+
+}  // namespace kjit::init

@@ -1,0 +1,166 @@
+// A draft from source files alone.
+#include <fmt/format.h>
+
+#include "init/manifest.hpp"
+#include "spec/variant.hpp"
+#include "util/error.hpp"
+#include "util/file.hpp"
+#include "util/path.hpp"
+
+namespace kjit::init {
+namespace {
+
+bool is_compiled(const std::string& file) {
+  const auto language = spec::language_of(file);
+  return is_gpu_source(file) || language == compiler::Language::c ||
+         language == compiler::Language::cxx;
+}
+
+std::string few_names(const Strings& files) {
+  constexpr std::size_t kMostNames = 5;
+  Strings names;
+  for (std::size_t i = 0; i < std::min(files.size(), kMostNames); ++i) {
+    names.push_back(path::name(files[i]));
+  }
+  return join(names, ", ") +
+         (files.size() > kMostNames ? fmt::format(" and {} more", files.size() - kMostNames) : "");
+}
+
+/// A file that is named is taken as it is. From a directory come only the sources of a library.
+Strings choose_sources(const DraftOptions& options, Disk& disk, Strings& notes) {
+  Strings chosen;
+  Strings programs;
+  for (const auto& given : options.paths) {
+    const std::string place = disk.real(path::absolute(given));
+    if (disk.is_file(place) && !is_compiled(place) && !(options.device && spec::is_header(place))) {
+      throw Error(Fault::usage, fmt::format("{} is no .cu, .hip, .cpp, .cc or .c file", given),
+                  spec::is_header(place) ? "a header needs --device" : "");
+    }
+    if (disk.is_file(place)) {
+      add_once(chosen, place);
+      continue;
+    }
+    if (!disk.is_directory(place)) {
+      throw Error(Fault::usage, fmt::format("there is no file or directory {}", given));
+    }
+    for (const auto& file : project_files(place, disk)) {
+      const std::string below = file.substr(place.size());
+      if (is_compiled(file) && !contains(below, "/third_party/") &&
+          !contains(below, "/3rdparty/")) {
+        add_once(defines_main(disk.read(file)) ? programs : chosen, file);
+      }
+    }
+  }
+  const auto is_gpu = [](const std::string& file) {
+    return is_gpu_source(file) || spec::is_header(file);
+  };
+  if (std::ranges::none_of(chosen, is_gpu)) {
+    std::erase_if(programs, [&](const auto& file) {
+      return is_gpu_source(file) && (chosen.push_back(file), true);
+    });
+  }
+  if (std::ranges::none_of(chosen, is_gpu)) {
+    throw Error(Fault::usage, "there is no .cu or .hip file in " + join(options.paths, " or "),
+                "name some, or pass --starter for a small project to start from");
+  }
+  if (!programs.empty()) {
+    notes.push_back(fmt::format("left out for having a main(): {}", few_names(programs)));
+  }
+  return chosen;
+}
+
+std::string stem_of(const std::string& file) {
+  const std::string name = path::name(file);
+  return name.substr(0, name.size() - path::extension(name).size());
+}
+
+std::vector<DraftSpec> group_sources(const Strings& files, const DraftOptions& options,
+                                     Disk& disk) {
+  std::vector<DraftSource> host;
+  std::vector<DraftSource> gpu;
+  std::size_t programs = 0;
+  for (const auto& file : files) {
+    const bool is_gpu = is_gpu_source(file) || spec::is_header(file);
+    (is_gpu ? gpu : host).push_back({file, "", is_gpu});
+    programs += defines_main(disk.read(file)) ? 1 : 0;
+  }
+  const bool apart = options.each || options.device || programs > 1;
+  std::vector<DraftSpec> specs;
+  for (const auto& source : gpu) {
+    const std::vector vendors{source.path.ends_with(".hip") ? Vendor::rocm : Vendor::cuda};
+    auto spec = std::ranges::find(specs, vendors, &DraftSpec::vendors);
+    if (apart || spec == specs.end()) {
+      const std::string name =
+          apart || gpu.size() == 1 ? stem_of(source.path) : path::name(options.top);
+      spec = specs.insert(specs.end(), {name, vendors, options.device});
+    }
+    spec->sources.push_back(source);
+  }
+  for (auto& spec : specs) {
+    append(spec.sources, options.device ? std::vector<DraftSource>{} : host);
+  }
+  return specs;
+}
+
+void note_missing_headers(const Strings& missing, Strings& notes) {
+  for (const auto& header : missing) {
+    if (header.starts_with("torch/") || header.starts_with("ATen/") ||
+        header.starts_with("pybind11/") || header == "Python.h") {
+      add_once(notes, std::string("the sources include Python's or PyTorch's headers: add their "
+                                  "directories, or use --from with a compile_commands.json"));
+    } else if (header.starts_with("cutlass/") || header.starts_with("cute/")) {
+      add_once(notes, std::string("the sources include CUTLASS: add it to 'extra_include_dirs'"));
+    }
+  }
+}
+
+}  // namespace
+
+Draft draft_from_sources(const DraftOptions& options, Disk& disk) {
+  Draft draft;
+  Strings files = choose_sources(options, disk, draft.notes);
+  Strings candidates = project_files(options.top, disk);
+  for (const auto& given : options.paths) {
+    const std::string place = disk.real(path::absolute(given));
+    if (!path::is_under(place, options.top)) {
+      append(candidates, project_files(disk.is_file(place) ? path::parent(place) : place, disk));
+    }
+  }
+  std::ranges::sort(candidates);
+
+  DraftSpec all;
+  for (const auto& file : files) {
+    all.sources.push_back({file});
+  }
+  Strings included = survey(all, candidates, disk).included_sources;
+  std::erase_if(included,
+                [&](const auto& file) { return files.size() < 2 || !std::erase(files, file); });
+  if (!included.empty()) {
+    draft.notes.push_back("left out, as another source includes it: " + few_names(included));
+  }
+
+  draft.specs = group_sources(files, options, disk);
+  for (auto& spec : draft.specs) {
+    const Survey found = survey(spec, candidates, disk);
+    for (auto& source : spec.sources) {
+      source.include_dirs = found.found_dirs;
+    }
+    if (spec.vendors[0] == Vendor::cuda && found.includes_hip && draft.specs.size() == 1) {
+      spec.vendors =
+          found.tests_for_hip ? std::vector{Vendor::cuda, Vendor::rocm} : std::vector{Vendor::rocm};
+    }
+    spec.needs_device_linking = found.declares_extern_device && !spec.is_device;
+    spec.link_flags = spec.is_device ? Strings{} : found.libraries;
+    note_missing_headers(found.missing_headers, draft.notes);
+    if (!spec.is_device && !found.launches) {
+      add_once(draft.notes, std::string("no source launches a kernel; for cubins or hsacos in "
+                                        "place of a library, pass --device"));
+    }
+    if (spec.is_device && spec::is_header(spec.sources[0].path)) {
+      add_once(draft.notes, std::string("list the instances of kernel templates in 'kernels'"));
+    }
+  }
+  return draft;
+}
+
+}  // namespace kjit::init

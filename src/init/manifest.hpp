@@ -1,0 +1,91 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "target/arch.hpp"
+#include "util/disk.hpp"
+
+// `kjit init`: the first draft of a manifest. Paths are absolute until it is printed.
+
+namespace kjit::init {
+
+/// An option, with its value where that is another word.
+using FlagGroup = Strings;
+
+struct DraftSource {
+  std::string path;
+  /// Where the extension does not say it.
+  std::string language;
+  bool is_gpu = false;
+  /// A macro without a value has none.
+  std::map<std::string, std::optional<std::string>> defines;
+  Strings include_dirs;
+  Strings system_include_dirs;
+  std::vector<FlagGroup> flags;
+};
+
+struct DraftSpec {
+  std::string name;
+  std::vector<Vendor> vendors;
+  bool is_device = false;
+  bool needs_device_linking = false;
+  std::vector<DraftSource> sources;
+  Strings link_flags;
+};
+
+struct Draft {
+  std::vector<DraftSpec> specs;
+  /// Those that the old build was for.
+  Archs archs;
+  /// What was left out or guessed, and what the user has still to do.
+  Strings notes;
+};
+
+struct DraftOptions {
+  /// Files and directories.
+  Strings paths;
+  /// Of the one spec; empty for a name taken from the files.
+  std::string name;
+  /// Where headers are looked for.
+  std::string top;
+  /// A spec for each GPU source.
+  bool each = false;
+  bool device = false;
+};
+
+/// Sources and headers below a directory, apart from those of builds, environments and
+/// dependencies.
+Strings project_files(const std::string& directory, Disk& disk);
+bool is_gpu_source(const std::string& path);
+
+/// Works out include directories and libraries from the sources' own text.
+Draft draft_from_sources(const DraftOptions& options, Disk& disk);
+/// Takes each source's flags from a compile_commands.json. `paths` narrows it.
+Draft draft_from_commands(const std::string& file, const DraftOptions& options, Disk& disk);
+
+/// What a spec's sources include and call, however their include path came about.
+struct Survey {
+  /// Directories below `top` in which headers were found that the include path lacks.
+  Strings found_dirs;
+  Strings missing_headers;
+  Strings libraries;
+  /// Sources that another includes.
+  Strings included_sources;
+  bool launches = false;
+  bool declares_extern_device = false;
+  bool includes_hip = false;
+  bool tests_for_hip = false;
+};
+Survey survey(const DraftSpec& spec, const Strings& candidates, Disk& disk);
+bool defines_main(std::string_view text);
+
+/// The manifest, for a file in `directory`. What all sources of a spec share is said once.
+std::string format_draft(const Draft& draft, const std::string& directory, const std::string& top);
+
+/// A small project, by path from its manifest. The manifest's own name is "".
+std::map<std::string, std::string> starter_project(const std::string& name);
+
+}  // namespace kjit::init

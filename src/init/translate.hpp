@@ -1,0 +1,19 @@
+#pragma once
+
+#include "init/manifest.hpp"
+
+namespace kjit::init {
+
+/// One command, in kjit's terms.
+struct Translated {
+  DraftSource source;
+  Vendor vendor = Vendor::cuda;
+  std::string target;
+  bool relocatable = false;
+};
+
+/// Reads a command that compiles `file` in `directory`. Adds its targets and notes to `draft`.
+Translated translate_command(const std::string& directory, const std::string& file,
+                             const Strings& words, Draft& draft, Disk& disk);
+
+}  // namespace kjit::init

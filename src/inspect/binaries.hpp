@@ -1,0 +1,101 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "binary/resource_usage.hpp"
+#include "build/output_state.hpp"
+
+namespace kjit::inspect {
+
+/// A binary that `inspect` or `embed` is asked about.
+struct Binary {
+  /// For a file that no index lists, only a name.
+  Artifact artifact;
+  /// Empty for a variant whose build failed.
+  std::string file;
+  /// The output directory that it was built into, where that still remembers how.
+  std::string out;
+};
+
+/// Which binaries, and which of their kernels, a command is about.
+struct BinaryFilter {
+  /// As `Binaries::select` takes them.
+  Strings targets;
+  /// Globs on names and symbols; none selects all.
+  Strings kernels;
+
+  [[nodiscard]] bool wants(const binary::Kernel& kernel) const {
+    return kernels.empty() || matches_any(kernels, kernel.name) ||
+           matches_any(kernels, kernel.symbol);
+  }
+};
+
+/// One text of a stage.
+struct StageText {
+  /// The source, the architecture, or both.
+  std::string label;
+  std::string text;
+};
+
+/// Finds binaries by name or path, and reaches back to the builds that made them.
+class Binaries {
+ public:
+  /// Names are looked for in `directories`: output or AOT directories. No `archs` means all.
+  Binaries(Strings directories, Archs archs, compiler::ToolChoices tools, cache::CachePlaces cache,
+           Environment& environment);
+
+  /// Each target is a file, a directory, or a glob on the names of variants and specs. None
+  /// selects all. Throws where one selects nothing.
+  std::vector<Binary> select(const Strings& targets);
+  /// Whether the architecture is among those asked for.
+  [[nodiscard]] bool wants(const std::string& arch) const;
+
+  [[nodiscard]] bool narrows_archs() const { return !archs_.empty(); }
+
+  /// Checked against the index. What failed only its limits is taken from the cache.
+  std::string bytes_of(const Binary& subject);
+  /// With the names, and what else only the build knew, from the index.
+  std::vector<binary::ResourceUsage> usage_of(const Binary& subject, std::string_view bytes) const;
+  /// Made on demand and kept in the cache. Throws Fault::usage for a stage that it lacks.
+  std::vector<StageText> stage_of(const Binary& subject, const std::string& stage);
+  /// Whether the sources that it was built from are at hand and unchanged.
+  bool is_current(const Binary& subject);
+
+ private:
+  /// The build that a binary came from.
+  struct Origin {
+    Origin(const Request& request, const std::string& out, const build::BuildLog& build_log,
+           const cache::CachePlaces& cache, const Environment& environment)
+        : planner(request, out, cache, environment),
+          state(planner, build_log),
+          selection(planner) {}
+
+    plan::Planner planner;
+    build::OutputState state;
+    plan::Selection selection;
+  };
+
+  const std::vector<Binary>& listing(const std::string& directory);
+  Binary of_file(const std::string& file);
+  std::vector<Binary> of_name(const std::string& name);
+  std::pair<Origin&, const Variant&> origin(const Binary& subject);
+  std::vector<StageText> compiled_stage(const Binary& subject, const std::string& stage);
+  std::vector<StageText> stage_in_binary(const Binary& subject, const std::string& stage);
+  std::string disassembler(const Binary& subject, Vendor vendor);
+
+  Strings directories_;
+  Archs archs_;
+  compiler::ToolChoices tools_;
+  cache::CachePlaces cache_;
+  Environment& environment_;
+  Disk disk_;
+  std::map<std::string, std::vector<Binary>> listings_;
+  std::map<std::string, build::BuildLog> ledgers_;
+  std::map<Digest, Origin> origins_;
+};
+
+}  // namespace kjit::inspect

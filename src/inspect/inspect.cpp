@@ -1,0 +1,143 @@
+#include "inspect/inspect.hpp"
+
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+
+#include "inspect/resource_diff.hpp"
+#include "util/log.hpp"
+#include "util/progress.hpp"
+#include "util/quantity.hpp"
+
+namespace kjit::inspect {
+namespace {
+
+KernelCosts costs_of(Binaries& subjects, const std::vector<Binary>& selected,
+                     const InspectOptions& options) {
+  const auto threads = options.threads.empty() ? 0 : parse_count(options.threads, "--threads");
+  if (!options.threads.empty() && (threads == 0 || threads > 1024)) {
+    throw Error(Fault::usage, "--threads must be from 1 to 1024");
+  }
+  const auto dynamic_shared =
+      options.dynamic_shared.empty() ? 0 : parse_size(options.dynamic_shared, "--dynamic-shared");
+  KernelCosts costs;
+  for (const auto& subject : selected) {
+    for (auto& figures : subjects.usage_of(subject, subjects.bytes_of(subject))) {
+      if (options.wants(figures.kernel)) {
+        costs.push_back(cost_of(subject.artifact.name, subject.file, std::move(figures), threads,
+                                dynamic_shared));
+      }
+    }
+  }
+  return costs;
+}
+
+Inspection show_diff(Binaries& subjects, const InspectOptions& options, bool json) {
+  if (options.targets.size() != 2 || !options.stage.empty()) {
+    throw Error(Fault::usage, "--diff takes two directories or files, OLD and NEW, and no --stage");
+  }
+  const Tolerances tolerances = parse_tolerances(options.fail_on);
+  auto before = subjects.select({options.targets[0]});
+  const auto after = subjects.select({options.targets[1]});
+  Disk disk;
+  if (disk.is_file(options.targets[0]) && after.size() == 1) {
+    before[0].artifact.name = after[0].artifact.name;
+  }
+  const CostDiff diff = diff_costs(costs_of(subjects, before, options),
+                                   costs_of(subjects, after, options), tolerances);
+  if (diff.compared == 0) {
+    log::warning("{} and {} have no kernel in common", options.targets[0], options.targets[1]);
+  }
+  return {json ? format_diff_json(diff) : format_diff_table(diff),
+          (!options.check && options.fail_on.empty()) || diff.regressions() == 0};
+}
+
+/// Where several are selected, those that lack the stage are passed over.
+Inspection show_stage(Binaries& subjects, const InspectOptions& options, bool json) {
+  const Strings stages{"source", "preprocessed", "ttir", "ttgir", "llir", "ptx", "sass", "amdgcn"};
+  const std::string stage = lower(options.stage);
+  if (!has(stages, stage)) {
+    throw Error(Fault::usage, fmt::format("there is no stage '{}'", options.stage),
+                "choose from " + join(stages, ", "));
+  }
+  if (!options.kernels.empty()) {
+    throw Error(Fault::usage, "--stage prints whole files, so it takes no --kernel");
+  }
+  std::vector<std::pair<std::string, StageText>> texts;
+  std::optional<Error> refusal;
+  for (const auto& subject : subjects.select(options.targets)) {
+    try {
+      for (auto& text : subjects.stage_of(subject, stage)) {
+        const auto is_same = [&](const auto& other) {
+          return other.second.label == text.label && other.second.text == text.text;
+        };
+        if (stage != "source" || std::ranges::none_of(texts, is_same)) {
+          texts.emplace_back(subject.artifact.name, std::move(text));
+        }
+      }
+    } catch (const Error& error) {
+      if (error.fault() != Fault::usage) {
+        throw;
+      }
+      log::debug("{}", error.what());
+      refusal = error;
+    }
+  }
+  if (texts.empty()) {
+    throw refusal.value_or(
+        Error(Fault::failed,
+              fmt::format("there is no {} in {}", stage,
+                          options.targets.empty() ? "the build" : join(options.targets, ", "))));
+  }
+  Strings parts;
+  for (const auto& [name, part] : texts) {
+    if (json) {
+      nlohmann::ordered_json row;
+      row["artifact"] = name;
+      row["label"] = part.label;
+      row["text"] = part.text;
+      parts.push_back(aot::dump_json(row));
+    } else {
+      parts.push_back(texts.size() == 1
+                          ? part.text
+                          : fmt::format("==> {}: {} <==\n{}", name, part.label, part.text));
+    }
+  }
+  return {json ? fmt::format("{{\n  \"version\": 1,\n  \"stage\": \"{}\",\n  \"texts\": {}\n}}\n",
+                             stage, format_json_lines(parts))
+               : join(parts, "\n")};
+}
+
+}  // namespace
+
+Inspection inspect(Binaries& subjects, const InspectOptions& options, bool json) {
+  if (!options.diff && (options.check || !options.fail_on.empty())) {
+    throw Error(Fault::usage, "--check and --fail-on need --diff OLD NEW");
+  }
+  Progress progress;
+  progress.doing(options.stage.empty() ? "reading the binaries"
+                                       : "making the stage " + options.stage);
+  if (options.diff) {
+    return show_diff(subjects, options, json);
+  }
+  if (!options.stage.empty()) {
+    return show_stage(subjects, options, json);
+  }
+  const auto selected = subjects.select(options.targets);
+  const KernelCosts costs = costs_of(subjects, selected, options);
+  Inspection result{json            ? format_costs_json(costs)
+                    : costs.empty() ? ""
+                                    : format_costs_table(costs)};
+  if (costs.empty()) {
+    result.error =
+        Error(Fault::failed,
+              fmt::format("there is no kernel with machine code in {}{}",
+                          selected.size() == 1 ? selected[0].file : plural(selected.size(), "file"),
+                          options.kernels.empty() && !subjects.narrows_archs()
+                              ? ""
+                              : " that --kernel and --arch select"));
+  }
+  return result;
+}
+
+}  // namespace kjit::inspect

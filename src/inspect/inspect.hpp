@@ -1,0 +1,26 @@
+#pragma once
+
+#include "inspect/binaries.hpp"
+
+namespace kjit::inspect {
+
+struct InspectOptions : BinaryFilter {
+  std::string stage;
+  std::string threads;
+  std::string dynamic_shared;
+  bool diff = false;
+  bool check = false;
+  Strings fail_on;
+};
+
+struct Inspection {
+  std::string text;
+  /// False for a regression that was to be checked.
+  bool passes = true;
+  /// Where there is no kernel to show.
+  std::optional<Error> error;
+};
+
+Inspection inspect(Binaries& subjects, const InspectOptions& options, bool json);
+
+}  // namespace kjit::inspect

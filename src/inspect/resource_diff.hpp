@@ -1,0 +1,47 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "inspect/resources.hpp"
+
+namespace kjit::inspect {
+
+/// How much worse a figure may become.
+struct Tolerance {
+  std::uint64_t amount = 0;
+  bool is_percentage = false;
+};
+/// By figure. Those that are not listed never count as a regression.
+using Tolerances = std::map<std::string, Tolerance>;
+
+/// From lists such as "registers=4,code_bytes=10%,removed". Without any, the figures that decide
+/// speed, with no tolerance. Throws Fault::usage.
+Tolerances parse_tolerances(const Strings& lists);
+
+struct CostChange {
+  std::string artifact;
+  std::string arch;
+  std::string kernel;
+  /// A figure, or "added" or "removed" for the kernel as a whole.
+  std::string figure;
+  std::uint64_t before = 0;
+  std::uint64_t after = 0;
+  bool is_regression = false;
+};
+
+struct CostDiff {
+  /// The kernels that both sides have.
+  std::size_t compared = 0;
+  std::vector<CostChange> changes;
+
+  [[nodiscard]] std::size_t regressions() const;
+};
+
+CostDiff diff_costs(const KernelCosts& before, const KernelCosts& after,
+                    const Tolerances& tolerances);
+std::string format_diff_table(const CostDiff& diff);
+std::string format_diff_json(const CostDiff& diff);
+
+}  // namespace kjit::inspect

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "binary/occupancy.hpp"
+
+namespace kjit::inspect {
+
+/// One kernel of one file, for one architecture.
+struct KernelCost {
+  std::string artifact;
+  std::string file;
+  binary::ResourceUsage figures;
+  std::optional<binary::Occupancy> occupancy;
+};
+using KernelCosts = std::vector<KernelCost>;
+
+/// Adds the occupancy. A Triton kernel has its own block size and dynamic shared memory.
+KernelCost cost_of(std::string artifact, std::string file, binary::ResourceUsage figures,
+                   std::uint64_t threads, std::uint64_t dynamic_shared_bytes);
+
+std::string format_costs_table(const KernelCosts& costs);
+std::string format_costs_json(const KernelCosts& costs);
+
+/// Columns two spaces apart. Those whose place in `alignment` is '>' are flush right.
+std::string format_columns(const std::vector<Strings>& rows, std::string_view alignment);
+/// A JSON list with one element to a line, to stand in a top-level object.
+std::string format_json_lines(const Strings& elements);
+
+}  // namespace kjit::inspect

@@ -1,0 +1,110 @@
+#pragma once
+
+#include <curl/curl.h>
+
+#include <array>
+#include <string>
+
+#include "net/transport.hpp"
+#include "util/library.hpp"
+#include "util/process.hpp"
+
+namespace kjit::net {
+
+/// libcurl, loaded at first use.
+struct Curl {
+  RequiredLibrary library{"libcurl.so.4", "a transfer over HTTP or S3"};
+  KJIT_IMPORT(curl_global_init);
+  KJIT_IMPORT(curl_easy_init);
+  KJIT_IMPORT(curl_easy_cleanup);
+  KJIT_IMPORT(curl_easy_strerror);
+  KJIT_IMPORT(curl_multi_init);
+  KJIT_IMPORT(curl_multi_cleanup);
+  KJIT_IMPORT(curl_multi_add_handle);
+  KJIT_IMPORT(curl_multi_remove_handle);
+  KJIT_IMPORT(curl_multi_perform);
+  KJIT_IMPORT(curl_multi_poll);
+  KJIT_IMPORT(curl_multi_info_read);
+  KJIT_IMPORT(curl_slist_append);
+  KJIT_IMPORT(curl_slist_free_all);
+  KJIT_IMPORT(curl_url);
+  KJIT_IMPORT(curl_url_set);
+  KJIT_IMPORT(curl_url_get);
+  KJIT_IMPORT(curl_url_cleanup);
+  KJIT_IMPORT(curl_free);
+  // curl.h makes macros of these names.
+  CURLcode (*set)(CURL*, CURLoption,
+                  ...) = reinterpret_cast<decltype(set)>(library.symbol("curl_easy_setopt"));
+  CURLcode (*get)(CURL*, CURLINFO,
+                  ...) = reinterpret_cast<decltype(get)>(library.symbol("curl_easy_getinfo"));
+  CURLMcode (*set_multi)(CURLM*, CURLMoption, ...) =
+      reinterpret_cast<decltype(set_multi)>(library.symbol("curl_multi_setopt"));
+};
+
+const Curl& curl();
+
+/// Where `link` leads from the HTTP URL `page`; empty where curl cannot follow it. Loads libcurl.
+std::string join_url(const std::string& page, const std::string& link);
+
+/// One HTTP request and its answer. It runs within `multi` for as long as the object lasts.
+class Exchange {
+ public:
+  struct Setting {
+    CURLM* multi;
+    const Endpoint& endpoint;
+    const Network& network;
+    std::atomic<std::uint64_t>& moved;
+  };
+  enum class Verb : std::uint8_t { get, put, make_collection };
+
+  /// `upload` and `transfer` must outlive it.
+  Exchange(const Setting& setting, Verb verb, const std::string& url, const Transfer& transfer,
+           std::string_view upload);
+  Exchange(const Exchange&) = delete;
+  Exchange& operator=(const Exchange&) = delete;
+  ~Exchange();
+
+  [[nodiscard]] CURL* handle() const { return handle_.get(); }
+  [[nodiscard]] bool has_stalled() const { return quiet_.seconds() > setting_.network.timeout; }
+  /// Of the last answer; 0 before any.
+  [[nodiscard]] long status() const;
+  /// In seconds, as the server asks; 0 where it does not.
+  [[nodiscard]] double retry_after() const;
+  /// The code in an error page of S3, such as "NoSuchKey"; empty for any other answer.
+  [[nodiscard]] std::string_view s3_error() const;
+  [[nodiscard]] std::string describe(CURLcode code) const;
+  [[nodiscard]] std::string describe_status() const;
+
+  /// How many bytes the sink held at the start, and holds now.
+  std::uint64_t offset = 0;
+  std::uint64_t size = 0;
+  /// All of a download without a sink, or the start of an error page.
+  std::string body;
+  /// Why this side broke it off for good.
+  std::string objection;
+  /// The server sent another range than the one asked for.
+  bool misplaced = false;
+
+ private:
+  void set_connection();
+  void set_credentials(std::string_view upload);
+  void add_header(const std::string& line);
+  void count(std::size_t bytes);
+  void take_header(std::string_view line);
+  bool take(std::string_view bytes);
+
+  const Setting& setting_;
+  const Transfer& transfer_;
+  Verb verb_;
+  std::string_view upload_;
+  std::size_t sent_ = 0;
+  bool started_ = false;
+  std::string content_range_;
+  Stopwatch quiet_;
+  std::uint64_t since_quiet_ = 0;
+  std::array<char, CURL_ERROR_SIZE> error_{};
+  std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers_;
+  std::unique_ptr<CURL, void (*)(CURL*)> handle_;
+};
+
+}  // namespace kjit::net

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "aot/index.hpp"
+
+// What a directory with a checksums.txt holds, and how it comes apart. Without an index.json of
+// kjit's it is someone else's, such as FlashInfer's, and only the names of its files tell of them.
+
+namespace kjit::net {
+
+constexpr const char* kChecksumsFile = "checksums.txt";
+constexpr const char* kIndexFile = "index.json";
+/// Where an unfinished or narrowed fetch keeps what it needs next time.
+constexpr const char* kFetchState = ".kjit-fetch";
+
+/// SHA-256 by path.
+using Checksums = std::map<std::string, std::string>;
+
+/// Reads what sha256sum writes. Throws for any other line, and for a path that would leave the
+/// directory, naming `where`.
+Checksums parse_checksums(std::string_view text, std::string_view where);
+std::string format_checksums(const Checksums& sums);
+
+struct Listing {
+  /// Of all files but checksums.txt, whose content is `text`.
+  Checksums sums;
+  std::string text;
+  std::optional<aot::Index> index;
+  std::string index_text;
+
+  /// Takes in the content of index.json. Throws where it and `sums` disagree.
+  void set_index(std::string content, std::string_view where);
+  /// Of the files whose size is known.
+  [[nodiscard]] std::map<std::string, std::uint64_t> sizes() const;
+};
+
+/// Checks index.json, but no other file, against checksums.txt.
+Listing read_listing(const std::string& directory);
+
+/// A binary, with the files that must travel with it.
+struct Item {
+  std::string name;
+  std::string spec;
+  /// None where its name does not tell.
+  Archs archs;
+  /// The binary is the first.
+  Strings files;
+};
+
+/// A file of no item, such as a header, belongs to every part.
+std::vector<Item> items_of(const Listing& listing);
+/// A whole directory of only these items. With all of them, it is the listing itself.
+Listing narrow(const Listing& listing, const std::vector<Item>& kept);
+
+/// Whole in what it holds, whatever its build left lacking.
+Listing as_selection(Listing listing);
+
+struct Filter {
+  /// GPUs: an item is kept if it runs on one of them.
+  Archs archs;
+  Strings only;
+
+  [[nodiscard]] bool is_empty() const { return archs.empty() && only.empty(); }
+};
+
+bool passes(const Item& item, const Filter& filter);
+/// Throws where a filter leaves nothing.
+std::vector<Item> select_items(const Listing& listing, const Filter& filter);
+
+/// Such a file is made executable. Modes go by name, since a server keeps none.
+bool is_library_name(std::string_view path);
+
+}  // namespace kjit::net

@@ -1,0 +1,111 @@
+#include "net/transfer_thread.hpp"
+
+#include <condition_variable>
+#include <mutex>
+
+#include "util/log.hpp"
+#include "util/process.hpp"
+#include "util/signals.hpp"
+
+namespace kjit::net {
+
+struct TransferThread::Shared {
+  void serve(const Endpoint& endpoint, const Network& network) {
+    const auto transport = open_transport(endpoint, network);
+    std::unique_lock lock(mutex);
+    while (!stopping) {
+      const auto taken = std::exchange(tasks, {});
+      lock.unlock();
+      for (const auto& task : taken) {
+        task(*transport);
+      }
+      if (transport->is_busy()) {
+        transport->step();
+      }
+      lock.lock();
+      moved = transport->moved;
+      answered = transport->answered;
+      busy = !tasks.empty() || transport->is_busy();
+      if (!busy) {
+        changed.notify_all();
+        changed.wait(lock, [&] { return busy || stopping; });
+      }
+    }
+  }
+
+  std::mutex mutex;
+  std::condition_variable changed;
+  std::vector<std::function<void(Transport&)>> tasks;
+  bool busy = false;
+  bool stopping = false;
+  bool ended = false;
+  std::string failure;
+  std::uint64_t moved = 0;
+  std::uint64_t answered = 0;
+};
+
+TransferThread::TransferThread(const Endpoint& endpoint, const Network& network, double patience)
+    : shared_(std::make_shared<Shared>()),
+      patience_(patience),
+      thread_([shared = shared_, endpoint, network] {
+        block_signals_in_this_thread();
+        std::string failure;
+        try {
+          shared->serve(endpoint, network);
+        } catch (const std::exception& error) {
+          failure = error.what();
+        }
+        const std::scoped_lock lock(shared->mutex);
+        shared->failure = failure;
+        shared->ended = true;
+        shared->changed.notify_all();
+      }) {}
+
+TransferThread::~TransferThread() {
+  std::unique_lock lock(shared_->mutex);
+  shared_->stopping = true;
+  shared_->changed.notify_all();
+  if (shared_->changed.wait_for(lock, std::chrono::seconds(1), [&] { return shared_->ended; })) {
+    lock.unlock();
+    thread_.join();
+  } else {
+    thread_.detach();
+  }
+}
+
+void TransferThread::post(std::function<void(Transport&)> task) {
+  const std::scoped_lock lock(shared_->mutex);
+  shared_->tasks.push_back(std::move(task));
+  shared_->busy = true;
+  shared_->changed.notify_all();
+}
+
+std::string TransferThread::wait(const std::string& what) {
+  // A remote that is slower than this is of less use than a compiler.
+  constexpr double kSecondsForAByte = 1.0 / kMiB;
+  constexpr double kSecondsForAFile = 0.02;
+  Shared& shared = *shared_;
+  std::unique_lock lock(shared.mutex);
+  const auto earned = [&] {
+    return static_cast<double>(shared.moved) * kSecondsForAByte +
+           static_cast<double>(shared.answered) * kSecondsForAFile;
+  };
+  const Stopwatch clock;
+  const double earned_before = earned();
+  const auto spent = [&] { return waited_ + clock.seconds() - (earned() - earned_before); };
+  for (double next_word = 1.5; shared.busy && !shared.ended;) {
+    stop_if_interrupted();
+    if (spent() > patience_) {
+      return fmt::format("it is too slow (no result after {})", format_duration(clock.seconds()));
+    }
+    if (clock.seconds() > next_word) {
+      log::info("{}", what);
+      next_word += 5;
+    }
+    shared.changed.wait_for(lock, std::chrono::milliseconds(50));
+  }
+  waited_ = std::max(spent(), 0.0);
+  return shared.failure;
+}
+
+}  // namespace kjit::net

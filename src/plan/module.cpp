@@ -1,0 +1,161 @@
+#include "plan/module.hpp"
+
+#include <fmt/format.h>
+
+#include <map>
+
+#include "compiler/host/libraries.hpp"
+#include "util/path.hpp"
+
+namespace kjit::plan {
+
+exec::Groups Module::first_groups() const {
+  // Bounds the memory of one compiler, and what an edit recompiles.
+  constexpr std::size_t kLargest = 32;
+  const auto& unity = variant.unity;
+  if (!unity || mode.plain || mode.no_unity) {
+    return exec::singles(inputs.size());
+  }
+  exec::Groups groups;
+  std::map<Strings, std::size_t> open;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const exec::SourceFile& input = inputs[i];
+    Strings kin = target::names_of(input.archs);
+    kin.push_back(std::to_string(static_cast<int>(input.language)));
+    for (const auto& flag : input.flags) {
+      kin.push_back(flag.value);
+    }
+    bool stays_alone = input.language == compiler::Language::ptx;
+    if (unity->groups) {
+      const auto stated = std::ranges::find_if(*unity->groups, [&](const Strings& patterns) {
+        return matches_any(patterns, input.name());
+      });
+      stays_alone = stays_alone || stated == unity->groups->end();
+      kin.push_back(std::to_string(stated - unity->groups->begin()));
+    }
+    if (stays_alone) {
+      groups.push_back({i});
+      continue;
+    }
+    auto& group = open.try_emplace(kin, groups.size()).first->second;
+    if (group < groups.size() && groups[group].size() == kLargest && !unity->groups) {
+      group = groups.size();
+    }
+    (group == groups.size() ? groups.emplace_back() : groups[group]).push_back(i);
+  }
+  return groups;
+}
+
+exec::StepName Module::step_name(const std::string& detail) const {
+  const bool per_arch = variant.spec->output == compiler::Output::device || mode.split_archs;
+  const std::string label = variant.name + (per_arch ? " (" + variant.archs[0].name + ")" : "") +
+                            (detail.empty() ? "" : ": " + detail);
+  const std::string archs = join(target::names_of(variant.archs), " ");
+  return {label,
+          {variant.name, variant.spec->name},
+          {hash(label + archs), hash(fmt::format("{} {} {}", variant.spec->name, detail, archs))}};
+}
+
+exec::CompileRequest Module::request(const std::vector<std::size_t>& members,
+                                     compiler::Unit::Product product) const {
+  const exec::SourceFile& first = inputs[members[0]];
+  const bool is_gpu =
+      first.language == compiler::Language::gpu || first.language == compiler::Language::ptx;
+  const bool is_device_code = product == compiler::Unit::Product::device_code;
+  const std::string more =
+      members.size() > 1 ? fmt::format(" and {} more", members.size() - 1) : "";
+  exec::CompileRequest made{.tools = tools,
+                            .environment = view.environment,
+                            .directory = path::parent(variant.spec->manifest),
+                            .defaults = mode.debug ? Strings{"-std=c++17", "-O0"}
+                                                   : Strings{"-std=c++17", "-O3", "-DNDEBUG"},
+                            .include_directories = variant.include_flags,
+                            .arguments = is_gpu ? variant.gpu_flags : variant.host_flags,
+                            .product = product,
+                            .name = step_name(is_device_code ? "" : first.name() + more),
+                            .apart = variant.unity ? variant.unity->apart : Strings{},
+                            .relocatable = relocatable,
+                            .plain = mode.plain,
+                            .shows_host_code = shows_host_code,
+                            .tree = tree,
+                            .tree_directory = tree_directory};
+  if (mode.debug || mode.line_info) {
+    append(made.defaults,
+           is_gpu ? compiler::backend_for(variant.vendor, variant.engine).debug_flags(mode.debug)
+                  : Strings{mode.debug ? "-g" : "-g1"});
+  }
+  for (const auto& directory : pinned_directories) {
+    append(made.include_directories, Texts{{"-I"}, {directory}});
+  }
+  append(made.arguments, variant.defines);
+  for (const auto member : members) {
+    made.sources.push_back(inputs[member]);
+    if (member == members[0] || variant.spec->output == compiler::Output::device) {
+      append(made.arguments, inputs[member].flags);
+    }
+  }
+  // A library's kernels are instantiated in its first GPU source.
+  if (is_device_code ||
+      std::ranges::find(inputs, compiler::Language::gpu, &exec::SourceFile::language) ==
+          inputs.begin() + static_cast<std::ptrdiff_t>(members[0])) {
+    made.kernels = variant.kernels;
+  }
+  return made;
+}
+
+bool Module::asks_for_device_linking() const {
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const bool is_like_last = i > 0 && inputs[i].flags.empty() && inputs[i - 1].flags.empty() &&
+                              inputs[i - 1].language == compiler::Language::gpu;
+    if (PathMap roots;
+        inputs[i].language == compiler::Language::gpu && !is_like_last &&
+        view.maker.flags_of(request({i}, compiler::Unit::Product::object), roots, {}).relocatable) {
+      return true;
+    }
+  }
+  return false;
+}
+
+Step Module::link(const std::vector<std::shared_ptr<const cache::Stored>>& objects) const {
+  const Toolchain& toolchain = tools.toolchain;
+  Step step = exec::new_step(
+      tools, Step::Kind::link,
+      variant.spec->output == compiler::Output::device ? "device link" : "link", step_name("link"));
+  compiler::FlagReader reader(compiler::Dialect::gnu, path::parent(variant.spec->manifest),
+                              toolchain, view.environment, step.roots, view.disk);
+  reader.add(variant.link_flags);
+  reader.add_link_environment();
+  compiler::Flags flags = reader.finish();
+  Strings run_paths = compiler::resolve_libraries(flags, toolchain, step.roots, view.disk);
+  append(run_paths, toolchain.run_paths);
+  if (!stays_here) {
+    run_paths.clear();
+  }
+  Key& key = step.goals[0].key;
+  exec::add_flags(key, compiler::Dialect::gnu, flags);
+  key.add("run paths", quote_words(run_paths));
+  key.add("allowed symbols", quote_words(variant.allow_undefined));
+  step.known = flags.files;
+  const bool has_device_code = std::ranges::any_of(inputs, [](const exec::SourceFile& input) {
+    return input.language == compiler::Language::gpu || input.language == compiler::Language::ptx;
+  });
+  step.link = {variant.spec->output,           std::move(flags.args),   variant.archs,
+               relocatable && has_device_code, variant.allow_undefined, std::move(run_paths)};
+  Strings digests;
+  for (const auto& object : objects) {
+    digests.push_back(object->entry.payload.hex());
+    step.objects.push_back({object->path, {}});
+    step.objects.back().entry.payload = object->entry.payload;
+  }
+  key.add("objects", join(digests, " "));
+  Strings runtime = toolchain.library_dirs;
+  append(runtime, {toolchain.runtime, target::to_string(variant.vendor)});
+  key.add("runtime", quote_words(runtime));
+  if (step.link.links_device_code) {
+    key.add("toolchain", tools.gpu_identity);
+    key.add("architectures", join(target::names_of(variant.archs), " "));
+  }
+  return step;
+}
+
+}  // namespace kjit::plan

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "cache/local/store.hpp"
+#include "net/listing.hpp"
+
+namespace kjit::ship {
+
+/// Throws, naming them, where artifacts that pass the filter failed, were removed or are stale.
+void require_ready(const std::string& directory, const net::Filter& filter,
+                   const cache::CachePlaces& cache, const Environment& environment);
+/// A failed build leaves a sound directory, which only lacks something.
+void warn_of_lacks(const std::string& directory, const aot::Index& index);
+
+}  // namespace kjit::ship

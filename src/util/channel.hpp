@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "util/file.hpp"
+
+namespace kjit::inline util {
+
+/// Whole messages between two processes of one user on one host.
+class Channel {
+ public:
+  explicit Channel(Descriptor socket) : socket_(std::move(socket)) {}
+  /// Nothing where nobody listens at the address.
+  static std::optional<Channel> connect(const std::string& address);
+
+  /// False where the peer is gone.
+  bool send(std::string_view message);
+  /// Nothing where the peer is gone, or after an interrupt.
+  std::optional<std::string> receive();
+  [[nodiscard]] int descriptor() const { return socket_.get(); }
+
+ private:
+  Descriptor socket_;
+};
+
+/// Listens at a fresh address in the abstract socket namespace, which leaves no file behind.
+class Listener {
+ public:
+  Listener();
+
+  /// Nothing where the caller was another user, or has gone.
+  std::optional<Channel> accept();
+  [[nodiscard]] const std::string& address() const { return address_; }
+  [[nodiscard]] int descriptor() const { return socket_.get(); }
+
+ private:
+  std::string address_;
+  Descriptor socket_;
+};
+
+}  // namespace kjit::inline util

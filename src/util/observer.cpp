@@ -1,0 +1,265 @@
+#include "util/observer.hpp"
+
+#include <fcntl.h>
+#include <linux/audit.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/utsname.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstring>
+
+#include "util/error.hpp"
+#include "util/observed_calls.hpp"
+#include "util/signals.hpp"
+
+namespace kjit::inline util {
+namespace {
+
+// The kernel's interface, which is newer than the oldest headers that kjit is built with.
+struct HeldCall {
+  std::uint64_t id;
+  std::uint32_t process;
+  std::uint32_t flags;
+  seccomp_data call;
+};
+struct Release {
+  std::uint64_t id;
+  std::int64_t value = 0;
+  std::int32_t error = 0;
+  /// Lets the call go on as it is.
+  std::uint32_t flags = 1;
+};
+constexpr unsigned long kReceive = _IOWR('!', 0, HeldCall);
+constexpr unsigned long kSend = _IOWR('!', 1, Release);
+constexpr unsigned long kSetFlags = _IOW('!', 4, std::uint64_t);
+constexpr unsigned long kWakeOnSameCore = 1;
+constexpr std::uint32_t kHold = 0x7fc00000;
+constexpr unsigned kKeepSpeculation = 1U << 2;
+constexpr unsigned kNewListener = 1U << 3;
+constexpr unsigned kOnlyKillsInterrupt = 1U << 5;
+#ifdef __x86_64__
+constexpr std::uint32_t kOwnArchitecture = AUDIT_ARCH_X86_64;
+#else
+constexpr std::uint32_t kOwnArchitecture = AUDIT_ARCH_AARCH64;
+#endif
+
+/// Breaks the observing thread's wait, and is ignored by default.
+constexpr int kWakeSignal = SIGURG;
+
+std::vector<sock_filter> make_filter() {
+  constexpr std::uint16_t kLoad = BPF_LD | BPF_W | BPF_ABS;
+  constexpr std::uint16_t kIfEqual = BPF_JMP | BPF_JEQ | BPF_K;
+  constexpr sock_filter kLetPass{BPF_RET | BPF_K, 0, 0, SECCOMP_RET_ALLOW};
+  constexpr sock_filter kHoldIt{BPF_RET | BPF_K, 0, 0, kHold};
+  std::vector<sock_filter> filter{{kLoad, 0, 0, offsetof(seccomp_data, arch)},
+                                  {kIfEqual, 1, 0, kOwnArchitecture},
+                                  kHoldIt,
+                                  {kLoad, 0, 0, offsetof(seccomp_data, nr)}};
+  for (const auto& call : observed_calls()) {
+    const auto number = static_cast<std::uint32_t>(call.number);
+    if (call.does != ObservedCall::Does::examine || call.flags < 0) {
+      append(filter, {{kIfEqual, 0, 1, number}, kHoldIt});
+      continue;
+    }
+    // That is how some C libraries ask about a file that is open already.
+    const auto flags = static_cast<std::uint32_t>(offsetof(seccomp_data, args)) +
+                       8 * static_cast<std::uint32_t>(call.flags);
+    append(filter, {{kIfEqual, 0, 4, number},
+                    {kLoad, 0, 0, flags},
+                    {BPF_JMP | BPF_JSET | BPF_K, 0, 1, AT_EMPTY_PATH},
+                    kLetPass,
+                    kHoldIt});
+  }
+  filter.push_back(kLetPass);
+  return filter;
+}
+
+/// Empty before Linux 5.8, which cannot tell when the last observed process has gone.
+std::vector<sock_filter>& observing_filter() {
+  static auto filter = [] {
+    utsname system{};
+    uname(&system);
+    struct sigaction action{};
+    action.sa_handler = [](int /*number*/) {};
+    sigaction(kWakeSignal, &action, nullptr);
+    return strverscmp(static_cast<const char*>(system.release), "5.8") < 0
+               ? std::vector<sock_filter>{}
+               : make_filter();
+  }();
+  return filter;
+}
+
+/// A message of one byte that can carry a descriptor.
+struct Upload {
+  Upload() {
+    message.msg_iov = &piece;
+    message.msg_iovlen = 1;
+    message.msg_control = control.data();
+    message.msg_controllen = control.size();
+  }
+
+  char byte = 0;
+  iovec piece{&byte, 1};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
+  msghdr message{};
+};
+
+bool is_deserted(const Descriptor& listener, int wait_ms) {
+  pollfd wait{listener.get(), POLLIN, 0};
+  return poll(&wait, 1, wait_ms) > 0 && (wait.revents & POLLIN) == 0;
+}
+
+/// Without a listener, every held call of a server that the program left behind would fail.
+void let_calls_pass_until_deserted(Descriptor listener) {
+  const pid_t child = fork();
+  if (child != 0) {
+    TEMP_FAILURE_RETRY(waitpid(child, nullptr, 0));
+    return;
+  }
+  if (setsid() < 0 || fork() != 0) {
+    _exit(0);
+  }
+  prctl(PR_SET_NAME, "kjit-listener");
+  dup2(listener.get(), 0);
+  for (long other = sysconf(_SC_OPEN_MAX); other > 0; --other) {
+    other = std::min(other, 1L << 16);
+    close(static_cast<int>(other));
+  }
+  listener = Descriptor(0);
+  while (!is_deserted(listener, -1)) {
+    if (HeldCall held{}; ioctl(listener.get(), kReceive, &held) == 0) {
+      Release release{held.id};
+      ioctl(listener.get(), kSend, &release);
+    }
+  }
+  _exit(0);
+}
+
+}  // namespace
+
+Observer::Observer() {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    throw os_error("create", "a socket");
+  }
+  own_end_ = Descriptor(ends[0]);
+  child_end_ = Descriptor(ends[1]);
+  observing_filter();
+  thread_ = std::thread([this] {
+    serve();
+    has_stopped_ = true;
+  });
+}
+
+Observer::~Observer() { stop(); }
+
+void Observer::enter() const noexcept {
+  auto& filter = observing_filter();
+  const sock_fprog program{static_cast<unsigned short>(filter.size()), filter.data()};
+  int listener = -1;
+  if (!filter.empty() && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0) {
+    for (const unsigned newer : {kOnlyKillsInterrupt, 0U}) {
+      listener = listener >= 0
+                     ? listener
+                     : static_cast<int>(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
+                                                kNewListener | kKeepSpeculation | newer, &program));
+    }
+  }
+  Upload upload;
+  cmsghdr* header = CMSG_FIRSTHDR(&upload.message);
+  header->cmsg_level = SOL_SOCKET;
+  header->cmsg_type = SCM_RIGHTS;
+  header->cmsg_len = CMSG_LEN(sizeof listener);
+  std::memcpy(CMSG_DATA(header), &listener, sizeof listener);
+  upload.message.msg_controllen = listener < 0 ? 0 : upload.message.msg_controllen;
+  sendmsg(child_end_.get(), &upload.message, MSG_NOSIGNAL);
+  close(listener);
+}
+
+void Observer::serve() {
+  block_signals_in_this_thread();
+  Upload upload;
+  if (recvmsg(own_end_.get(), &upload.message, MSG_CMSG_CLOEXEC) <= 0 ||
+      CMSG_FIRSTHDR(&upload.message) == nullptr) {
+    observed_.blind_spot = "this machine does not let kjit observe it";
+    return;
+  }
+  int descriptor = -1;
+  std::memcpy(&descriptor, CMSG_DATA(CMSG_FIRSTHDR(&upload.message)), sizeof descriptor);
+  listener_ = Descriptor(descriptor);
+  ioctl(descriptor, kSetFlags, kWakeOnSameCore);
+  sigset_t wake;
+  sigemptyset(&wake);
+  sigaddset(&wake, kWakeSignal);
+  pthread_sigmask(SIG_UNBLOCK, &wake, nullptr);
+  CallReader reader(observed_);
+  while (!is_stopping_) {
+    HeldCall held{};
+    if (ioctl(descriptor, kReceive, &held) != 0) {
+      const bool is_woken = errno == EINTR;
+      if (is_deserted(listener_, 0)) {
+        return;
+      }
+      // A signal broke the call's wait, which may have made it fail.
+      observed_.is_disturbed = observed_.is_disturbed || !is_woken;
+      continue;
+    }
+    const auto calls = observed_calls();
+    const auto call = std::ranges::find(calls, held.call.nr, &ObservedCall::number);
+    if (held.call.arch != kOwnArchitecture || call == calls.end()) {
+      observed_.blind_spot = "it runs a program for another processor";
+    } else {
+      std::array<std::uint64_t, 6> arguments{};
+      std::ranges::copy(held.call.args, arguments.begin());
+      reader.read(static_cast<int>(held.process), *call, arguments, held.call.instruction_pointer);
+    }
+    Release release{held.id};
+    observed_.is_disturbed =
+        TEMP_FAILURE_RETRY(ioctl(descriptor, kSend, &release)) != 0 || observed_.is_disturbed;
+  }
+}
+
+void Observer::stop() {
+  if (!thread_.joinable()) {
+    return;
+  }
+  is_stopping_ = true;
+  shutdown(child_end_.get(), SHUT_WR);
+  while (!has_stopped_) {
+    pthread_kill(thread_.native_handle(), kWakeSignal);
+    std::this_thread::sleep_for(std::chrono::microseconds(20));
+  }
+  thread_.join();
+}
+
+void Observer::finish(Observed& observed) {
+  stop();
+  if (listener_ && !is_deserted(listener_, 0)) {
+    let_calls_pass_until_deserted(std::move(listener_));
+  }
+  for (const auto& [path, access] : observed_.accesses) {
+    const auto [entry, is_new] = observed.accesses.try_emplace(path, access);
+    Access& all = entry->second;
+    all = {access.is_their_own ? all.kind : access.kind,
+           all.is_opened || access.is_opened,
+           all.is_run || access.is_run,
+           all.is_listed || access.is_listed,
+           all.is_examined || access.is_examined,
+           all.is_examined_as_link || access.is_examined_as_link,
+           all.is_written || access.is_written,
+           all.is_their_own,
+           all.is_loaders && access.is_loaders};
+  }
+  observed.blind_spot = observed_.blind_spot.empty() ? observed.blind_spot : observed_.blind_spot;
+  observed.is_disturbed = observed.is_disturbed || observed_.is_disturbed;
+}
+
+}  // namespace kjit::inline util

@@ -1,0 +1,32 @@
+// What several commands share.
+#pragma once
+
+#include "cache/local/store.hpp"
+#include "commands.hpp"
+#include "plan/request.hpp"
+
+namespace kjit {
+
+/// What says which artifacts are meant, and how they are compiled.
+struct SelectionFlags {
+  Strings manifests;
+  Strings only;
+  plan::Mode mode;
+  compiler::ToolChoices tools;
+};
+
+/// --debug and the other modes, and the choice of compilers.
+Options compile_options(SelectionFlags& selection);
+/// Those, and --only. The manifests are left to the command.
+Options selection_options(SelectionFlags& selection);
+
+/// With the architectures left to the caller.
+Request request_from(const SelectionFlags& selection);
+
+/// From --cache-dir, --cache-layer and the environment.
+cache::CachePlaces cache_from(const CommonOptions& common, const Environment& environment);
+
+/// Writes a result to stdout. Throws where that fails, unless the reader has gone.
+void print_result(std::string_view text);
+
+}  // namespace kjit

@@ -1,0 +1,66 @@
+#include "explain/explain.hpp"
+
+#include "common.hpp"
+#include "target/choose.hpp"
+#include "util/log.hpp"
+#include "util/path.hpp"
+#include "util/progress.hpp"
+
+namespace kjit {
+namespace {
+
+struct ExplainFlags {
+  Strings names;
+  SelectionFlags selection;
+  std::string against;
+  bool commands = false;
+};
+
+int explain_command(const CommonOptions& common, const ExplainFlags& flags,
+                    Environment& environment) {
+  if (flags.commands && (common.json || !flags.against.empty())) {
+    throw Error(Fault::usage, "--commands prints only a script, so not with --json or --against");
+  }
+  const bool in_full = !flags.names.empty() && flags.against.empty();
+  explain::Inquiry inquiry{flags.names,
+                           request_from(flags.selection),
+                           path::absolute(common.out),
+                           cache_from(common, environment),
+                           flags.against,
+                           in_full || flags.commands || common.json};
+  if (!common.archs.empty()) {
+    inquiry.request.archs = target::choose_archs(common.archs, environment, target::present_gpus);
+  }
+  const Progress progress;
+  const explain::Explanations found = explain::explain(inquiry, environment);
+  print_result(common.json ? explain::format_json(found)
+               : flags.commands
+                   ? explain::format_commands(found)
+                   : explain::format_text(found, in_full, log::shows(log::Level::debug)));
+  return 0;
+}
+
+Subcommand describe_explain() {
+  const auto flags = std::make_shared<ExplainFlags>();
+  Options options{
+      {"NAME", "", "Globs on variants and specs; default: all, without keys and commands",
+       &flags->names},
+      {"--spec", "FILE", "A manifest, for what was never built", &flags->selection.manifests},
+      {"--against", "PATH", "Another build: its directory, or its `explain --json`",
+       &flags->against},
+      {"--commands", "", "Print only a script that compiles by hand", &flags->commands}};
+  append(options, compile_options(flags->selection));
+  return {"explain",
+          "Say why something is or was rebuilt, or differs from another machine's",
+          {"kjit explain", "kjit explain gemm_4096x2048", "kjit explain gemm --json > ci.json",
+           "kjit explain gemm --against ci.json", "kjit explain gemm_4096x2048 --commands | sh"},
+          options,
+          [flags](const CommonOptions& common, Environment& environment) {
+            return explain_command(common, *flags, environment);
+          }};
+}
+
+const Registration explain_registration(45, describe_explain);
+
+}  // namespace
+}  // namespace kjit

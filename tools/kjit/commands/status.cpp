@@ -1,0 +1,59 @@
+#include "driver/status.hpp"
+
+#include "common.hpp"
+#include "util/path.hpp"
+
+namespace kjit {
+namespace {
+
+struct StatusFlags {
+  SelectionFlags selection;
+  bool check = false;
+  Strings aot;
+  std::string html;
+  bool markdown = false;
+};
+
+int status_command(const CommonOptions& common, const StatusFlags& flags,
+                   Environment& environment) {
+  if (flags.markdown && common.json) {
+    throw Error(Fault::usage, "--markdown and --json would both print to the standard output",
+                "pass one of them");
+  }
+  const auto [status, overview] = driver::status_of(
+      {request_from(flags.selection), common.archs, common.out, cache_from(common, environment),
+       flags.aot, flags.markdown || !flags.html.empty()},
+      environment);
+  if (!flags.html.empty()) {
+    write_file(path::absolute(flags.html), report::format_html(overview));
+  }
+  print_result(common.json          ? report::format_json(status)
+               : flags.markdown     ? report::format_markdown(overview)
+               : flags.html.empty() ? report::format_table(status)
+                                    : fmt::format("{}; see {}\n", overview.summary, flags.html));
+  return flags.check && !status.is_complete() ? 1 : 0;
+}
+
+Subcommand describe_status() {
+  const auto flags = std::make_shared<StatusFlags>();
+  Options options{{"SPEC", "", "Manifest files; without any, those of the last build",
+                   &flags->selection.manifests},
+                  {"--check", "", "Exit with 1 unless all are ready or skipped", &flags->check},
+                  {"--aot", "DIR", "Show what lookups in these directories find", &flags->aot},
+                  {"--html", "FILE", "Write a report as one self-contained page", &flags->html},
+                  {"--markdown", "", "Print a summary for a CI job's page", &flags->markdown}};
+  append(options, selection_options(flags->selection));
+  return {"status",
+          "Show the state of every artifact",
+          {"kjit status", "kjit status specs/*.json --arch sm_90a --check",
+           "kjit status --html report.html", "kjit status --markdown >> \"$GITHUB_STEP_SUMMARY\""},
+          options,
+          [flags](const CommonOptions& common, Environment& environment) {
+            return status_command(common, *flags, environment);
+          }};
+}
+
+const Registration status_registration(20, describe_status);
+
+}  // namespace
+}  // namespace kjit
