@@ -12,8 +12,10 @@
 namespace kjit::doctor {
 namespace {
 
-const char* word_for(Complaint::Severity severity) {
-  return severity == Complaint::Severity::error ? "error" : "warning";
+using Json = nlohmann::ordered_json;
+
+const char* word_for(Severity severity) {
+  return severity == Severity::error ? "error" : "warning";
 }
 
 const char* word_for(Examined::State state) {
@@ -31,9 +33,8 @@ Strings real_archs(const Examined& examined) {
   return target::names_of(target::in_order(archs));
 }
 
-nlohmann::ordered_json toolchain_row(const Examined& examined) {
-  nlohmann::ordered_json row{
-      {"kind", examined.kind}, {"state", word_for(examined.state)}, {"used", examined.used}};
+Json toolchain_row(const Examined& examined) {
+  Json row{{"kind", examined.kind}, {"state", word_for(examined.state)}, {"used", examined.used}};
   for (const auto& [name, value] : {std::pair{"path", examined.location.driver},
                                     {"origin", examined.location.origin},
                                     {"version", examined.version},
@@ -64,12 +65,17 @@ std::string cuda_release(int number) {
 int Diagnosis::exit_status() const {
   int status = 0;
   for (const auto& finding : findings) {
-    if (finding.severity == Complaint::Severity::error) {
-      status = std::max(status,
-                        static_cast<int>(finding.is_toolchains ? Fault::toolchain : Fault::failed));
+    if (finding.severity == Severity::error) {
+      const Fault fault = finding.is_toolchains ? Fault::toolchain : Fault::failed;
+      status = std::max(status, static_cast<int>(fault));
     }
   }
   return status;
+}
+
+bool Diagnosis::has_gpu(Vendor vendor) const {
+  return std::ranges::any_of(devices.found,
+                             [&](const auto& gpu) { return gpu.arch.vendor() == vendor; });
 }
 
 std::string format_machine(const Diagnosis& diagnosis) {
@@ -126,7 +132,7 @@ std::string format_examined(const Examined& examined) {
 std::string format_findings(const Diagnosis& diagnosis) {
   const Complaints& findings = diagnosis.findings;
   std::string text = "\n";
-  for (const auto severity : {Complaint::Severity::error, Complaint::Severity::warning}) {
+  for (const auto severity : {Severity::error, Severity::warning}) {
     for (const auto& finding : findings) {
       if (finding.severity == severity) {
         text += fmt::format("{} ({}): {}\n", word_for(severity), finding.topic, finding.problem);
@@ -134,18 +140,17 @@ std::string format_findings(const Diagnosis& diagnosis) {
       }
     }
   }
-  const auto errors = static_cast<std::size_t>(
-      std::ranges::count(findings, Complaint::Severity::error, &Complaint::severity));
+  const auto errors =
+      static_cast<std::size_t>(std::ranges::count(findings, Severity::error, &Complaint::severity));
   return text + (findings.empty() ? "No problems found.\n"
                                   : fmt::format("\n{}, {}\n", plural(errors, "error"),
                                                 plural(findings.size() - errors, "warning")));
 }
 
 std::string format_json(const Diagnosis& diagnosis) {
-  using Document = nlohmann::ordered_json;
-  Document json{{"version", 1}, {"ok", diagnosis.exit_status() == 0}};
+  Json json{{"version", 1}, {"ok", diagnosis.exit_status() == 0}};
   for (const char* list : {"findings", "toolchains", "drivers", "gpus", "settings"}) {
-    json[list] = Document::array();
+    json[list] = Json::array();
   }
   for (const auto& finding : diagnosis.findings) {
     json["findings"].push_back({{"severity", word_for(finding.severity)},
@@ -171,7 +176,7 @@ std::string format_json(const Diagnosis& diagnosis) {
     json["settings"].push_back(
         {{"name", setting.name}, {"value", setting.value}, {"source", setting.source}});
   }
-  return json.dump(2, ' ', false, Document::error_handler_t::replace) + "\n";
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
 }  // namespace kjit::doctor

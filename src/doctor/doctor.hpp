@@ -1,7 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,10 +12,10 @@
 
 namespace kjit::doctor {
 
-struct Complaint {
-  /// An error stops a build, or its kernels from running here.
-  enum class Severity : std::uint8_t { warning, error };
+/// An error stops a build, or keeps its kernels from running on this machine.
+enum class Severity : std::uint8_t { warning, error };
 
+struct Complaint {
   Severity severity = Severity::error;
   /// "cuda", "nvrtc", "hip", "hiprtc", "triton", "driver", "settings", "cache" and so on.
   std::string topic;
@@ -74,6 +73,7 @@ struct Diagnosis {
 
   /// 3 for an error in a toolchain, 1 for any other, or 0.
   [[nodiscard]] int exit_status() const;
+  [[nodiscard]] bool has_gpu(Vendor vendor) const;
 };
 
 /// What the command line says.

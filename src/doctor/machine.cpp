@@ -59,11 +59,11 @@ void examine_room(const std::string& topic, const std::string& directory, const 
   const std::string existing = nearest_existing(directory);
   struct statvfs disk{};
   if (const std::string cause = why_writing_fails(existing); !cause.empty()) {
-    findings.push_back({Complaint::Severity::error, topic,
+    findings.push_back({Severity::error, topic,
                         fmt::format("{} takes no more files: {}", directory, cause), remedy});
   } else if (statvfs(existing.c_str(), &disk) == 0 && disk.f_blocks > 0 &&
              disk.f_bavail * disk.f_frsize < kLittleRoom) {
-    findings.push_back({Complaint::Severity::warning, topic,
+    findings.push_back({Severity::warning, topic,
                         fmt::format("the disk of {} has only {} free", directory,
                                     format_size(disk.f_bavail * disk.f_frsize)),
                         remedy});
@@ -76,12 +76,12 @@ void examine_cache(const cache::CachePlaces& cache, Complaints& findings) {
                                ? "there is no cache directory, as HOME is not set"
                                : fmt::format("the cache {} cannot be written", cache.wanted);
   if (cache.writable.empty()) {
-    findings.push_back({Complaint::Severity::error, "cache",
-                        fmt::format("{}, and {}", lack, cache.obstacle), elsewhere});
+    findings.push_back(
+        {Severity::error, "cache", fmt::format("{}, and {}", lack, cache.obstacle), elsewhere});
     return;
   }
   if (cache.writable != cache.wanted) {
-    findings.push_back({Complaint::Severity::warning, "cache",
+    findings.push_back({Severity::warning, "cache",
                         fmt::format("{}, so what is compiled goes to {}, which may not last", lack,
                                     cache.writable),
                         elsewhere});
@@ -93,7 +93,7 @@ void examine_cache(const cache::CachePlaces& cache, Complaints& findings) {
                findings);
   for (const auto& layer : cache.layers) {
     if (layer != cache.wanted && access(cache::store_root(layer).c_str(), R_OK | X_OK) != 0) {
-      findings.push_back({Complaint::Severity::warning, "cache",
+      findings.push_back({Severity::warning, "cache",
                           fmt::format("the layer {} holds no cache that can be read", layer),
                           "name the directory that was KJIT_CACHE_DIR when it was filled"});
     }
@@ -108,15 +108,12 @@ void examine_devices(Diagnosis& diagnosis) {
   diagnosis.nvidia_module = module_version("nvidia");
   diagnosis.amdgpu_module = module_version("amdgpu");
   if (const std::string& failure = diagnosis.devices.cuda_failure; !failure.empty()) {
-    diagnosis.findings.push_back({Complaint::Severity::warning, "driver",
+    diagnosis.findings.push_back({Severity::warning, "driver",
                                   "the CUDA driver does not start: " + failure,
                                   driver_remedy(failure)});
   }
-  const bool has_amd = std::ranges::any_of(
-      diagnosis.devices.found,
-      [](const target::InstalledGpu& device) { return device.arch.vendor() == Vendor::rocm; });
-  if (has_amd && access("/dev/kfd", R_OK | W_OK) != 0) {
-    diagnosis.findings.push_back({Complaint::Severity::warning, "driver",
+  if (diagnosis.has_gpu(Vendor::rocm) && access("/dev/kfd", R_OK | W_OK) != 0) {
+    diagnosis.findings.push_back({Severity::warning, "driver",
                                   "there is an AMD GPU, but /dev/kfd cannot be opened",
                                   "join the group that owns it, or pass it into the container"});
   }
@@ -129,12 +126,12 @@ void examine_places(const Consultation& asked, const Environment& environment,
   try {
     examine_room("scratch", scratch_base(environment), "free some space, or set TMPDIR", findings);
   } catch (const Error& error) {
-    findings.push_back({Complaint::Severity::error, "scratch", error.what()});
+    findings.push_back({Severity::error, "scratch", error.what()});
   }
   if (const std::string out = path::absolute(asked.out); can_write_in(out)) {
     examine_room("output", out, "free some space, or pass another --out", findings);
   } else {
-    findings.push_back({Complaint::Severity::warning, "output",
+    findings.push_back({Severity::warning, "output",
                         fmt::format("the output directory {} cannot be written", out),
                         "build with another --out"});
   }

@@ -40,7 +40,7 @@ class SettingsReader {
       try {
         (this->*part)();
       } catch (const Error& error) {
-        diagnosis_.findings.push_back({Complaint::Severity::error, "settings", error.what()});
+        diagnosis_.findings.push_back({Severity::error, "settings", error.what()});
       }
     }
   }
@@ -48,6 +48,14 @@ class SettingsReader {
  private:
   void add(std::string name, std::string value, std::string source) {
     diagnosis_.settings.push_back({std::move(name), std::move(value), std::move(source)});
+  }
+
+  void add_variables(const Strings& names, const char* source) {
+    for (const auto& name : names) {
+      if (!environment_.get(name).empty()) {
+        add(name, environment_.get(name), source);
+      }
+    }
   }
 
   /// The first of the variables that is set.
@@ -114,7 +122,7 @@ class SettingsReader {
       ninja = ninja.empty() ? find_program(name, environment_, disk) : ninja;
     }
     if (ninja.empty()) {
-      diagnosis_.findings.push_back({Complaint::Severity::error, "ninja",
+      diagnosis_.findings.push_back({Severity::error, "ninja",
                                      "ninja is neither beside kjit nor on PATH", "install ninja",
                                      true});
     } else {
@@ -123,21 +131,13 @@ class SettingsReader {
   }
 
   void read_variables() {
-    for (const auto& name : plain_variables()) {
-      if (!environment_.get(name).empty()) {
-        add(name, environment_.get(name), "environment");
-      }
-    }
+    add_variables(plain_variables(), "environment");
     Strings names = compiler::flag_variables();
     append(names, compiler::triton_variables());
     for (const auto& keyed : compiler::keyed_variables(environment_)) {
       add_once(names, keyed.first);
     }
-    for (const auto& name : names) {
-      if (!environment_.get(name).empty()) {
-        add(name, environment_.get(name), "environment; it goes into the keys");
-      }
-    }
+    add_variables(names, "environment; it goes into the keys");
   }
 
   /// A report gets pasted into public places, so it shows no secret. No server is asked.
@@ -167,7 +167,7 @@ class SettingsReader {
         continue;
       }
       if (const std::string guess = suggest(name.substr(kPrefix), known); !guess.empty()) {
-        diagnosis_.findings.push_back({Complaint::Severity::warning, "settings",
+        diagnosis_.findings.push_back({Severity::warning, "settings",
                                        fmt::format("{} is set, and kjit does not read it", name),
                                        replace_all(guess, " '", " 'KJIT_")});
       }

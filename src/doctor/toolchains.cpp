@@ -15,18 +15,19 @@
 namespace kjit::doctor {
 namespace {
 
+using compiler::Engine, compiler::Location;
+
 struct ToolchainKind {
   const char* name;
   Vendor vendor;
-  compiler::Engine engine;
+  Engine engine;
 };
 
-constexpr std::array kToolchainKinds{
-    ToolchainKind{"cuda", Vendor::cuda, compiler::Engine::driver},
-    ToolchainKind{"nvrtc", Vendor::cuda, compiler::Engine::rtc},
-    ToolchainKind{"hip", Vendor::rocm, compiler::Engine::driver},
-    ToolchainKind{"hiprtc", Vendor::rocm, compiler::Engine::rtc},
-    ToolchainKind{"triton", Vendor::cuda, compiler::Engine::triton}};
+constexpr std::array kToolchainKinds{ToolchainKind{"cuda", Vendor::cuda, Engine::driver},
+                                     ToolchainKind{"nvrtc", Vendor::cuda, Engine::rtc},
+                                     ToolchainKind{"hip", Vendor::rocm, Engine::driver},
+                                     ToolchainKind{"hiprtc", Vendor::rocm, Engine::rtc},
+                                     ToolchainKind{"triton", Vendor::cuda, Engine::triton}};
 
 std::string layout_of(const std::string& program) {
   if (contains(program, "-packages/")) {
@@ -64,7 +65,7 @@ class ToolchainExaminer {
       : asked_(asked), environment_(environment), diagnosis_(diagnosis), done_(done) {}
 
   void examine(ToolchainKind kind) {
-    if (kind.engine == compiler::Engine::triton && !diagnosis_.archs.empty()) {
+    if (kind.engine == Engine::triton && !diagnosis_.archs.empty()) {
       kind.vendor = diagnosis_.archs[0].vendor();
     }
     const bool is_asked_for = has(asked_.parts, kind.name);
@@ -72,12 +73,12 @@ class ToolchainExaminer {
       return;
     }
     Disk disk;
-    const auto others = kind.engine != compiler::Engine::driver ? std::vector<compiler::Location>{}
+    const auto others = kind.engine != Engine::driver ? std::vector<Location>{}
                         : kind.vendor == Vendor::cuda
                             ? compiler::installed_nvccs(environment_, disk)
                             : compiler::installed_hip_compilers(environment_, disk);
     const bool is_needed = is_asked_for || is_named(kind) ||
-                           (kind.engine == compiler::Engine::driver &&
+                           (kind.engine == Engine::driver &&
                             (targets(kind) || (diagnosis_.archs.empty() && !others.empty())));
     Strings seen{disk.real(examine_one(kind, nullptr, is_needed))};
     for (const auto& other : others) {
@@ -106,8 +107,8 @@ class ToolchainExaminer {
   }
 
   [[nodiscard]] bool is_named(const ToolchainKind& kind) const {
-    if (kind.engine != compiler::Engine::driver) {
-      return kind.engine == compiler::Engine::triton && !asked_.tools.python.empty();
+    if (kind.engine != Engine::driver) {
+      return kind.engine == Engine::triton && !asked_.tools.python.empty();
     }
     return !(kind.vendor == Vendor::cuda ? asked_.tools.nvcc : asked_.tools.hipcc).empty();
   }
@@ -127,10 +128,9 @@ class ToolchainExaminer {
   }
 
   /// Of the one that a build takes, or of `other`. Returns its path.
-  std::string examine_one(const ToolchainKind& kind, const compiler::Location* other,
-                          bool is_needed) {
+  std::string examine_one(const ToolchainKind& kind, const Location* other, bool is_needed) {
     Examined examined{kind.name, compiler::title_of(kind.vendor, kind.engine),
-                      other == nullptr ? compiler::Location{} : *other, other == nullptr};
+                      other == nullptr ? Location{} : *other, other == nullptr};
     compiler::ToolChoices tools = asked_.tools;
     Variables variables = environment_.all();
     if (other != nullptr) {
@@ -151,23 +151,23 @@ class ToolchainExaminer {
       examined.reason = said.substr(0, said.find('\n'));
       // Any Python may be asked for Triton.
       if (examined.location.driver.empty() ||
-          (kind.engine == compiler::Engine::triton && examined.version.empty())) {
+          (kind.engine == Engine::triton && examined.version.empty())) {
         examined.state = Examined::State::absent;
         examined.used = false;
       }
       const bool is_explained =
-          std::ranges::count(findings, Complaint::Severity::error, &Complaint::severity) > 0;
+          std::ranges::count(findings, Severity::error, &Complaint::severity) > 0;
       // CUDA_HOME, ROCM_PATH or their like names a directory without a compiler.
       const bool is_misnamed = examined.location.driver.empty() && error.code() == ENOENT;
       if (!is_explained &&
           (is_needed || is_misnamed || examined.state == Examined::State::broken)) {
-        findings.push_back({Complaint::Severity::error, kind.name, examined.reason,
+        findings.push_back({Severity::error, kind.name, examined.reason,
                             examined.trial_arch.empty() ? "" : trial_remedy(said)});
       }
     }
     for (auto& finding : findings) {
       finding.is_toolchains = true;
-      finding.severity = is_needed ? finding.severity : Complaint::Severity::warning;
+      finding.severity = is_needed ? finding.severity : Severity::warning;
       if (other != nullptr) {
         finding.problem = fmt::format("{}, which is not used: {}", other->driver, finding.problem);
       }
@@ -195,7 +195,7 @@ class ToolchainExaminer {
         exec::Toolchains(tools, environment, store, disk).of(kind.vendor, kind.engine).toolchain;
     examined.version = toolchain.version;
     examined.archs = toolchain.archs;
-    if (kind.engine == compiler::Engine::triton) {
+    if (kind.engine == Engine::triton) {
       examined.location.driver = toolchain.driver[0];
     } else {
       examined.layout = layout_of(disk.real(examined.location.driver));
@@ -228,13 +228,13 @@ class ToolchainExaminer {
   }
 
   void check_archs(const Examined& examined) {
-    const bool is_main = examined.location.engine == compiler::Engine::driver;
+    const bool is_main = examined.location.engine == Engine::driver;
     for (const auto& arch : diagnosis_.archs) {
       if (arch.vendor() != examined.location.vendor || builds_for(examined.archs, arch)) {
         continue;
       }
       diagnosis_.findings.push_back(
-          {is_main ? Complaint::Severity::error : Complaint::Severity::warning, examined.kind,
+          {is_main ? Severity::error : Severity::warning, examined.kind,
            fmt::format("{} {} cannot build for {}", examined.title, examined.version, arch.name),
            switch_from(
                examined, [&](const Examined& other) { return builds_for(other.archs, arch); },
@@ -251,15 +251,13 @@ class ToolchainExaminer {
     }
     // Within a major release, machine code runs on older drivers, and PTX does not.
     const bool is_fatal = toolkit / 1000 > driver / 1000;
-    const bool runs_here = std::ranges::any_of(
-        diagnosis_.devices.found,
-        [](const target::InstalledGpu& device) { return device.arch.vendor() == Vendor::cuda; });
+
     const auto fits = [&](const Examined& other) {
       const int number = driver_number(other.version);
       return is_fatal ? number / 1000 <= driver / 1000 : number <= driver;
     };
     diagnosis_.findings.push_back(
-        {is_fatal && runs_here ? Complaint::Severity::error : Complaint::Severity::warning,
+        {is_fatal && diagnosis_.has_gpu(Vendor::cuda) ? Severity::error : Severity::warning,
          "driver",
          fmt::format("the toolkit (CUDA {}) is newer than the driver (CUDA {}), so {}",
                      cuda_release(toolkit), cuda_release(driver),
@@ -282,9 +280,7 @@ class ToolchainExaminer {
 
 Strings doctor_parts() {
   Strings parts;
-  for (const auto& kind : kToolchainKinds) {
-    parts.emplace_back(kind.name);
-  }
+  std::ranges::transform(kToolchainKinds, std::back_inserter(parts), &ToolchainKind::name);
   parts.emplace_back("machine");
   return parts;
 }
@@ -298,8 +294,7 @@ void examine_toolchains(const Consultation& asked, const Environment& environmen
   examiner.compare();
   if (asked.parts.empty() && diagnosis.exit_status() != static_cast<int>(Fault::toolchain) &&
       std::ranges::count(diagnosis.toolchains, Examined::State::works, &Examined::state) == 0) {
-    diagnosis.findings.push_back({Complaint::Severity::error, "toolchains",
-                                  "there is no toolchain that works",
+    diagnosis.findings.push_back({Severity::error, "toolchains", "there is no toolchain that works",
                                   "install the CUDA toolkit, ROCm or Triton", true});
   }
 }

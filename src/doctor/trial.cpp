@@ -87,7 +87,7 @@ void check_headers(const Toolchain& cuda, const Environment& environment, const 
     const auto number = parse_number(line_after(*header, "#define CUDART_VERSION"));
     if (number && cuda_release(static_cast<int>(*number)) != release_of(cuda.version)) {
       findings.push_back(
-          {Complaint::Severity::error, "cuda",
+          {Severity::error, "cuda",
            fmt::format("nvcc is of CUDA {}, but its headers in {} are of CUDA {}",
                        release_of(cuda.version), directory,
                        cuda_release(static_cast<int>(*number))),
@@ -95,7 +95,7 @@ void check_headers(const Toolchain& cuda, const Environment& environment, const 
     }
     return;
   }
-  findings.push_back({Complaint::Severity::error, "cuda",
+  findings.push_back({Severity::error, "cuda",
                       "the toolkit has nvcc, but not the runtime's headers",
                       one_release(examined)});
 }
@@ -123,7 +123,7 @@ void check_host(const Toolchain& cuda, const Environment& environment, Examined&
   }
   const std::string problem = fmt::format("nvcc refuses {} ({})", first_choice, refusal);
   if (examined.host != first_choice) {
-    findings.push_back({Complaint::Severity::warning, "cuda",
+    findings.push_back({Severity::warning, "cuda",
                         fmt::format("{}, so kjit gives it {}", problem, examined.host),
                         "set CXX to choose another"});
     return;
@@ -133,7 +133,7 @@ void check_host(const Toolchain& cuda, const Environment& environment, Examined&
       contains(environment.get("NVCC_PREPEND_FLAGS") + environment.get("NVCC_APPEND_FLAGS"),
                "-allow-unsupported-compiler");
   findings.push_back(
-      {is_allowed ? Complaint::Severity::warning : Complaint::Severity::error, "cuda", problem,
+      {is_allowed ? Severity::warning : Severity::error, "cuda", problem,
        other.empty() ? "install a g++ that it supports, or a newer toolkit"
                      : fmt::format("set CXX={}, or unset {} to let kjit choose", other, variable)});
 }
@@ -171,7 +171,7 @@ Complaints check_cuda_toolkit(const Toolchain& cuda, const Environment& environm
   const std::string major = cuda.version.substr(0, cuda.version.find('.'));
   if (cuda.runtime.empty() ||
       (contains(name, ".so.") && !line_after(name, ".so.").starts_with(major))) {
-    findings.push_back({Complaint::Severity::error, "cuda",
+    findings.push_back({Severity::error, "cuda",
                         cuda.runtime.empty()
                             ? "the toolkit has no libcudart.so, which libraries need"
                             : fmt::format("nvcc is of CUDA {}, but its runtime is {}",

@@ -17,6 +17,8 @@
 namespace kjit::driver {
 namespace {
 
+using build::State;
+
 std::string summary_line(const report::Status& status, const std::string& out) {
   return fmt::format("{} in {}/aot\n", report::format_summary(status), out);
 }
@@ -25,12 +27,12 @@ build::NoopStamp noop_stamp_after(report::Status status, const build::Builder& b
                                   const std::string& out) {
   build::NoopStamp noop;
   for (auto& row : status.rows) {
-    if (row.state == build::State::ready) {
-      row = {std::move(row.artifact), build::State::ready, "cache", "up to date"};
+    if (row.state == State::ready) {
+      row = {std::move(row.artifact), State::ready, "cache", "up to date"};
     }
   }
   status.work = exec::Work{};
-  noop.ready = status.count(build::State::ready);
+  noop.ready = status.count(State::ready);
   noop.summary = summary_line(status, out);
   noop.status = report::format_json(status);
   std::set<std::string> entries;
@@ -94,7 +96,7 @@ class Build {
     build_and_install();
     const report::Status status = write_reports();
     // There may be more shards than there is work for.
-    const bool has_purpose = shard_ ? shard_->total > 0 : status.count(build::State::ready) > 0;
+    const bool has_purpose = shard_ ? shard_->total > 0 : status.count(State::ready) > 0;
     const bool succeeded = !error_ && status.is_complete() && has_purpose;
     const Strings notes = closing_notes(status, selection_, state_.build_log);
     build::NoopStamp noop = noop_stamp_after(status, builder_, settings_.out);
@@ -121,9 +123,7 @@ class Build {
     if (log::shows(log::Level::debug)) {
       show_cached_warnings(builder_.states);
     }
-    for (const auto& note : notes) {
-      log::info("{}", note);
-    }
+    show_notes(notes);
     warn_of_empty_code(builder_.states);
     return {settings_.json ? json_ : summary_line(status, settings_.out), succeeded,
             suggest_causes(builder_.states), describe_failures(status), error_};
@@ -131,9 +131,7 @@ class Build {
 
  private:
   std::optional<dist::Shard> select() {
-    for (const auto& note : selection_.expander.notes()) {
-      log::info("{}", note);
-    }
+    show_notes(selection_.expander.notes());
     const exec::Capacity& capacity = settings_.options.capacity;
     log::debug("{} jobs at once, within {}", capacity.jobs, format_size(capacity.memory));
     if (settings_.shard.empty()) {
@@ -155,7 +153,7 @@ class Build {
     report::Status status{{}, exec::Work{}};
     for (const auto& variant : selection_.variants) {
       const build::Row& row = status.rows.emplace_back(state_.judge(variant));
-      if (row.state != build::State::ready && row.state != build::State::skipped) {
+      if (row.state != State::ready && row.state != State::skipped) {
         throw Error(
             Fault::failed,
             fmt::format(
@@ -246,8 +244,8 @@ class Build {
     const std::string& cache = settings_.cache.writable;
     builder_.added += planner_.store.added();
     const cache::Counts counts =
-        cache::add_counts(cache, status.count(build::State::ready) - status.compiled(),
-                          status.compiled() + status.count(build::State::failed), builder_.added);
+        cache::add_counts(cache, status.count(State::ready) - status.compiled(),
+                          status.compiled() + status.count(State::failed), builder_.added);
     if (builder_.added.files > 0 && !error_) {
       std::set<std::string> spared(used.begin(), used.end());
       spared.insert(planner_.toolchains.entries().begin(), planner_.toolchains.entries().end());
@@ -304,9 +302,7 @@ BuildResult run_build(const BuildSettings& settings, const Environment& environm
   if (!noop) {
     return Build(settings, timings, environment, progress).run(question, task_options, caps);
   }
-  for (const auto& note : noop->notes) {
-    log::info("{}", note);
-  }
+  show_notes(noop->notes);
   build::write_unless_foreign(out, build::kStatusFile, noop->status);
   build::write_unless_foreign(out, build::kNinjaFile, build::Ninja::idle_text());
   cache::add_counts(settings.cache.writable, noop->ready, 0, {});

@@ -1,6 +1,5 @@
 #include "driver/database.hpp"
 
-#include "aot/lookup.hpp"
 #include "report/compile_commands.hpp"
 #include "util/log.hpp"
 #include "util/path.hpp"

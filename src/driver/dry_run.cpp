@@ -2,13 +2,14 @@
 
 #include "dist/jobs.hpp"
 #include "driver/build.hpp"
+#include "driver/messages.hpp"
 #include "exec/batches.hpp"
-#include "report/status.hpp"
-#include "util/log.hpp"
 #include "util/quantity.hpp"
 
 namespace kjit::driver {
 namespace {
+
+using build::State;
 
 dist::WorkerPool crew_from(const BuildSettings& settings, const std::vector<dist::Jobs>& jobs,
                            const Environment& environment) {
@@ -42,20 +43,17 @@ std::string dry_run(plan::Planner& planner, const plan::Selection& selection,
       continue;
     }
     if (!state->resolution.product) {
-      row = {row.artifact,
-             row.state == build::State::stale ? build::State::stale : build::State::missing, "",
+      row = {row.artifact, row.state == State::stale ? State::stale : State::missing, "",
              state->reason};
       text += fmt::format("{}: {}\n", row.artifact.path, row.reason);
       missing.push_back(&variant);
       paths.push_back(row.artifact.path);
-    } else if (row.state != build::State::ready) {
+    } else if (row.state != State::ready) {
       row.reason += "; the cache has it";
     }
     ++state;
   }
-  for (const auto& note : report::skip_notes(status)) {
-    log::info("{}", note);
-  }
+  show_notes(report::skip_notes(status));
   const auto jobs = dist::remaining_jobs(planner, missing, timings, settings.options.force);
   const dist::Forecast expected =
       dist::forecast(jobs, crew_from(settings, jobs, planner.environment));

@@ -6,6 +6,12 @@
 
 namespace kjit::driver {
 
+void show_notes(const Strings& notes) {
+  for (const auto& note : notes) {
+    log::info("{}", note);
+  }
+}
+
 void show_cached_warnings(const std::vector<build::VariantState>& states) {
   std::set<std::string> shown;
   for (const auto& state : states) {
@@ -74,8 +80,8 @@ Strings suggest_causes(const std::vector<build::VariantState>& states) {
       if (!disk.is_directory(directory)) {
         const std::string guess =
             suggest(path::name(directory), disk.list(path::parent(directory)));
-        add_once(hints, std::string(
-                            place->error(fmt::format("'{}' is no directory", name), guess).what()));
+        const Error error = place->error(fmt::format("'{}' is no directory", name), guess);
+        add_once(hints, std::string(error.what()));
       }
     }
   }
@@ -93,8 +99,7 @@ Strings describe_failures(const report::Status& status) {
   for (const auto& row : status.rows) {
     if (row.state == build::State::failed && shown++ < kMostShown) {
       failures.push_back(fmt::format("{} ({}) failed: {:.2000}\n  log: {}", row.artifact.name,
-                                     join(target::names_of(row.artifact.archs), ","), row.reason,
-                                     row.log));
+                                     report::arch_list(row.artifact), row.reason, row.log));
     }
   }
   return failures;

@@ -7,6 +7,7 @@
 
 namespace kjit::driver {
 
+void show_notes(const Strings& notes);
 void show_cached_warnings(const std::vector<build::VariantState>& states);
 /// A template that nothing instantiates compiles without a word.
 void warn_of_empty_code(const std::vector<build::VariantState>& states);

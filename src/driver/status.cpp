@@ -1,5 +1,7 @@
 #include "driver/status.hpp"
 
+#include <ranges>
+
 #include "build/faults.hpp"
 #include "cache/local/upkeep.hpp"
 #include "dist/shard.hpp"
@@ -13,38 +15,34 @@
 namespace kjit::driver {
 namespace {
 
+using build::BuildLog, build::Row, build::State;
+
 /// For a directory whose manifests are unknown or wrong.
-std::vector<build::Row> unchecked_rows(const build::BuildLog& build_log, const std::string& why) {
-  std::vector<build::Row> rows;
+std::vector<Row> unchecked_rows(const BuildLog& build_log, const std::string& why) {
+  std::vector<Row> rows;
   for (const auto& [path, record] : build_log.records) {
-    rows.push_back(
-        record.has_file()
-            ? build::Row{record.artifact, build::State::stale, "", "cannot be checked: " + why}
-        : record.failure.empty()
-            ? build::Row{record.artifact, build::State::missing, "", describe(record.why_lacking())}
-            : build::Row{record.artifact, build::State::failed, "", record.failure});
+    rows.push_back(record.has_file()
+                       ? Row{record.artifact, State::stale, "", "cannot be checked: " + why}
+                   : record.failure.empty()
+                       ? Row{record.artifact, State::missing, "", describe(record.why_lacking())}
+                       : Row{record.artifact, State::failed, "", record.failure});
   }
   return rows;
 }
 
 /// For a machine without the toolkit or the manifests, which judges as it does before shipping.
-std::vector<build::Row> shipped_rows(const std::string& out, const build::BuildLog& build_log,
-                                     const cache::CachePlaces& cache,
-                                     const Environment& environment) {
-  std::map<std::string, build::Row> by_path;
+std::vector<Row> shipped_rows(const std::string& out, const BuildLog& build_log,
+                              const cache::CachePlaces& cache, const Environment& environment) {
+  std::map<std::string, Row> by_path;
   for (const auto& [path, record] : build_log.records) {
-    by_path[path] = {record.artifact, build::State::ready, "aot", "intact"};
+    by_path[path] = {record.artifact, State::ready, "aot", "intact"};
   }
   const auto all = [](const Artifact& /*artifact*/) { return true; };
   for (const auto& row : build::faults_of(out, build_log, all, cache, environment)) {
     by_path[row.artifact.path] = row;
   }
-  std::vector<build::Row> rows;
-  rows.reserve(by_path.size());
-  for (auto& [path, row] : by_path) {
-    rows.push_back(std::move(row));
-  }
-  return rows;
+  const auto rows = std::views::values(by_path);
+  return {rows.begin(), rows.end()};
 }
 
 /// The other shards' variants are not missing from a shard.
@@ -59,8 +57,8 @@ void narrow_to_built_shard(const std::string& out, plan::Selection& selected) {
 }
 
 /// What earlier builds left is shipped with what the last one made. `archs` is empty for all.
-void add_other_faults(const plan::Planner& planner, const build::BuildLog& build_log,
-                      const Archs& archs, std::vector<build::Row>& rows) {
+void add_other_faults(const plan::Planner& planner, const BuildLog& build_log, const Archs& archs,
+                      std::vector<Row>& rows) {
   std::set<std::string> shown;
   for (const auto& row : rows) {
     shown.insert(row.artifact.path);
@@ -77,8 +75,7 @@ void add_other_faults(const plan::Planner& planner, const build::BuildLog& build
 }
 
 /// The index and the checksums are part of what is shipped.
-void check_index(const std::string& out, const build::BuildLog& build_log,
-                 std::vector<build::Row>& rows) {
+void check_index(const std::string& out, const BuildLog& build_log, std::vector<Row>& rows) {
   const aot::Index index = build::index_of(build_log);
   const std::string held = try_read_file(out + "/aot/index.json").value_or("");
   const std::string text = hash(held) == build_log.index ? held : aot::format_index(index);
@@ -88,9 +85,8 @@ void check_index(const std::string& out, const build::BuildLog& build_log,
       continue;
     }
     for (auto& row : rows) {
-      if (row.state == build::State::ready) {
-        row = {row.artifact, build::State::stale, "",
-               fmt::format("aot/{} is missing or damaged", name)};
+      if (row.state == State::ready) {
+        row = {row.artifact, State::stale, "", fmt::format("aot/{} is missing or damaged", name)};
       }
     }
   }
@@ -103,7 +99,7 @@ std::pair<report::Status, report::Overview> status_of(const StatusQuery& query,
   const Request& asked = query.request;
   const cache::CachePlaces& cache = query.cache;
   const std::string out = path::absolute(query.out);
-  const build::BuildLog build_log = build::load_build_log(out);
+  const BuildLog build_log = build::load_build_log(out);
   report::Status status;
   std::map<std::string, double> times;
   if (asked.manifests.empty() && build_log.request.manifests.empty()) {

@@ -193,15 +193,15 @@ std::string embed_report(const Embedding& embedding, const Strings& files, std::
   }
   Strings rows;
   for (const auto& launcher : embedding.launchers) {
-    nlohmann::ordered_json row;
-    row["name"] = embedding.prefix + "_" + launcher.name;
-    row["artifact"] = launcher.kernels[0].variant;
-    row["kernel"] = launcher.kernels[0].kernel.name;
+    Strings archs;
     for (const auto& one : launcher.kernels) {
-      row["archs"].push_back(one.kernel.arch);
+      archs.push_back(one.kernel.arch);
     }
-    row["prototype"] = prototype_of(launcher, embedding.prefix);
-    rows.push_back(aot::dump_json(row));
+    rows.push_back(aot::dump_json({{"name", embedding.prefix + "_" + launcher.name},
+                                   {"artifact", launcher.kernels[0].variant},
+                                   {"kernel", launcher.kernels[0].kernel.name},
+                                   {"archs", archs},
+                                   {"prototype", prototype_of(launcher, embedding.prefix)}}));
   }
   return fmt::format(
       "{{\n  \"version\": 1,\n  \"files\": {},\n  \"bytes\": {},\n  \"launchers\": {}\n}}\n",
@@ -246,8 +246,8 @@ std::string write_embedding(inspect::Binaries& subjects, const EmbedOptions& opt
   }
   const Embedding embedding = collector.finish(prefix);
   std::uint64_t bytes = 0;
-  for (const auto& binary : embedding.binaries) {
-    bytes += binary.size();
+  for (const auto& image : embedding.binaries) {
+    bytes += image.size();
   }
 
   progress.doing("writing " + stem + ".c");

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <map>
 #include <set>
 
 #include "util/hash.hpp"
@@ -54,9 +55,8 @@ Strings argument_names(const Signature& signature) {
       "config stream grid_x grid_y grid_z alignas alignof and asm auto bool break case catch char "
       "class const continue default delete do double else enum errno explicit export extern false "
       "float for friend goto if inline int linux long mutable namespace new not nullptr operator "
-      "or "
-      "private protected public register restrict return short signed sizeof static stderr stdin "
-      "stdout struct switch template this throw true try typedef typename typeof union unix "
+      "or private protected public register restrict return short signed sizeof static stderr "
+      "stdin stdout struct switch template this throw true try typedef typename typeof union unix "
       "unsigned using virtual void volatile while xor I NULL EOF",
       " ");
   Strings names;

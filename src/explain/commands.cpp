@@ -10,6 +10,9 @@
 namespace kjit::explain {
 namespace {
 
+using compiler::Dialect, compiler::Engine, compiler::Language, compiler::Unit,
+    compiler::with_real_paths;
+
 std::string file_from(const std::string& name, const std::string& text) {
   std::string mark = "EOF";
   while (contains(text, mark)) {
@@ -46,28 +49,24 @@ class ScriptWriter {
 
   /// `output` is empty for an object that is to be linked.
   void compile(const Step& step, std::string output) {
-    const compiler::Unit& unit = step.unit;
-    const bool is_host =
-        unit.language == compiler::Language::c || unit.language == compiler::Language::cxx;
+    const Unit& unit = step.unit;
+    const bool is_host = unit.language == Language::c || unit.language == Language::cxx;
     const bool is_nvcc = !is_host && toolchain_.vendor == Vendor::cuda;
-    const bool is_object = unit.product == compiler::Unit::Product::object;
+    const bool is_object = unit.product == Unit::Product::object;
     const std::string stem =
         fmt::format("{}_{}", objects_.size() + 1, path::plain_name(path::name(unit.sources[0])));
     if (output.empty()) {
       output = objects_.emplace_back(stem + (is_nvcc && !is_object ? ".cubin" : ".o"));
     }
-    Strings argv = compiler::with_real_paths(
-        unit.dialect,
-        is_host ? compiler::host_command(toolchain_, unit)
-                : compiler::backend_for(toolchain_.vendor, compiler::Engine::driver)
-                      .command(toolchain_, unit),
+    Strings argv = with_real_paths(
+        unit.dialect, is_host ? compiler::host_command(toolchain_, unit) : gpu_command(unit),
         step.roots);
     std::string source = step.roots.resolve(unit.sources[0]);
     if (const std::string stub = stub_of(step); !stub.empty()) {
       source = stem + ".cu";
       lines.push_back(file_from(source, stub));
     }
-    if (is_nvcc && unit.language == compiler::Language::gpu && !source.ends_with(".cu")) {
+    if (is_nvcc && unit.language == Language::gpu && !source.ends_with(".cu")) {
       append(argv, {"-x", "cu"});
     }
     if (!is_nvcc && !is_object) {
@@ -84,11 +83,9 @@ class ScriptWriter {
     const compiler::Link& link = step.link;
     const bool is_cuda = toolchain_.vendor == Vendor::cuda;
     if (is_cuda && link.links_device_code) {
-      compiler::Unit unit;
+      Unit unit;
       unit.archs = link.archs;
-      Strings argv =
-          compiler::backend_for(Vendor::cuda, compiler::Engine::driver).command(toolchain_, unit);
-      argv = compiler::with_real_paths(compiler::Dialect::nvcc, argv, step.roots);
+      Strings argv = with_real_paths(Dialect::nvcc, gpu_command(unit), step.roots);
       append(argv, objects_);
       append(argv, link.output == compiler::Output::device
                        ? Strings{"-dlink", "-cubin", "-o", output}
@@ -111,11 +108,9 @@ class ScriptWriter {
     Strings argv = toolchain_.host;
     append(argv, {"-shared", "-o", output});
     append(argv, objects_);
-    for (const auto& word :
-         compiler::with_real_paths(compiler::Dialect::gnu, link.flags, step.roots)) {
-      argv.push_back(contains(word, ".so") && !step.roots.resolve(word).empty()
-                         ? step.roots.resolve(word)
-                         : word);
+    for (const auto& word : with_real_paths(Dialect::gnu, link.flags, step.roots)) {
+      const std::string real = contains(word, ".so") ? step.roots.resolve(word) : "";
+      argv.push_back(real.empty() ? word : real);
     }
     append(argv, library_dirs());
     if (link.links_device_code && is_cuda) {
@@ -150,6 +145,10 @@ class ScriptWriter {
   }
 
  private:
+  [[nodiscard]] Strings gpu_command(const Unit& unit) const {
+    return compiler::backend_for(toolchain_.vendor, Engine::driver).command(toolchain_, unit);
+  }
+
   [[nodiscard]] Strings library_dirs() const {
     Strings flags;
     for (const auto& directory : toolchain_.library_dirs) {
@@ -160,8 +159,8 @@ class ScriptWriter {
 
   /// Empty where the one source can be compiled as it is.
   static std::string stub_of(const Step& step) {
-    const compiler::Unit& unit = step.unit;
-    const bool is_object = unit.product == compiler::Unit::Product::object;
+    const Unit& unit = step.unit;
+    const bool is_object = unit.product == Unit::Product::object;
     const Strings& kernels = unit.kernels.empty() ? step.goals[0].arguments : unit.kernels;
     if (kernels.empty() && unit.sources.size() == 1) {
       return {};
@@ -190,15 +189,15 @@ Strings commands_by_hand(plan::Planner& planner, const Variant& variant) {
   const std::string output = path::name(plan::artifact_path(variant, planner.request.mode));
   const std::string shows_them =
       "kjit build MANIFEST --force -v --only " + quote_words({variant.name});
-  if (variant.engine == compiler::Engine::triton) {
+  if (variant.engine == Engine::triton) {
     return {"# Triton compiles inside Python, so there is no command line. Its stages are shown by",
             "#   " + quote_words({"kjit", "inspect", variant.name, "--stage", "ttgir"})};
   }
   Variant driven = variant;
-  driven.engine = compiler::Engine::driver;
+  driven.engine = Engine::driver;
   const Toolchain* toolchain = nullptr;
   try {
-    toolchain = &planner.toolchains.of(variant.vendor, compiler::Engine::driver).toolchain;
+    toolchain = &planner.toolchains.of(variant.vendor, Engine::driver).toolchain;
   } catch (const Error& error) {
     if (error.fault() != Fault::toolchain) {
       throw;
@@ -224,7 +223,7 @@ Strings commands_by_hand(plan::Planner& planner, const Variant& variant) {
   }
 
   ScriptWriter script(*toolchain, planner.disk);
-  if (variant.engine == compiler::Engine::rtc) {
+  if (variant.engine == Engine::rtc) {
     script.lines.push_back(fmt::format("# {} is a library. This is the nearest command line.",
                                        compiler::title_of(variant.vendor, variant.engine)));
   }
@@ -237,7 +236,7 @@ Strings commands_by_hand(plan::Planner& planner, const Variant& variant) {
     if (step.tree != resolution.tree) {
       script.link_roots(step);
     }
-    script.compile(step, step.unit.product == compiler::Unit::Product::device_code ? output : "");
+    script.compile(step, step.unit.product == Unit::Product::device_code ? output : "");
   }
   return std::move(script.lines);
 }

@@ -43,19 +43,14 @@ std::vector<const Entry*> pair_up(const std::vector<PlannedStep>& steps,
 
 class StepComparer {
  public:
-  StepComparer(const OtherBuild& before, const std::map<std::string, build::Programs>& programs,
-               Disk& disk)
+  StepComparer(const OtherBuild& before, const ProgramMap& programs, Disk& disk)
       : before_(before), programs_(programs), disk_(disk) {}
 
   void compare(const Entry& entry, const Step& step) {
     const Key& key = step.goals[0].key;
-    std::set<std::string> tags;
-    for (const Key* one : {&key, &entry.key}) {
-      for (const auto& item : one->fields) {
-        tags.insert(item.first);
-      }
-    }
-    for (const auto& tag : tags) {
+    auto fields = key.fields;
+    fields.insert(entry.key.fields.begin(), entry.key.fields.end());
+    for (const auto& [tag, value] : fields) {
       if (field_of(entry.key, tag) != field_of(key, tag)) {
         compare_field(tag, field_of(entry.key, tag), field_of(key, tag), step);
       }
@@ -180,7 +175,7 @@ class StepComparer {
   }
 
   const OtherBuild& before_;
-  const std::map<std::string, build::Programs>& programs_;
+  const ProgramMap& programs_;
   Disk& disk_;
   std::set<std::string> seen_;
   std::vector<Difference> found_;
@@ -198,8 +193,7 @@ std::string step_title(const Key& key) {
 
 std::vector<Difference> compare_steps(const std::vector<Entry>& entries, const OtherBuild& before,
                                       const std::vector<PlannedStep>& steps, bool is_whole,
-                                      const std::map<std::string, build::Programs>& programs,
-                                      Disk& disk) {
+                                      const ProgramMap& programs, Disk& disk) {
   std::vector<const Entry*> unpaired;
   for (const auto& entry : entries) {
     unpaired.push_back(&entry);

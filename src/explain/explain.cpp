@@ -49,8 +49,8 @@ OtherBuild load_other_build(const std::string& place) {
   }
   for (const auto& index : {place + "/index.json", place + "/aot/index.json"}) {
     if (disk.is_file(index)) {
-      return {
-          {}, {}, {}, aot::parse_index(read_file(index, aot::kLargestIndex + 1), index).artifacts};
+      return {.shipped =
+                  aot::parse_index(read_file(index, aot::kLargestIndex + 1), index).artifacts};
     }
   }
   const auto text =
@@ -97,7 +97,7 @@ class Explainer {
         const bool is_renamed = selection.has_lost(record.manifest, record.artifact.spec);
         result_.artifacts.push_back(
             {{record.artifact, build::State::stale, "", "its spec no longer gives it"},
-             Explanation::Against::nothing,
+             Against::nothing,
              is_renamed ? "`kjit build --prune` removes it."
                         : "The next build of its manifest removes it."});
       }
@@ -106,16 +106,13 @@ class Explainer {
       if (std::ranges::none_of(result_.artifacts, [&](const Explanation& one) {
             return is_meant({name}, one.row.artifact);
           })) {
+        const Strings& manifests = inquiry_.request.manifests;
         const std::string guess = suggest(name, known);
         throw Error(Fault::failed,
                     fmt::format("no variant or spec in {} matches '{}'",
-                                inquiry_.request.manifests.empty()
-                                    ? inquiry_.out
-                                    : join(inquiry_.request.manifests, " or "),
-                                name),
-                    guess.empty() && inquiry_.request.manifests.empty()
-                        ? "for one that was never built, pass --spec"
-                        : guess);
+                                manifests.empty() ? inquiry_.out : join(manifests, " or "), name),
+                    guess.empty() && manifests.empty() ? "for one that was never built, pass --spec"
+                                                       : guess);
       }
     }
     return std::move(result_);
@@ -256,7 +253,7 @@ class Explainer {
     const auto last = last_.entries.find(path);
     const auto change = rebuilds_.changes.find(path);
     if (!is_ready && last != last_.entries.end()) {
-      explanation.against = Explanation::Against::last_build;
+      explanation.against = Against::last_build;
       explanation.verdict = compare(last->second, last_)
                                 ? "Since the last build:"
                                 : "Nothing that goes into it has changed since the last build.";
@@ -264,7 +261,7 @@ class Explainer {
                !plan::is_prebuilt(change->second.entries[0])) {
       const std::string& reason = change->second.reason;
       add_programs(earlier_, change->second.entries, inquiry_.out);
-      explanation.against = Explanation::Against::earlier_build;
+      explanation.against = Against::earlier_build;
       const bool differs = compare(change->second.entries, earlier_);
       explanation.verdict =
           differs          ? (is_ready ? "It was last rebuilt because:" : "Since it last built:")
@@ -280,7 +277,7 @@ class Explainer {
                          const std::function<std::string(const Artifact&)>& why_not_alike) {
     const Artifact& artifact = explanation.row.artifact;
     const std::string& place = inquiry_.against;
-    explanation.against = Explanation::Against::other;
+    explanation.against = Against::other;
     // Device code for another architecture has another path, in the same directory.
     const std::string directory = path::parent(artifact.path) + "/";
     auto found = other_->entries.find(artifact.path);

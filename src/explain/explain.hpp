@@ -19,8 +19,6 @@ struct Difference {
   std::string subject;
   /// In a few words, such as "changed".
   std::string change;
-
-  bool operator==(const Difference&) const = default;
 };
 
 /// One compile, link, generator or template, as it would run today.
@@ -31,20 +29,24 @@ struct PlannedStep {
   bool cached = false;
 };
 
+/// A toolchain's programs, by the value of a key's "toolchain" or "host compiler" field.
+using ProgramMap = std::map<std::string, build::Programs>;
+
 /// What another build made some artifacts from.
 struct OtherBuild {
   /// By path in the AOT directory. An entry has only its key and, if they are known, its inputs.
   std::map<std::string, std::vector<Entry>> entries;
   cache::DependencyLists lists;
-  /// By the value of a key's "toolchain" or "host compiler" field.
-  std::map<std::string, build::Programs> programs;
+
+  ProgramMap programs;
   /// Of an AOT directory, which keeps only digests.
   std::vector<Artifact> shipped;
 };
 
-struct Explanation {
-  enum class Against : std::uint8_t { nothing, last_build, earlier_build, other };
+/// Which build an artifact's present inputs are compared with.
+enum class Against : std::uint8_t { nothing, last_build, earlier_build, other };
 
+struct Explanation {
   build::Row row;
   Against against = Against::nothing;
   /// A sentence that the differences follow.
@@ -59,7 +61,7 @@ struct Explanations {
   std::vector<Explanation> artifacts;
   /// What the steps' keys and inputs refer to.
   cache::DependencyLists lists;
-  std::map<std::string, build::Programs> programs;
+  ProgramMap programs;
 };
 
 /// What the command line says. What it leaves open is as it was when each artifact was built.
@@ -81,8 +83,7 @@ Explanations explain(const Inquiry& inquiry, Environment& environment);
 /// `is_whole` says that no step waits for a generator's files.
 std::vector<Difference> compare_steps(const std::vector<Entry>& entries, const OtherBuild& before,
                                       const std::vector<PlannedStep>& steps, bool is_whole,
-                                      const std::map<std::string, build::Programs>& programs,
-                                      Disk& disk);
+                                      const ProgramMap& programs, Disk& disk);
 /// A script that builds the variant in the current directory without kjit.
 Strings commands_by_hand(plan::Planner& planner, const Variant& variant);
 

@@ -9,6 +9,8 @@
 namespace kjit::explain {
 namespace {
 
+using build::State;
+
 using ExplainJson = nlohmann::ordered_json;
 
 constexpr std::array<std::string_view, 6> kDependencyWords{"absent",  "file",    "directory",
@@ -69,8 +71,7 @@ ExplainJson step_json(const PlannedStep& planned) {
 }
 
 std::string headline(const build::Row& row) {
-  const Artifact& artifact = row.artifact;
-  return fmt::format("{} ({})", artifact.name, join(target::names_of(artifact.archs), ","));
+  return fmt::format("{} ({})", row.artifact.name, join(target::names_of(row.artifact.archs), ","));
 }
 
 std::string differences_text(const Explanation& explanation, bool all_files) {
@@ -123,17 +124,15 @@ std::string format_text(const Explanations& explanations, bool in_full, bool all
   Strings parts;
   for (const auto& explanation : explanations.artifacts) {
     const build::Row& row = explanation.row;
-    const bool is_listed = row.state == build::State::stale && !explanation.differences.empty() &&
-                           explanation.against == Explanation::Against::last_build;
-    std::string text =
-        fmt::format("{} is {}{}\n", headline(row),
-                    row.state == build::State::failed ? "broken" : to_string(row.state),
-                    row.state == build::State::ready || is_listed ? "" : ": " + row.reason);
+    const bool is_listed = row.state == State::stale && !explanation.differences.empty() &&
+                           explanation.against == Against::last_build;
+    std::string text = fmt::format("{} is {}{}\n", headline(row),
+                                   row.state == State::failed ? "broken" : to_string(row.state),
+                                   row.state == State::ready || is_listed ? "" : ": " + row.reason);
     text += row.log.empty() ? "" : fmt::format("  log: {}\n", row.log);
     text += explanation.verdict.empty() ? "" : fmt::format("  {}\n", explanation.verdict);
     text += differences_text(explanation, all_files);
-    if (row.state != build::State::ready && !explanation.steps.empty() &&
-        row.state != build::State::failed &&
+    if (row.state != State::ready && !explanation.steps.empty() && row.state != State::failed &&
         std::ranges::all_of(explanation.steps, &PlannedStep::cached)) {
       text += "  The cache has it, so a build will compile nothing.\n";
     }
@@ -187,9 +186,7 @@ std::string format_json(const Explanations& explanations) {
     }
     json["commands"] = explanation.commands;
     json["steps"] = ExplainJson::array();
-    for (const auto& planned : explanation.steps) {
-      json["steps"].push_back(step_json(planned));
-    }
+    std::ranges::transform(explanation.steps, std::back_inserter(json["steps"]), step_json);
     rows.push_back(aot::dump_json(json));
   }
   return aot::format_rows(head, rows);

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "aot/index.hpp"
 #include "init/manifest.hpp"
 #include "util/path.hpp"
 
@@ -35,15 +36,13 @@ std::vector<T> take_common_start(const std::vector<std::vector<T>*>& lists) {
 /// As people write it: on one line where that fits.
 std::string laid_out(const DraftJson& value, std::size_t indent, std::size_t taken) {
   constexpr std::size_t kWidth = 99;
-  const auto scalar = [](const DraftJson& one) {
-    return one.dump(-1, ' ', false, DraftJson::error_handler_t::replace);
-  };
+
   if (!value.is_structured()) {
-    return scalar(value);
+    return aot::dump_json(value);
   }
   Strings members;
   for (const auto& item : value.items()) {
-    const std::string key = value.is_object() ? scalar(item.key()) + ": " : "";
+    const std::string key = value.is_object() ? aot::dump_json(item.key()) + ": " : "";
     members.push_back(key + laid_out(item.value(), indent + 2, key.size()));
   }
   const std::string_view ends = value.is_object() ? "{}" : "[]";

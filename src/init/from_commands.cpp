@@ -14,6 +14,8 @@
 namespace kjit::init {
 namespace {
 
+using compiler::Language;
+
 std::vector<Translated> read_database(const std::string& file, const Strings& wanted, Draft& draft,
                                       Disk& disk) {
   std::vector<Translated> commands;
@@ -38,8 +40,7 @@ std::vector<Translated> read_database(const std::string& file, const Strings& wa
                                 : split_words(entry.at("command").get<std::string>());
       // ninja lists links and phony edges too.
       if (!is_wanted || words.empty() || spec::is_header(source) ||
-          (language != compiler::Language::gpu && language != compiler::Language::cxx &&
-           language != compiler::Language::c)) {
+          (language != Language::gpu && language != Language::cxx && language != Language::c)) {
         continue;
       }
       commands.push_back(translate_command(directory, source, words, draft, disk));
@@ -83,9 +84,7 @@ void note_unused(const std::vector<Translated>& commands, Draft& draft) {
     }
   }
   Strings names;
-  for (const auto& source : unused) {
-    names.push_back(path::name(source));
-  }
+  std::ranges::transform(unused, std::back_inserter(names), path::name);
   if (!names.empty()) {
     draft.notes.push_back(fmt::format("left out {} of targets without GPU code: {:.300}",
                                       plural(names.size(), "source"), join(names, ", ")));
@@ -94,7 +93,7 @@ void note_unused(const std::vector<Translated>& commands, Draft& draft) {
 
 }  // namespace
 
-Draft draft_from_commands(const std::string& file, const DraftOptions& options, Disk& disk) {
+Draft draft_from_commands(const std::string& file, const InitOptions& options, Disk& disk) {
   Draft draft;
   Strings wanted;
   for (const auto& given : options.paths) {
@@ -121,12 +120,8 @@ Draft draft_from_commands(const std::string& file, const DraftOptions& options, 
         }
       }
     }
-    // A generator of several configurations lists a file once for each.
-    if (std::ranges::count(spec->sources, command.source.path, &DraftSource::path) == 0) {
-      spec->sources.push_back(command.source);
-    }
-    spec->needs_device_linking =
-        spec->needs_device_linking || (command.relocatable && !options.device);
+    spec->sources.push_back(command.source);
+    spec->needs_device_linking |= command.relocatable && !options.device;
   }
   if (draft.specs.empty()) {
     throw Error(Fault::usage,
@@ -138,6 +133,7 @@ Draft draft_from_commands(const std::string& file, const DraftOptions& options, 
   }
   const Strings candidates = project_files(options.top, disk);
   for (auto& spec : draft.specs) {
+    // A generator of several configurations lists a file once for each; the first one counts.
     std::ranges::stable_sort(spec.sources, {}, &DraftSource::path);
     const auto twins = std::ranges::unique(spec.sources, {}, &DraftSource::path);
     spec.sources.erase(twins.begin(), twins.end());

@@ -4,7 +4,6 @@
 #include "init/manifest.hpp"
 #include "spec/variant.hpp"
 #include "util/error.hpp"
-#include "util/file.hpp"
 #include "util/path.hpp"
 
 namespace kjit::init {
@@ -15,6 +14,9 @@ bool is_compiled(const std::string& file) {
   return is_gpu_source(file) || language == compiler::Language::c ||
          language == compiler::Language::cxx;
 }
+
+/// A header is among the sources only with --device, which compiles it for the GPU.
+bool is_gpu_input(const std::string& file) { return is_gpu_source(file) || spec::is_header(file); }
 
 std::string few_names(const Strings& files) {
   constexpr std::size_t kMostNames = 5;
@@ -27,7 +29,7 @@ std::string few_names(const Strings& files) {
 }
 
 /// A file that is named is taken as it is. From a directory come only the sources of a library.
-Strings choose_sources(const DraftOptions& options, Disk& disk, Strings& notes) {
+Strings choose_sources(const InitOptions& options, Disk& disk, Strings& notes) {
   Strings chosen;
   Strings programs;
   for (const auto& given : options.paths) {
@@ -44,22 +46,18 @@ Strings choose_sources(const DraftOptions& options, Disk& disk, Strings& notes) 
       throw Error(Fault::usage, fmt::format("there is no file or directory {}", given));
     }
     for (const auto& file : project_files(place, disk)) {
-      const std::string below = file.substr(place.size());
-      if (is_compiled(file) && !contains(below, "/third_party/") &&
-          !contains(below, "/3rdparty/")) {
+      if (is_compiled(file) && !is_vendored(file.substr(place.size()))) {
         add_once(defines_main(disk.read(file)) ? programs : chosen, file);
       }
     }
   }
-  const auto is_gpu = [](const std::string& file) {
-    return is_gpu_source(file) || spec::is_header(file);
-  };
-  if (std::ranges::none_of(chosen, is_gpu)) {
+
+  if (std::ranges::none_of(chosen, is_gpu_input)) {
     std::erase_if(programs, [&](const auto& file) {
       return is_gpu_source(file) && (chosen.push_back(file), true);
     });
   }
-  if (std::ranges::none_of(chosen, is_gpu)) {
+  if (std::ranges::none_of(chosen, is_gpu_input)) {
     throw Error(Fault::usage, "there is no .cu or .hip file in " + join(options.paths, " or "),
                 "name some, or pass --starter for a small project to start from");
   }
@@ -74,13 +72,12 @@ std::string stem_of(const std::string& file) {
   return name.substr(0, name.size() - path::extension(name).size());
 }
 
-std::vector<DraftSpec> group_sources(const Strings& files, const DraftOptions& options,
-                                     Disk& disk) {
+std::vector<DraftSpec> group_sources(const Strings& files, const InitOptions& options, Disk& disk) {
   std::vector<DraftSource> host;
   std::vector<DraftSource> gpu;
   std::size_t programs = 0;
   for (const auto& file : files) {
-    const bool is_gpu = is_gpu_source(file) || spec::is_header(file);
+    const bool is_gpu = is_gpu_input(file);
     (is_gpu ? gpu : host).push_back({file, "", is_gpu});
     programs += defines_main(disk.read(file)) ? 1 : 0;
   }
@@ -102,21 +99,22 @@ std::vector<DraftSpec> group_sources(const Strings& files, const DraftOptions& o
   return specs;
 }
 
-void note_missing_headers(const Strings& missing, Strings& notes) {
+void note_missing_headers(const Strings& missing, Draft& draft) {
   for (const auto& header : missing) {
     if (header.starts_with("torch/") || header.starts_with("ATen/") ||
         header.starts_with("pybind11/") || header == "Python.h") {
-      add_once(notes, std::string("the sources include Python's or PyTorch's headers: add their "
-                                  "directories, or use --from with a compile_commands.json"));
+      draft.note(
+          "the sources include Python's or PyTorch's headers: add their "
+          "directories, or use --from with a compile_commands.json");
     } else if (header.starts_with("cutlass/") || header.starts_with("cute/")) {
-      add_once(notes, std::string("the sources include CUTLASS: add it to 'extra_include_dirs'"));
+      draft.note("the sources include CUTLASS: add it to 'extra_include_dirs'");
     }
   }
 }
 
 }  // namespace
 
-Draft draft_from_sources(const DraftOptions& options, Disk& disk) {
+Draft draft_from_sources(const InitOptions& options, Disk& disk) {
   Draft draft;
   Strings files = choose_sources(options, disk, draft.notes);
   Strings candidates = project_files(options.top, disk);
@@ -151,13 +149,14 @@ Draft draft_from_sources(const DraftOptions& options, Disk& disk) {
     }
     spec.needs_device_linking = found.declares_extern_device && !spec.is_device;
     spec.link_flags = spec.is_device ? Strings{} : found.libraries;
-    note_missing_headers(found.missing_headers, draft.notes);
+    note_missing_headers(found.missing_headers, draft);
     if (!spec.is_device && !found.launches) {
-      add_once(draft.notes, std::string("no source launches a kernel; for cubins or hsacos in "
-                                        "place of a library, pass --device"));
+      draft.note(
+          "no source launches a kernel; for cubins or hsacos in "
+          "place of a library, pass --device");
     }
     if (spec.is_device && spec::is_header(spec.sources[0].path)) {
-      add_once(draft.notes, std::string("list the instances of kernel templates in 'kernels'"));
+      draft.note("list the instances of kernel templates in 'kernels'");
     }
   }
   return draft;

@@ -14,36 +14,34 @@
 namespace kjit::init {
 namespace {
 
-void check_init_flags(const InitOptions& flags, bool json) {
-  const DraftOptions& draft = flags.draft;
-  if (flags.starter &&
-      (!draft.paths.empty() || !flags.from.empty() || draft.each || draft.device)) {
+void check_options(const InitOptions& options, bool json) {
+  if (options.starter &&
+      (!options.paths.empty() || !options.from.empty() || options.each || options.device)) {
     throw Error(Fault::usage, "--starter goes with no files, --from, --each or --device");
   }
-  if (!std::ranges::all_of(draft.name, [](char c) { return is_word(c) || c == '-'; })) {
+  if (!std::ranges::all_of(options.name, [](char c) { return is_word(c) || c == '-'; })) {
     throw Error(Fault::usage, "--name may have only letters, digits, _ and -");
   }
-  if (flags.manifest.empty() || (flags.manifest == "-" && (flags.starter || json))) {
+  if (options.output.empty() || (options.output == "-" && (options.starter || json))) {
     throw Error(Fault::usage, "-o needs the name of a file");
   }
 }
 
-/// Nothing where the starter project is meant.
-std::optional<Draft> draft_for(InitOptions flags, Disk& disk) {
-  DraftOptions& options = flags.draft;
-  if (options.paths.size() == 1 && flags.from.empty() &&
+/// The result has no specs where the starter project is to be written instead.
+Draft draft_for(InitOptions options, Disk& disk) {
+  if (options.paths.size() == 1 && options.from.empty() &&
       path::name(options.paths[0]) == "compile_commands.json") {
-    flags.from = std::exchange(options.paths, {})[0];
+    options.from = std::exchange(options.paths, {})[0];
   }
   Draft draft;
-  if (!flags.from.empty()) {
-    const std::string from = path::absolute(flags.from);
+  if (!options.from.empty()) {
+    const std::string from = path::absolute(options.from);
     draft = draft_from_commands(disk.is_directory(from) ? from + "/compile_commands.json" : from,
                                 options, disk);
-  } else if (flags.starter ||
-             (options.paths.empty() && !options.each && !options.device && flags.manifest != "-" &&
+  } else if (options.starter ||
+             (options.paths.empty() && !options.each && !options.device && options.output != "-" &&
               std::ranges::none_of(project_files(options.top, disk), is_gpu_source))) {
-    return std::nullopt;
+    return {};
   } else {
     options.paths = options.paths.empty() ? Strings{"."} : options.paths;
     draft = draft_from_sources(options, disk);
@@ -60,9 +58,9 @@ std::optional<Draft> draft_for(InitOptions flags, Disk& disk) {
   return draft;
 }
 
-std::string next_command(const std::string& manifest, const Draft& draft, const Strings& lists,
+std::string next_command(const std::string& file, const Draft& draft, const Strings& lists,
                          const Environment& environment) {
-  Strings words{"kjit", "build", manifest};
+  Strings words{"kjit", "build", file};
   Archs archs =
       lists.empty() ? draft.archs : target::choose_archs(lists, environment, target::present_gpus);
   if (archs.empty() && environment.get("KJIT_ARCH").empty() && target::present_gpus().empty()) {
@@ -79,31 +77,30 @@ std::string next_command(const std::string& manifest, const Draft& draft, const 
 
 }  // namespace
 
-std::string init_project(InitOptions flags, const Strings& archs, bool json,
+std::string init_project(InitOptions options, const Strings& archs, bool json,
                          const Environment& environment) {
-  check_init_flags(flags, json);
+  check_options(options, json);
   Disk disk;
-  const std::string top = flags.draft.top = disk.real(path::absolute("."));
-  const std::string home = path::parent(flags.manifest);
-  const auto draft = draft_for(flags, disk);
-  const auto texts =
-      draft ? std::map<std::string, std::string>{{"", format_draft(*draft,
-                                                                   disk.real(path::absolute(home)),
-                                                                   top)}}
-            : starter_project(flags.draft.name.empty() ? "scale" : flags.draft.name);
-  const Strings notes = draft ? draft->notes : Strings{};
-  for (const auto& note : notes) {
+  options.top = disk.real(path::absolute("."));
+  const std::string home = path::parent(options.output);
+  const Draft draft = draft_for(options, disk);
+  std::map<std::string, std::string> texts;
+  if (draft.specs.empty()) {
+    texts = starter_project(options.name.empty() ? "scale" : options.name);
+  } else {
+    texts[""] = format_draft(draft, disk.real(path::absolute(home)), options.top);
+  }
+  for (const auto& note : draft.notes) {
     log::info("note: {}", note);
   }
-  if (flags.manifest == "-") {
+  if (options.output == "-") {
     return texts.at("");
   }
-  const std::string next =
-      next_command(flags.manifest, draft.value_or(Draft{}), archs, environment);
+  const std::string next = next_command(options.output, draft, archs, environment);
   Strings files;
   for (const auto& text : texts) {
-    files.push_back(text.first.empty() ? flags.manifest : path::tidy(path::join(home, text.first)));
-    if (!flags.force && stamp_of_entry(files.back())) {
+    files.push_back(text.first.empty() ? options.output : path::tidy(path::join(home, text.first)));
+    if (!options.force && stamp_of_entry(files.back())) {
       throw Error(Fault::usage, files.back() + " exists already",
                   "pass --force to replace it, or -o with another name");
     }
@@ -112,9 +109,9 @@ std::string init_project(InitOptions flags, const Strings& archs, bool json,
   for (const auto& text : texts) {
     write_file(path::absolute(*file++), text.second);
   }
-  return json ? aot::dump_json(
-                    {{"version", 1}, {"files", files}, {"notes", notes}, {"next", next}}) +
-                    "\n"
+  const nlohmann::ordered_json row{
+      {"version", 1}, {"files", files}, {"notes", draft.notes}, {"next", next}};
+  return json ? aot::dump_json(row) + "\n"
               : fmt::format("wrote {}\nnext: {}\n", join(files, " and "), next);
 }
 

@@ -5,17 +5,9 @@
 
 namespace kjit::init {
 
-struct InitOptions {
-  DraftOptions draft;
-  std::string from;
-  std::string manifest = "kjit.json";
-  bool starter = false;
-  bool force = false;
-};
-
 /// Writes the manifest, or the starter project, and returns what to print. `archs` are the values
 /// of --arch.
-std::string init_project(InitOptions flags, const Strings& archs, bool json,
+std::string init_project(InitOptions options, const Strings& archs, bool json,
                          const Environment& environment);
 
 }  // namespace kjit::init

@@ -42,9 +42,11 @@ struct Draft {
   Archs archs;
   /// What was left out or guessed, and what the user has still to do.
   Strings notes;
+
+  void note(const std::string& text) { add_once(notes, text); }
 };
 
-struct DraftOptions {
+struct InitOptions {
   /// Files and directories.
   Strings paths;
   /// Of the one spec; empty for a name taken from the files.
@@ -54,17 +56,25 @@ struct DraftOptions {
   /// A spec for each GPU source.
   bool each = false;
   bool device = false;
+  /// A compile_commands.json, or its directory.
+  std::string from;
+  /// The manifest's file, or "-" to print it.
+  std::string output = "kjit.json";
+  bool starter = false;
+  bool force = false;
 };
 
 /// Sources and headers below a directory, apart from those of builds, environments and
 /// dependencies.
 Strings project_files(const std::string& directory, Disk& disk);
 bool is_gpu_source(const std::string& path);
+/// Whether the path leads through a directory of third-party code.
+bool is_vendored(const std::string& path);
 
 /// Works out include directories and libraries from the sources' own text.
-Draft draft_from_sources(const DraftOptions& options, Disk& disk);
+Draft draft_from_sources(const InitOptions& options, Disk& disk);
 /// Takes each source's flags from a compile_commands.json. `paths` narrows it.
-Draft draft_from_commands(const std::string& file, const DraftOptions& options, Disk& disk);
+Draft draft_from_commands(const std::string& file, const InitOptions& options, Disk& disk);
 
 /// What a spec's sources include and call, however their include path came about.
 struct Survey {

@@ -96,17 +96,12 @@ class Surveyor {
     declared_.clear();
     defined_.clear();
     read(source.path);
-    for (const auto& name : declared_) {
-      if (!defined_.contains(name)) {
-        lacked_.insert(name);
-      }
-    }
+    std::ranges::set_difference(declared_, defined_, std::inserter(lacked_, lacked_.end()));
     provided_.insert(defined_.begin(), defined_.end());
   }
 
   Survey finish() {
-    result_.declares_extern_device =
-        result_.declares_extern_device ||
+    result_.declares_extern_device |=
         std::ranges::any_of(lacked_, [&](const auto& name) { return provided_.contains(name); });
     return std::move(result_);
   }
@@ -118,12 +113,10 @@ class Surveyor {
     }
     const std::string text = try_read_file(file).value_or("");
     const std::string code = code_in(text);
-    result_.launches = result_.launches || contains(code, "<<<") || contains(code, "LaunchKernel");
-    result_.tests_for_hip =
-        result_.tests_for_hip || contains(code, "__HIP") || contains(code, "USE_ROCM");
-    result_.declares_extern_device = result_.declares_extern_device ||
-                                     contains(code, "extern __device__") ||
-                                     contains(code, "extern __constant__");
+    result_.launches |= contains(code, "<<<") || contains(code, "LaunchKernel");
+    result_.tests_for_hip |= contains(code, "__HIP") || contains(code, "USE_ROCM");
+    result_.declares_extern_device |=
+        contains(code, "extern __device__") || contains(code, "extern __constant__");
     scan_device_functions(code, declared_, defined_);
     if (calls_driver(code)) {
       add_once(result_.libraries, std::string("-lcuda"));
@@ -137,7 +130,7 @@ class Surveyor {
 
   void follow(const compiler::Directives::Mention& mention, const std::string& beside) {
     const std::string& name = mention.name;
-    result_.includes_hip = result_.includes_hip || name.starts_with("hip/");
+    result_.includes_hip |= name.starts_with("hip/");
     for (const auto& [header, library] : kLibraryHeaders) {
       if (header == name) {
         add_once(result_.libraries, std::string(library));
@@ -155,10 +148,6 @@ class Surveyor {
     if (std::ranges::binary_search(candidates_, disk_.real(file)) && !is_vendored(file)) {
       read(file);
     }
-  }
-
-  static bool is_vendored(const std::string& file) {
-    return contains(file, "/third_party/") || contains(file, "/3rdparty/");
   }
 
   std::string find(const compiler::Directives::Mention& mention, const std::string& beside) {
@@ -240,6 +229,10 @@ Strings project_files(const std::string& directory, Disk& disk) {
 
 bool is_gpu_source(const std::string& path) {
   return is_one_of(path::extension(path), {".cu", ".hip"});
+}
+
+bool is_vendored(const std::string& path) {
+  return contains(path, "/third_party/") || contains(path, "/3rdparty/");
 }
 
 bool defines_main(std::string_view text) {

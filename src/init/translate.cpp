@@ -82,8 +82,8 @@ class CommandReader {
           std::ranges::count(argument + 1, arguments.end(), argument->role,
                              &compiler::Argument::role) > 0;
       if (argument->role == Role::side_file) {
-        add_once(draft_.notes, fmt::format("left out {}, which writes a side file",
-                                           quote_words(argument->words)));
+        draft_.note(
+            fmt::format("left out {}, which writes a side file", quote_words(argument->words)));
       } else if (argument->is_list && (argument->is_macro() || argument->names_path())) {
         for (const auto& value : argument->is_macro() ? compiler::nvcc_macros(argument->value)
                                                       : compiler::nvcc_list(argument->value)) {
@@ -229,8 +229,7 @@ class CommandReader {
     } else if (is_one_of(word_, {"-dc", "--device-c", "-fgpu-rdc"})) {
       result_.relocatable = true;
     } else if (const auto host = value({"-ccbin", "--compiler-bindir"})) {
-      add_once(draft_.notes,
-               fmt::format("the old build gave nvcc {0}; set CXX={0} to keep that", *host));
+      draft_.note(fmt::format("the old build gave nvcc {0}; set CXX={0} to keep that", *host));
     } else if (word_.ends_with("-forward-unknown-to-host-compiler")) {
       forwards_ = true;
     } else {
@@ -281,8 +280,8 @@ class CommandReader {
                                word.starts_with("-U") || word.starts_with("-D") ||
                                is_one_of(word, {"-g", "-include"});
       if (!is_portable) {
-        add_once(draft_.notes, fmt::format("left out {}, as another compiler gets that source now",
-                                           quote_words(flag)));
+        draft_.note(fmt::format("left out {}, as another compiler gets that source now",
+                                quote_words(flag)));
       }
       return !is_portable;
     });

@@ -92,11 +92,8 @@ Inspection show_stage(Binaries& subjects, const InspectOptions& options, bool js
   Strings parts;
   for (const auto& [name, part] : texts) {
     if (json) {
-      nlohmann::ordered_json row;
-      row["artifact"] = name;
-      row["label"] = part.label;
-      row["text"] = part.text;
-      parts.push_back(aot::dump_json(row));
+      parts.push_back(
+          aot::dump_json({{"artifact", name}, {"label", part.label}, {"text", part.text}}));
     } else {
       parts.push_back(texts.size() == 1
                           ? part.text
@@ -125,19 +122,16 @@ Inspection inspect(Binaries& subjects, const InspectOptions& options, bool json)
   }
   const auto selected = subjects.select(options.targets);
   const KernelCosts costs = costs_of(subjects, selected, options);
-  Inspection result{json            ? format_costs_json(costs)
-                    : costs.empty() ? ""
-                                    : format_costs_table(costs)};
-  if (costs.empty()) {
-    result.error =
-        Error(Fault::failed,
+  if (!costs.empty()) {
+    return {json ? format_costs_json(costs) : format_costs_table(costs)};
+  }
+  const bool is_narrowed = !options.kernels.empty() || subjects.narrows_archs();
+  return {.text = json ? format_costs_json(costs) : "",
+          .error = Error(
+              Fault::failed,
               fmt::format("there is no kernel with machine code in {}{}",
                           selected.size() == 1 ? selected[0].file : plural(selected.size(), "file"),
-                          options.kernels.empty() && !subjects.narrows_archs()
-                              ? ""
-                              : " that --kernel and --arch select"));
-  }
-  return result;
+                          is_narrowed ? " that --kernel and --arch select" : ""))};
 }
 
 }  // namespace kjit::inspect

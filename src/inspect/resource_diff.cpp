@@ -162,11 +162,10 @@ std::string format_diff_table(const CostDiff& diff) {
 std::string format_diff_json(const CostDiff& diff) {
   Strings rows;
   for (const auto& change : diff.changes) {
-    nlohmann::ordered_json row;
-    row["artifact"] = change.artifact;
-    row["arch"] = change.arch;
-    row["kernel"] = change.kernel;
-    row["figure"] = change.figure;
+    nlohmann::ordered_json row{{"artifact", change.artifact},
+                               {"arch", change.arch},
+                               {"kernel", change.kernel},
+                               {"figure", change.figure}};
     if (is_of_a_figure(change)) {
       row["old"] = change.before;
       row["new"] = change.after;

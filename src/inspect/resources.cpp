@@ -18,12 +18,11 @@ Json launch_of(const binary::Kernel& kernel) { return Json::parse(kernel.launch,
 Json row_of(const KernelCost& cost) {
   const binary::ResourceUsage& figures = cost.figures;
   const binary::Kernel& kernel = figures.kernel;
-  Json row = Json::object();
-  row["name"] = kernel.name;
-  row["symbol"] = kernel.symbol;
-  row["arch"] = kernel.arch;
-  row["artifact"] = cost.artifact;
-  row["file"] = cost.file;
+  Json row{{"name", kernel.name},
+           {"symbol", kernel.symbol},
+           {"arch", kernel.arch},
+           {"artifact", cost.artifact},
+           {"file", cost.file}};
   using Counts = std::vector<std::pair<const char*, std::uint64_t>>;
   Counts counts{{"registers", kernel.registers},      {"spill_bytes", kernel.spill_bytes},
                 {"stack_bytes", figures.stack_bytes}, {"shared_bytes", kernel.shared_bytes},

@@ -138,10 +138,10 @@ std::vector<StageText> Binaries::stage_in_binary(const Binary& subject, const st
                        environment_)});
     }
   };
-  binary::visit_images(bytes, {[&](const std::string& target) {
-                                 return target.starts_with(prefix) && wants(target);
-                               },
-                               take});
+  const auto is_wanted = [&](const std::string& arch) {
+    return arch.starts_with(prefix) && wants(arch);
+  };
+  binary::visit_images(bytes, {is_wanted, take});
   return texts;
 }
 
@@ -162,10 +162,9 @@ std::vector<StageText> Binaries::compiled_stage(const Binary& subject, const std
     return sources_of(resolution);
   }
   // Relocatable code becomes assembly only when it is linked.
+  const auto is_relocatable = [](const Step& step) { return step.unit.relocatable; };
   if (stage == "amdgcn" && (variant.engine == compiler::Engine::rtc ||
-                            std::ranges::any_of(resolution.wanted, [](const Step& step) {
-                              return step.unit.relocatable;
-                            }))) {
+                            std::ranges::any_of(resolution.wanted, is_relocatable))) {
     return stage_in_binary(subject, stage);
   }
   std::vector<StageText> texts;

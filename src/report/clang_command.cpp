@@ -35,14 +35,13 @@ Strings from_nvcc(const Strings& arguments) {
   return flags;
 }
 
-Strings parsing_flags(const Strings& arguments) {
-  return compiler::words_where(
-      compiler::parse_arguments(compiler::Dialect::gnu, arguments),
-      [](const compiler::Argument& argument) {
-        return is_one_of(argument.name,
-                         {"-isystem", "-include", "-imacros", "-x", "-std=", "--sysroot"}) ||
-               bears_on_parsing(argument.words[0]);
-      });
+Strings parsing_flags(const Strings& words) {
+  const auto arguments = compiler::parse_arguments(compiler::Dialect::gnu, words);
+  return compiler::words_where(arguments, [](const compiler::Argument& argument) {
+    return is_one_of(argument.name,
+                     {"-isystem", "-include", "-imacros", "-x", "-std=", "--sysroot"}) ||
+           bears_on_parsing(argument.words[0]);
+  });
 }
 
 /// What follows `option` in the last argument that starts with it.

@@ -6,7 +6,6 @@
 
 #include "dist/forecast.hpp"
 #include "dist/jobs.hpp"
-#include "report/trace.hpp"
 #include "util/path.hpp"
 #include "util/quantity.hpp"
 
@@ -164,11 +163,8 @@ Overview overview_of(const Status& status, const std::string& out,
     }
   }
   add_logs(overview, overview.total.failed);
-  overview.specs =
-      totals_by(overview.items, [](const Artifact& artifact) { return artifact.spec; });
-  overview.archs = totals_by(overview.items, [](const Artifact& artifact) {
-    return join(target::names_of(artifact.archs), ",");
-  });
+  overview.specs = totals_by(overview.items, &Artifact::spec);
+  overview.archs = totals_by(overview.items, arch_list);
   const std::string trace = path::join(out, kTraceFile);
   overview.spans = parse_trace(try_read_file(trace).value_or(""));
   overview.built_at = Disk().stamp(trace).modified_ns / 1'000'000'000;

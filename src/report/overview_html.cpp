@@ -38,7 +38,7 @@ PageJson item_json(const Overview::Item& item) {
   return {{"name", artifact.name},
           {"spec", artifact.spec},
           {"params", params.is_object() ? params : PageJson::object()},
-          {"archs", join(target::names_of(artifact.archs), ",")},
+          {"archs", arch_list(artifact)},
           {"state", to_string(item.row.state)},
           {"origin", item.row.origin},
           {"reason", item.row.state == build::State::ready ? "" : item.row.reason},

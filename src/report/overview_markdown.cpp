@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
+#include <ranges>
 
 #include "report/overview.hpp"
 #include "util/quantity.hpp"
@@ -19,8 +20,7 @@ std::string fence_for(std::string_view text, std::size_t least) {
     run = c == '`' ? run + 1 : 0;
     least = std::max(least, run + 1);
   }
-  std::string fence(least, '`');
-  return fence;
+  return std::string(least, '`');
 }
 
 /// At most `most` bytes of it, as valid UTF-8.
@@ -42,7 +42,16 @@ std::string time_cell(const std::optional<double>& seconds) {
   return seconds ? format_duration(*seconds) : "-";
 }
 
+/// Empty if `body` is.
+std::string section(std::string_view title, const std::string& body) {
+  return body.empty() ? "" : fmt::format("\n### {}\n{}", title, body);
+}
+
+/// Empty without rows.
 std::string markdown_table(std::string_view head, Strings rows) {
+  if (rows.empty()) {
+    return {};
+  }
   const std::size_t count = rows.size();
   rows.resize(std::min(count, kMostTableRows));
   return fmt::format(
@@ -58,15 +67,13 @@ std::string groups_table(std::string_view title, const std::vector<Overview::Gro
         group.artifacts, time_cell(group.seconds), format_size(group.bytes),
         group.registers > 0 ? std::to_string(group.registers) : "-", group.spilling_kernels));
   }
-  return rows.empty() ? ""
-                      : markdown_table(fmt::format("| {} | Ready | Compile time | Size | Most "
-                                                   "registers | Kernels that spill |\n"
-                                                   "|---|--:|--:|--:|--:|--:|",
-                                                   title),
-                                       rows);
+  return markdown_table(fmt::format("| {} | Ready | Compile time | Size | Most registers | "
+                                    "Kernels that spill |\n|---|--:|--:|--:|--:|--:|",
+                                    title),
+                        rows);
 }
 
-std::string failures_section(const Overview& overview) {
+std::string failures_text(const Overview& overview) {
   std::string text;
   std::size_t count = 0;
   for (const auto& item : overview.items) {
@@ -77,34 +84,29 @@ std::string failures_section(const Overview& overview) {
     const std::string log = excerpt(item.log ? trim(overview.logs[*item.log]) : "", 4000);
     text += fmt::format(
         "\n{0} for {1}: {2}\n\n<details><summary>Log</summary>\n\n{3}\n{4}\n{3}\n\n</details>\n",
-        "Building " + code_span(row.artifact.name),
-        code_span(join(target::names_of(row.artifact.archs), ",")), code_span(row.reason),
-        fence_for(log, 3), log);
+        "Building " + code_span(row.artifact.name), code_span(arch_list(row.artifact)),
+        code_span(row.reason), fence_for(log, 3), log);
   }
   if (count > kMostFailures) {
     text += fmt::format("\nAnd {} more.\n", count - kMostFailures);
   }
-  return text.empty() ? "" : "\n### Failures\n" + text;
+  return text;
 }
 
-std::string waiting_section(const Overview& overview) {
+std::string waiting_table(const Overview& overview) {
   Strings rows;
   for (const auto& item : overview.items) {
     const build::Row& row = item.row;
     if (row.state == build::State::stale || row.state == build::State::missing) {
       rows.push_back(fmt::format("| {} | {} | {} | {} |", code_cell(row.artifact.name),
-                                 code_cell(join(target::names_of(row.artifact.archs), ",")),
-                                 to_string(row.state), code_cell(row.reason)));
+                                 code_cell(arch_list(row.artifact)), to_string(row.state),
+                                 code_cell(row.reason)));
     }
   }
-  return rows.empty()
-             ? ""
-             : "\n### Stale or missing\n" +
-                   markdown_table(
-                       "| Artifact | Architectures | State | Reason |\n|---|---|---|---|", rows);
+  return markdown_table("| Artifact | Architectures | State | Reason |\n|---|---|---|---|", rows);
 }
 
-std::string spills_section(const Overview& overview) {
+std::string spills_table(const Overview& overview) {
   std::multimap<std::uint64_t, std::string, std::greater<>> worst;
   for (const auto& item : overview.items) {
     for (const auto& kernel : item.row.artifact.contents.kernels) {
@@ -116,16 +118,10 @@ std::string spills_section(const Overview& overview) {
       }
     }
   }
-  Strings rows;
-  for (const auto& entry : worst) {
-    rows.push_back(entry.second);
-  }
-  return rows.empty() ? ""
-                      : "\n### Spills\n" + markdown_table(
-                                               "| Artifact | Kernel | Architecture | "
-                                               "Registers | Spilled bytes |\n"
-                                               "|---|---|---|--:|--:|",
-                                               rows);
+  const auto rows = std::views::values(worst);
+  return markdown_table(
+      "| Artifact | Kernel | Architecture | Registers | Spilled bytes |\n|---|---|---|--:|--:|",
+      {rows.begin(), rows.end()});
 }
 
 }  // namespace
@@ -145,8 +141,9 @@ std::string format_markdown(const Overview& overview) {
   }
   const std::string totals =
       groups_table("Spec", overview.specs) + groups_table("Architectures", overview.archs);
-  return text + "\n" + failures_section(overview) + waiting_section(overview) +
-         (totals.empty() ? "" : "\n### Time and size\n" + totals) + spills_section(overview);
+  return text + "\n" + section("Failures", failures_text(overview)) +
+         section("Stale or missing", waiting_table(overview)) + section("Time and size", totals) +
+         section("Spills", spills_table(overview));
 }
 
 }  // namespace kjit::report

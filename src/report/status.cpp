@@ -10,16 +10,22 @@
 namespace kjit::report {
 namespace {
 
-constexpr std::array kStates{build::State::ready, build::State::stale, build::State::missing,
-                             build::State::failed, build::State::skipped};
+using build::State;
+
+constexpr std::array kStates{State::ready, State::stale, State::missing, State::failed,
+                             State::skipped};
 
 }  // namespace
 
-std::size_t Status::count(build::State state) const {
+std::size_t Status::count(State state) const {
   return static_cast<std::size_t>(std::ranges::count(rows, state, &build::Row::state));
 }
 std::size_t Status::compiled() const {
   return static_cast<std::size_t>(std::ranges::count(rows, "compiled", &build::Row::origin));
+}
+
+std::string arch_list(const Artifact& artifact) {
+  return join(target::names_of(artifact.archs), ",");
 }
 
 std::string format_json(const Status& status) {
@@ -65,11 +71,11 @@ std::string format_json(const Status& status) {
 std::string format_summary(const Status& status) {
   Strings parts;
   for (const auto state : kStates) {
-    if (state != build::State::ready && status.count(state) == 0) {
+    if (state != State::ready && status.count(state) == 0) {
       continue;
     }
     parts.push_back(fmt::format("{} {}", status.count(state), to_string(state)));
-    if (state == build::State::ready && status.work) {
+    if (state == State::ready && status.work) {
       parts.back() += fmt::format(" ({} compiled)", status.compiled());
     }
   }
@@ -81,10 +87,9 @@ std::string format_table(const Status& status) {
       {"NAME", "STATE", "ARCHITECTURES", "SIZE", "REASON"}};
   for (const auto& row : status.rows) {
     const aot::Contents& contents = row.artifact.contents;
-    table.push_back({row.artifact.name, to_string(row.state),
-                     join(target::names_of(row.artifact.archs), ","),
+    table.push_back({row.artifact.name, to_string(row.state), arch_list(row.artifact),
                      contents.sha256.empty() ? "-" : format_size(contents.bytes),
-                     row.state == build::State::ready
+                     row.state == State::ready
                          ? ""
                          : row.reason + (row.log.empty() ? "" : " (log: " + row.log + ")")});
   }
@@ -118,7 +123,7 @@ std::string format_table(const Status& status) {
 Strings skip_notes(const Status& status) {
   std::map<std::pair<std::string, std::string>, std::size_t> counts;
   for (const auto& row : status.rows) {
-    if (row.state == build::State::skipped) {
+    if (row.state == State::skipped) {
       ++counts[{row.artifact.spec, row.reason}];
     }
   }

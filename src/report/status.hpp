@@ -31,6 +31,8 @@ struct Status {
   }
 };
 
+/// The artifact's architectures, such as "sm_80,sm_90a".
+std::string arch_list(const Artifact& artifact);
 /// The text of status.json.
 std::string format_json(const Status& status);
 std::string format_table(const Status& status);

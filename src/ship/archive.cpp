@@ -122,8 +122,6 @@ ArchiveWriter::ArchiveWriter(Format format, std::string path)
   check(lib().archive_write_open(out, this, nullptr, write_block, nullptr));
 }
 
-ArchiveWriter::~ArchiveWriter() = default;
-
 long ArchiveWriter::write(const void* data, std::size_t length) {
   const long count =
       file_ ? TEMP_FAILURE_RETRY(::write(file_.get(), data, length)) : static_cast<long>(length);

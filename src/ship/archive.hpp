@@ -23,7 +23,6 @@ class ArchiveWriter {
   ArchiveWriter(Format format, std::string path);
   ArchiveWriter(const ArchiveWriter&) = delete;
   ArchiveWriter& operator=(const ArchiveWriter&) = delete;
-  ~ArchiveWriter();
 
   void add(const std::string& name, std::string_view bytes);
   /// Returns the archive's size.

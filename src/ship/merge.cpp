@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 
 #include "build/build_log.hpp"
 #include "build/ownership.hpp"
@@ -183,12 +184,8 @@ void write_merged(const aot::Index& index, const MergeSources& sources, const st
   if (!build::is_foreign(out, path::join("aot", dist::kShardFile))) {
     outdated.emplace_back(dist::kShardFile);
   }
-  for (const auto& artifact : before.artifacts) {
-    outdated.push_back(artifact.path);
-  }
-  for (const auto& runtime : before.runtimes) {
-    outdated.push_back(runtime.path);
-  }
+  std::ranges::transform(before.artifacts, std::back_inserter(outdated), &Artifact::path);
+  std::ranges::transform(before.runtimes, std::back_inserter(outdated), &aot::Runtime::path);
   for (const auto& path : outdated) {
     if (!sources.contains(path)) {
       ownership.remove("aot/" + path);
@@ -205,10 +202,7 @@ void write_merged(const aot::Index& index, const MergeSources& sources, const st
 
 aot::Index merge_directories(const Strings& directories, const std::string& out) {
   std::vector<MergePart> parts;
-  parts.reserve(directories.size());
-  for (const auto& directory : directories) {
-    parts.push_back(read_merge_part(directory));
-  }
+  std::ranges::transform(directories, std::back_inserter(parts), read_merge_part);
   check_shards(parts);
   aot::Index index;
   MergeSources sources;
@@ -235,9 +229,7 @@ aot::Index merge_directories(const Strings& directories, const std::string& out)
       }
     }
   }
-  for (auto& [path, lack] : lacking) {
-    index.lacking.push_back(std::move(lack));
-  }
+  std::ranges::copy(std::views::values(lacking), std::back_inserter(index.lacking));
   std::ranges::sort(index.artifacts, {}, &Artifact::path);
   std::ranges::sort(index.runtimes, {}, &aot::Runtime::path);
   write_merged(index, sources, out);

@@ -16,18 +16,18 @@ using Loaders = std::map<std::string, std::function<std::string()>>;
 
 void warn_of_replacing(net::Transport& transport, const net::Listing& listing,
                        const net::Endpoint& target) {
-  transport.add({net::kChecksumsFile, [&](const net::Reply& reply) {
-                   if (reply.is == net::Reply::Is::failed) {
-                     throw Error(Fault::failed,
-                                 fmt::format("cannot reach {}: {}", target.shown, reply.cause));
-                   }
-                   if (reply.is == net::Reply::Is::done && reply.body != listing.text) {
-                     log::warning(
-                         "this replaces {}, whose pin {} will no longer work; {{sha256}} in the "
-                         "URL keeps each version",
-                         target.shown, sha256(reply.body));
-                   }
-                 }});
+  const auto compare = [&](const net::Reply& reply) {
+    if (reply.is == net::Reply::Is::failed) {
+      throw Error(Fault::failed, fmt::format("cannot reach {}: {}", target.shown, reply.cause));
+    }
+    if (reply.is == net::Reply::Is::done && reply.body != listing.text) {
+      log::warning(
+          "this replaces {}, whose pin {} will no longer work; {{sha256}} in the "
+          "URL keeps each version",
+          target.shown, sha256(reply.body));
+    }
+  };
+  transport.add({net::kChecksumsFile, compare});
   Meter meter("reaching " + target.shown, 1);
   transport.run([&] { meter.show(0, 0); });
 }

@@ -98,23 +98,7 @@ Strings complaints_in(const Exit& listed, const Strings& provided) {
   return complaints;
 }
 
-}  // namespace
-
-std::string find_shippable(const std::string& directory) {
-  for (const auto& candidate : {directory, path::join(directory, "aot")}) {
-    if (stamp_of_entry(path::join(candidate, net::kChecksumsFile))) {
-      return candidate;
-    }
-  }
-  if (Disk().is_directory(directory)) {
-    throw Error(Fault::failed, fmt::format("{} has no checksums.txt", directory),
-                "name an AOT directory, or finish the build or fetch that makes it");
-  }
-  throw Error(Fault::usage, fmt::format("{} is not a directory", directory),
-              Disk().is_file(directory) ? "unpack it, and name the directory"
-                                        : "run `kjit build` first, or name an AOT directory");
-}
-
+/// The listed files that are missing or damaged.
 Findings check_files(const std::string& directory, const net::Checksums& sums) {
   Findings findings;
   Strings files;
@@ -134,16 +118,6 @@ Findings check_files(const std::string& directory, const net::Checksums& sums) {
   return findings;
 }
 
-void require_sound(const std::string& directory, const net::Checksums& sums) {
-  std::string text;
-  for (const auto& [path, cause] : check_files(directory, sums)) {
-    text += fmt::format("\n  {}: {}", path, cause);
-  }
-  if (!text.empty()) {
-    throw Error(Fault::failed, fmt::format("{} is damaged:{}", directory, text));
-  }
-}
-
 Strings unlisted_files(const std::string& directory, const net::Checksums& sums) {
   namespace fs = std::filesystem;
   Strings found;
@@ -161,6 +135,8 @@ Strings unlisted_files(const std::string& directory, const net::Checksums& sums)
   return found;
 }
 
+/// What keeps this host, with each of the GPUs, from loading a variant of that GPU's vendor. A
+/// variant that is only for other GPUs goes to `notes`.
 Findings check_host(const aot::Index& index, const Archs& gpus, Findings& notes) {
   Findings findings;
   for (const auto& gpu : gpus) {
@@ -196,6 +172,8 @@ Findings check_host(const aot::Index& index, const Archs& gpus, Findings& notes)
   return findings;
 }
 
+/// The libraries and symbols that the dynamic loader cannot find for these libraries, apart from
+/// names that `provided` matches. It runs none of their code.
 Findings check_libraries(const std::string& directory, const Strings& libraries,
                          const Strings& provided, const Environment& environment) {
   const std::string loader = dynamic_loader();
@@ -212,6 +190,33 @@ Findings check_libraries(const std::string& directory, const Strings& libraries,
     }
   }
   return findings;
+}
+
+}  // namespace
+
+std::string find_shippable(const std::string& directory) {
+  for (const auto& candidate : {directory, path::join(directory, "aot")}) {
+    if (stamp_of_entry(path::join(candidate, net::kChecksumsFile))) {
+      return candidate;
+    }
+  }
+  if (Disk().is_directory(directory)) {
+    throw Error(Fault::failed, fmt::format("{} has no checksums.txt", directory),
+                "name an AOT directory, or finish the build or fetch that makes it");
+  }
+  throw Error(Fault::usage, fmt::format("{} is not a directory", directory),
+              Disk().is_file(directory) ? "unpack it, and name the directory"
+                                        : "run `kjit build` first, or name an AOT directory");
+}
+
+void require_sound(const std::string& directory, const net::Checksums& sums) {
+  std::string text;
+  for (const auto& [path, cause] : check_files(directory, sums)) {
+    text += fmt::format("\n  {}: {}", path, cause);
+  }
+  if (!text.empty()) {
+    throw Error(Fault::failed, fmt::format("{} is damaged:{}", directory, text));
+  }
 }
 
 Verification verify_directory(const std::string& directory, const std::string& pin,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <variant>
 
 #include "util/environment.hpp"
@@ -42,6 +43,14 @@ struct Subcommand {
   /// Returns the exit status, or throws an Error.
   std::function<int(const CommonOptions&, Environment&)> run;
 };
+
+/// A `Subcommand::run` that keeps `flags` alive and passes them to `command`.
+template <class Flags, class Function>
+auto run_with(std::shared_ptr<Flags> flags, Function command) {
+  return [flags, command](const CommonOptions& common, Environment& environment) {
+    return command(common, *flags, environment);
+  };
+}
 
 /// A static object of this type adds a command. --help lists them by rank.
 struct Registration {

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include "aot/lookup.hpp"
 #include "common.hpp"
 #include "dist/slurm/task.hpp"
 #include "target/choose.hpp"
@@ -70,14 +69,6 @@ Strings without_option(const Strings& words, const std::string& option) {
   return rest;
 }
 
-std::string default_manifest() {
-  if (!stamp_of_entry("kjit.json")) {
-    throw Error(Fault::usage, "no manifest was named, and there is no kjit.json here",
-                "name one, or write one with `kjit init`");
-  }
-  return "kjit.json";
-}
-
 void check_build_flags(const BuildFlags& flags) {
   const plan::Mode& mode = flags.selection.mode;
   if ((flags.audit && mode.plain) || (flags.write_groups && (mode.plain || mode.no_unity))) {
@@ -108,22 +99,19 @@ void check_build_flags(const BuildFlags& flags) {
 build::BuildOptions options_from(const BuildFlags& flags, const Environment& environment) {
   build::BuildOptions options = flags.options;
   options.capacity = exec::choose_capacity(flags.jobs, flags.max_memory, environment);
-  if (!flags.time_limit.empty()) {
-    options.time_limit = parse_duration(flags.time_limit, "--time-limit");
-  }
-  if (const std::string& launcher =
-          flags.launcher.empty() ? environment.get("KJIT_LAUNCHER") : flags.launcher;
-      !launcher.empty()) {
+  parse_option("--time-limit", flags.time_limit, parse_duration, options.time_limit);
+  const std::string& launcher =
+      flags.launcher.empty() ? environment.get("KJIT_LAUNCHER") : flags.launcher;
+  if (!launcher.empty()) {
     Disk disk;
     options.launcher = find_program(launcher, environment, disk);
     if (options.launcher.empty()) {
       throw Error(Fault::toolchain, fmt::format("there is no launcher '{}'", launcher));
     }
   }
-  options.remote =
-      flags.options.remote.empty() ? environment.get("KJIT_REMOTE") : flags.options.remote;
+  options.remote = options.remote.empty() ? environment.get("KJIT_REMOTE") : options.remote;
   options.remote_read_only =
-      flags.options.remote_read_only || is_switched_on(environment.get("KJIT_REMOTE_READ_ONLY"));
+      options.remote_read_only || is_switched_on(environment.get("KJIT_REMOTE_READ_ONLY"));
   return options;
 }
 
@@ -166,8 +154,14 @@ dist::SlurmOptions slurm_options_from(const BuildFlags& flags, const build::Buil
   return slurm;
 }
 
-int build_command(const CommonOptions& common, const BuildFlags& flags,
-                  const Environment& environment) {
+int build_command(const CommonOptions& common, BuildFlags flags, const Environment& environment) {
+  if (flags.selection.manifests.empty()) {
+    if (!stamp_of_entry("kjit.json")) {
+      throw Error(Fault::usage, "no manifest was named, and there is no kjit.json here",
+                  "name one, or write one with `kjit init`");
+    }
+    flags.selection.manifests = {"kjit.json"};
+  }
   check_build_flags(flags);
   driver::BuildSettings settings{flags, request_from(flags.selection), common.out,
                                  cache_from(common, environment), options_from(flags, environment)};
@@ -223,12 +217,7 @@ Subcommand describe_build() {
            "kjit build specs/*.json --arch sm_90a --shard 2/4 --timings timings.json",
            "kjit build specs/*.json --arch sm_90a --slurm --partition cpu --workers 64"},
           options,
-          [flags](const CommonOptions& common, Environment& environment) {
-            if (flags->selection.manifests.empty()) {
-              flags->selection.manifests = {default_manifest()};
-            }
-            return build_command(common, *flags, environment);
-          }};
+          run_with(flags, build_command)};
 }
 
 const Registration build_registration(10, describe_build);

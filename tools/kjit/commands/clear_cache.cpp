@@ -40,15 +40,9 @@ void require_readable(const std::string& directory, int depth) {
 int clear_cache_command(const CommonOptions& common, const ClearFlags& flags,
                         const Environment& environment) {
   cache::Sweep what{flags.names};
-  if (!flags.older_than.empty()) {
-    what.older_than = parse_duration(flags.older_than, "--older-than");
-  }
-  if (!flags.max_size.empty()) {
-    what.most.bytes = parse_size(flags.max_size, "--max-size");
-  }
-  if (!flags.max_files.empty()) {
-    what.most.files = parse_count(flags.max_files, "--max-files");
-  }
+  parse_option("--older-than", flags.older_than, parse_duration, what.older_than);
+  parse_option("--max-size", flags.max_size, parse_size, what.most.bytes);
+  parse_option("--max-files", flags.max_files, parse_count, what.most.files);
   const cache::CachePlaces cache = cache::choose_cache(common.cache_dir, {}, environment);
   const bool is_given = !common.cache_dir.empty() || !environment.get("KJIT_CACHE_DIR").empty();
   if (cache.writable != cache.wanted && !cache.wanted.empty() &&
@@ -69,11 +63,11 @@ int clear_cache_command(const CommonOptions& common, const ClearFlags& flags,
   }
   const bool selects_entries = !flags.names.empty() || !flags.older_than.empty() ||
                                !flags.max_size.empty() || !flags.max_files.empty();
+  cache::Size freed;
   if (selects_entries || !flags.downloads) {
     require_readable(cache::store_root(cache.writable), kDeepestDirectory);
+    freed = cache::sweep(cache.writable, what);
   }
-  cache::Size freed =
-      selects_entries || !flags.downloads ? cache::sweep(cache.writable, what) : cache::Size{};
   if (freed.files == 0 && !flags.names.empty()) {
     log::warning("no entry was removed for {}", join(flags.names, ", "));
   }
@@ -98,9 +92,7 @@ Subcommand describe_clear_cache() {
            {"--max-size", "SIZE", "The least used, down to this size", &flags->max_size},
            {"--max-files", "N", "The least used, down to so many files", &flags->max_files},
            {"--downloads", "", "The directories fetched for `prebuilt`", &flags->downloads}},
-          [flags](const CommonOptions& common, Environment& environment) {
-            return clear_cache_command(common, *flags, environment);
-          }};
+          run_with(flags, clear_cache_command)};
 }
 
 const Registration clear_cache_registration(30, describe_clear_cache);

@@ -26,6 +26,14 @@ Request request_from(const SelectionFlags& selection);
 /// From --cache-dir, --cache-layer and the environment.
 cache::CachePlaces cache_from(const CommonOptions& common, const Environment& environment);
 
+/// Sets `value` from the text of `option`, unless the option was not given.
+template <class Parse, class T>
+void parse_option(const char* option, const std::string& text, Parse parse, T& value) {
+  if (!text.empty()) {
+    value = parse(text, option);
+  }
+}
+
 /// Writes a result to stdout. Throws where that fails, unless the reader has gone.
 void print_result(std::string_view text);
 

@@ -35,9 +35,7 @@ Subcommand describe_database() {
           {"kjit compile-commands specs/*.json --arch sm_90a",
            "kjit compile-commands --exact > commands.json"},
           options,
-          [flags](const CommonOptions& common, Environment& environment) {
-            return database_command(common, *flags, environment);
-          }};
+          run_with(flags, database_command)};
 }
 
 const Registration database_registration(56, describe_database);

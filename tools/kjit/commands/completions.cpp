@@ -7,10 +7,11 @@
 namespace kjit {
 namespace {
 
+/// What a shell offers for an option's value.
+enum class Value : std::uint8_t { none, text, file, directory, words };
+
 /// An option or a positional argument, as a shell has to know it.
 struct Completed {
-  enum class Value : std::uint8_t { none, text, file, directory, words };
-
   /// None for a positional argument.
   Strings names;
   std::string help;
@@ -42,20 +43,20 @@ std::string choices_for(const std::string& name) {
 }
 
 Completed completed(const Option& option) {
-  Completed result{{}, option.help, Completed::Value::text, choices_for(option.names)};
+  Completed result{{}, option.help, Value::text, choices_for(option.names)};
   const bool is_positional = !option.names.starts_with('-');
   for (const auto name : split(is_positional ? "" : std::string_view(option.names), ",")) {
     result.names.emplace_back(name);
   }
   const std::string& kind = is_positional ? option.names : option.kind;
   if (std::holds_alternative<bool*>(option.value)) {
-    result.value = Completed::Value::none;
+    result.value = Value::none;
   } else if (!result.words.empty()) {
-    result.value = Completed::Value::words;
+    result.value = Value::words;
   } else if (kind == "DIR") {
-    result.value = Completed::Value::directory;
+    result.value = Value::directory;
   } else if (is_positional || is_one_of(kind, {"FILE", "PATH"})) {
-    result.value = Completed::Value::file;
+    result.value = Value::file;
   }
   return result;
 }
@@ -81,16 +82,10 @@ std::vector<CompletedCommand> completed_commands() {
 }
 
 std::string bash_reply(const Completed& one) {
-  switch (one.value) {
-    case Completed::Value::words:
-      return fmt::format("_kjit_reply -W '{}'", one.words);
-    case Completed::Value::directory:
-      return "_kjit_reply -d";
-    case Completed::Value::file:
-      return "_kjit_reply -f";
-    default:
-      return ":";
-  }
+  return one.value == Value::words       ? fmt::format("_kjit_reply -W '{}'", one.words)
+         : one.value == Value::directory ? "_kjit_reply -d"
+         : one.value == Value::file      ? "_kjit_reply -f"
+                                         : ":";
 }
 
 std::string for_bash(const std::vector<CompletedCommand>& commands) {
@@ -102,7 +97,7 @@ std::string for_bash(const std::vector<CompletedCommand>& commands) {
     cases += fmt::format("    {})\n      case $previous in\n", command.name);
     for (const auto& option : command.options) {
       append(options, option.names);
-      if (option.value != Completed::Value::none) {
+      if (option.value != Value::none) {
         cases += fmt::format("        {}) {} ;;\n", join(option.names, " | "), bash_reply(option));
       }
     }
@@ -135,10 +130,10 @@ complete -F _kjit kjit
 }
 
 std::string zsh_action(const Completed& one) {
-  return one.value == Completed::Value::words       ? "(" + one.words + ")"
-         : one.value == Completed::Value::directory ? "_files -/"
-         : one.value == Completed::Value::file      ? "_files"
-                                                    : " ";
+  return one.value == Value::words       ? "(" + one.words + ")"
+         : one.value == Value::directory ? "_files -/"
+         : one.value == Value::file      ? "_files"
+                                         : " ";
 }
 
 std::string for_zsh(const std::vector<CompletedCommand>& commands) {
@@ -148,7 +143,7 @@ std::string for_zsh(const std::vector<CompletedCommand>& commands) {
     list += fmt::format("    {}\n", quote_words({command.name + ":" + command.summary}));
     Strings lines{"_arguments"};
     for (const auto& option : command.options) {
-      const bool has_value = option.value != Completed::Value::none;
+      const bool has_value = option.value != Value::none;
       const std::string help = replace_all(replace_all(option.help, "[", "\\["), "]", "\\]");
       for (const auto& name : option.names) {
         lines.push_back(quote_words(
@@ -157,7 +152,7 @@ std::string for_zsh(const std::vector<CompletedCommand>& commands) {
                        : fmt::format("{}[{}]", name, help)}));
       }
     }
-    if (command.arguments.value != Completed::Value::none) {
+    if (command.arguments.value != Value::none) {
       lines.push_back(quote_words({"*:argument:" + zsh_action(command.arguments)}));
     }
     cases +=
@@ -187,10 +182,10 @@ std::string fish_quoted(const std::string& text) {
 }
 
 std::string fish_action(const Completed& one) {
-  return one.value == Completed::Value::words       ? " -f -a " + fish_quoted(one.words)
-         : one.value == Completed::Value::directory ? " -f -a '(__fish_complete_directories)'"
-         : one.value == Completed::Value::file      ? " -F"
-                                                    : " -f";
+  return one.value == Value::words       ? " -f -a " + fish_quoted(one.words)
+         : one.value == Value::directory ? " -f -a '(__fish_complete_directories)'"
+         : one.value == Value::file      ? " -F"
+                                         : " -f";
 }
 
 std::string for_fish(const std::vector<CompletedCommand>& commands) {
@@ -207,7 +202,7 @@ std::string for_fish(const std::vector<CompletedCommand>& commands) {
       for (const auto& name : option.names) {
         text += name.starts_with("--") ? " -l " + name.substr(2) : " -s " + name.substr(1);
       }
-      text += option.value == Completed::Value::none ? "" : " -r" + fish_action(option);
+      text += option.value == Value::none ? "" : " -r" + fish_action(option);
       text += " -d " + fish_quoted(option.help) + "\n";
     }
   }

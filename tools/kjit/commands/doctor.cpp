@@ -48,9 +48,7 @@ Subcommand describe_doctor() {
            {"--nvcc", "PATH", "The CUDA compiler", &asked->tools.nvcc},
            {"--hipcc", "PATH", "The HIP compiler: hipcc or clang++", &asked->tools.hipcc},
            {"--python", "PATH", "The Python for Triton", &asked->tools.python}},
-          [asked](const CommonOptions& common, Environment& environment) {
-            return doctor_command(common, *asked, environment);
-          }};
+          run_with(asked, doctor_command)};
 }
 
 const Registration doctor_registration(47, describe_doctor);

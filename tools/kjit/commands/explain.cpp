@@ -9,30 +9,25 @@
 namespace kjit {
 namespace {
 
-struct ExplainFlags {
-  Strings names;
+struct ExplainFlags : explain::Inquiry {
   SelectionFlags selection;
-  std::string against;
   bool commands = false;
 };
 
-int explain_command(const CommonOptions& common, const ExplainFlags& flags,
-                    Environment& environment) {
+int explain_command(const CommonOptions& common, ExplainFlags flags, Environment& environment) {
   if (flags.commands && (common.json || !flags.against.empty())) {
     throw Error(Fault::usage, "--commands prints only a script, so not with --json or --against");
   }
   const bool in_full = !flags.names.empty() && flags.against.empty();
-  explain::Inquiry inquiry{flags.names,
-                           request_from(flags.selection),
-                           path::absolute(common.out),
-                           cache_from(common, environment),
-                           flags.against,
-                           in_full || flags.commands || common.json};
+  flags.request = request_from(flags.selection);
+  flags.out = path::absolute(common.out);
+  flags.cache = cache_from(common, environment);
+  flags.wants_commands = in_full || flags.commands || common.json;
   if (!common.archs.empty()) {
-    inquiry.request.archs = target::choose_archs(common.archs, environment, target::present_gpus);
+    flags.request.archs = target::choose_archs(common.archs, environment, target::present_gpus);
   }
   const Progress progress;
-  const explain::Explanations found = explain::explain(inquiry, environment);
+  const explain::Explanations found = explain::explain(flags, environment);
   print_result(common.json ? explain::format_json(found)
                : flags.commands
                    ? explain::format_commands(found)
@@ -55,9 +50,7 @@ Subcommand describe_explain() {
           {"kjit explain", "kjit explain gemm_4096x2048", "kjit explain gemm --json > ci.json",
            "kjit explain gemm --against ci.json", "kjit explain gemm_4096x2048 --commands | sh"},
           options,
-          [flags](const CommonOptions& common, Environment& environment) {
-            return explain_command(common, *flags, environment);
-          }};
+          run_with(flags, explain_command)};
 }
 
 const Registration explain_registration(45, describe_explain);

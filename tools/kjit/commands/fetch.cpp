@@ -39,9 +39,7 @@ fetch::FetchRequest fetch_request(const CommonOptions& common, const FetchFlags&
       network_from(flags.network, environment),
       {target::given_archs(common.archs), flags.only}};
   request.network.offline = request.network.offline || flags.offline;
-  if (!flags.max_file_size.empty()) {
-    request.largest_file = parse_size(flags.max_file_size, "--max-file-size");
-  }
+  parse_option("--max-file-size", flags.max_file_size, parse_size, request.largest_file);
   return request;
 }
 
@@ -90,9 +88,7 @@ Subcommand describe_fetch() {
           {"kjit fetch https://example.com/kernels --sha256 HASH --into aot",
            "kjit fetch s3://bucket/kernels --sha256 HASH --into aot --arch native --only 'gemm_*'"},
           options,
-          [flags](const CommonOptions& common, Environment& environment) {
-            return fetch_command(common, *flags, environment);
-          }};
+          run_with(flags, fetch_command)};
 }
 
 const Registration fetch_registration(66, describe_fetch);

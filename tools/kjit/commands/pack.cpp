@@ -55,9 +55,7 @@ ship::PackRequest pack_request(const CommonOptions& common, const PackFlags& fla
     }
     (way == "arch" ? request.by_arch : way == "spec" ? request.by_spec : request.by_name) = true;
   }
-  if (!flags.max_size.empty()) {
-    request.largest = parse_size(flags.max_size, "--max-size");
-  }
+  parse_option("--max-size", flags.max_size, parse_size, request.largest);
   request.filter = {target::given_archs(common.archs), flags.only};
   request.directory = shipped_directory(flags.directory, common);
   return request;
@@ -95,9 +93,7 @@ Subcommand describe_pack() {
            {"--only", "GLOB", "Only binaries with such a name, spec or path", &flags->only},
            {"--split", "LIST", "One pack for each arch, spec or name", &flags->splits},
            {"--max-size", "SIZE", "Split so that no pack is larger", &flags->max_size}},
-          [flags](const CommonOptions& common, Environment& environment) {
-            return pack_command(common, *flags, environment);
-          }};
+          run_with(flags, pack_command)};
 }
 
 const Registration pack_registration(62, describe_pack);

@@ -38,12 +38,9 @@ int publish_command(const CommonOptions& common, const PublishFlags& flags,
   const std::uint64_t bytes = ship::publish(directory, listing, flags.extras, target, network);
   const std::size_t files = listing.sums.size() + flags.extras.size() + 1;
   log::info("published {} ({}) to {}", plural(files, "file"), format_size(bytes), target.shown);
-  print_result(
-      (common.json
-           ? aot::dump_json(
-                 {{"url", target.shown}, {"sha256", pin}, {"files", files}, {"bytes", bytes}})
-           : pin) +
-      "\n");
+  const nlohmann::ordered_json row{
+      {"url", target.shown}, {"sha256", pin}, {"files", files}, {"bytes", bytes}};
+  print_result((common.json ? aot::dump_json(row) : pin) + "\n");
   return 0;
 }
 
@@ -59,9 +56,7 @@ Subcommand describe_publish() {
           {"kjit publish kjit-out/aot https://example.com/kernels/v1",
            "kjit publish 's3://bucket/kernels/{sha256}' --also kjit-out/status.json"},
           options,
-          [flags](const CommonOptions& common, Environment& environment) {
-            return publish_command(common, *flags, environment);
-          }};
+          run_with(flags, publish_command)};
 }
 
 const Registration publish_registration(64, describe_publish);

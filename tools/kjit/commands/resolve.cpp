@@ -87,9 +87,7 @@ Subcommand describe_resolve() {
           {"kjit resolve gemm_4096x2048 --aot kjit-out/aot --arch sm_90a",
            "kjit resolve gemm n=512 k=2048 --spec specs/gemm.json"},
           options,
-          [flags](const CommonOptions& common, Environment& environment) {
-            return resolve_command(common, *flags, environment);
-          }};
+          run_with(flags, resolve_command)};
 }
 
 const Registration resolve_registration(40, describe_resolve);

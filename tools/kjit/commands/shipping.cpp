@@ -25,12 +25,8 @@ net::Network network_from(const NetworkFlags& flags, const Environment& environm
       throw Error(Fault::usage, "--connections must be from 1 to 256");
     }
   }
-  if (!flags.retries.empty()) {
-    network.retries = parse_count(flags.retries, "--retries");
-  }
-  if (!flags.timeout.empty()) {
-    network.timeout = net::parse_timeout(flags.timeout, "--timeout");
-  }
+  parse_option("--retries", flags.retries, parse_count, network.retries);
+  parse_option("--timeout", flags.timeout, net::parse_timeout, network.timeout);
   if (!flags.ca_bundle.empty()) {
     network.ca_bundle = flags.ca_bundle;
   }

@@ -48,9 +48,7 @@ Subcommand describe_status() {
           {"kjit status", "kjit status specs/*.json --arch sm_90a --check",
            "kjit status --html report.html", "kjit status --markdown >> \"$GITHUB_STEP_SUMMARY\""},
           options,
-          [flags](const CommonOptions& common, Environment& environment) {
-            return status_command(common, *flags, environment);
-          }};
+          run_with(flags, status_command)};
 }
 
 const Registration status_registration(20, describe_status);

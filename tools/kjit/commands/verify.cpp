@@ -61,9 +61,7 @@ Subcommand describe_verify() {
            {"--sha256", "HASH", "The hash that its checksums.txt must have", &flags->sha256},
            {"--provided", "GLOB", "Libraries or symbols that the loading process brings",
             &flags->provided}},
-          [flags](const CommonOptions& common, Environment& environment) {
-            return verify_command(common, *flags, environment);
-          }};
+          run_with(flags, verify_command)};
 }
 
 const Registration verify_registration(60, describe_verify);
