@@ -14,18 +14,16 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-const char* word_for(Severity severity) {
-  return severity == Severity::error ? "error" : "warning";
+const char* name_of(Severity severity) { return severity == Severity::error ? "error" : "warning"; }
+
+const char* name_of(ToolchainInfo::State state) {
+  constexpr std::array kNames{"works", "broken", "absent"};
+  return kNames[static_cast<std::size_t>(state)];
 }
 
-const char* word_for(Examined::State state) {
-  constexpr std::array kWords{"works", "broken", "absent"};
-  return kWords[static_cast<std::size_t>(state)];
-}
-
-Strings real_archs(const Examined& examined) {
+Strings real_archs(const ToolchainInfo& info) {
   Archs archs;
-  for (const auto& name : examined.archs) {
+  for (const auto& name : info.archs) {
     if (!Arch{name}.is_ptx() && !name.ends_with("-generic")) {
       archs.push_back({name});
     }
@@ -33,25 +31,24 @@ Strings real_archs(const Examined& examined) {
   return target::names_of(target::in_order(archs));
 }
 
-Json toolchain_row(const Examined& examined) {
-  Json row{{"kind", examined.kind}, {"state", word_for(examined.state)}, {"used", examined.used}};
-  for (const auto& [name, value] : {std::pair{"path", examined.location.driver},
-                                    {"origin", examined.location.origin},
-                                    {"version", examined.version},
-                                    {"layout", examined.layout},
-                                    {"reason", examined.reason}}) {
+Json toolchain_row(const ToolchainInfo& info) {
+  Json row{{"kind", info.kind}, {"state", name_of(info.state)}, {"used", info.used}};
+  for (const auto& [name, value] : {std::pair{"path", info.location.driver},
+                                    {"origin", info.location.origin},
+                                    {"version", info.version},
+                                    {"layout", info.layout},
+                                    {"reason", info.reason}}) {
     if (!value.empty()) {
       row[name] = value;
     }
   }
-  if (!examined.host.empty()) {
-    row["host"] = {{"path", examined.host},
-                   {"version", examined.host_version},
-                   {"origin", examined.host_origin}};
+  if (!info.host.empty()) {
+    row["host"] = {
+        {"path", info.host}, {"version", info.host_version}, {"origin", info.host_origin}};
   }
-  row["archs"] = real_archs(examined);
-  if (examined.state == Examined::State::works) {
-    row["trial"] = {{"arch", examined.trial_arch}, {"seconds", examined.trial_seconds}};
+  row["archs"] = real_archs(info);
+  if (info.state == ToolchainInfo::State::works) {
+    row["trial"] = {{"arch", info.trial_arch}, {"seconds", info.trial_seconds}};
   }
   return row;
 }
@@ -66,7 +63,7 @@ int Diagnosis::exit_status() const {
   int status = 0;
   for (const auto& finding : findings) {
     if (finding.severity == Severity::error) {
-      const Fault fault = finding.is_toolchains ? Fault::toolchain : Fault::failed;
+      const Fault fault = finding.in_toolchain ? Fault::toolchain : Fault::failed;
       status = std::max(status, static_cast<int>(fault));
     }
   }
@@ -106,42 +103,41 @@ std::string format_machine(const Diagnosis& diagnosis) {
   return text;
 }
 
-std::string format_examined(const Examined& examined) {
-  if (examined.state == Examined::State::absent) {
-    return fmt::format("\n{}: none\n  {}\n", examined.title, examined.reason);
+std::string format_toolchain(const ToolchainInfo& info) {
+  if (info.state == ToolchainInfo::State::absent) {
+    return fmt::format("\n{}: none\n  {}\n", info.title, info.reason);
   }
   std::string text = fmt::format(
-      "\n{}{}{}: {}\n  {}  (from {}{})\n", examined.title, examined.version.empty() ? "" : " ",
-      examined.version, examined.used ? "used" : "not used", examined.location.driver,
-      examined.location.origin,
-      examined.layout.empty() ? "" : fmt::format("; {} layout", examined.layout));
-  if (!examined.host.empty()) {
-    text += fmt::format("  host compiler {}  ({}; {})\n", examined.host, examined.host_version,
-                        examined.host_origin);
+      "\n{}{}{}: {}\n  {}  (from {}{})\n", info.title, info.version.empty() ? "" : " ",
+      info.version, info.used ? "used" : "not used", info.location.driver, info.location.origin,
+      info.layout.empty() ? "" : fmt::format("; {} layout", info.layout));
+  if (!info.host.empty()) {
+    text += fmt::format("  host compiler {}  ({}; {})\n", info.host, info.host_version,
+                        info.host_origin);
   }
-  if (const Strings archs = real_archs(examined); !archs.empty()) {
+  if (const Strings archs = real_archs(info); !archs.empty()) {
     text += fmt::format("  knows {}, from {} to {}\n", plural(archs.size(), "architecture"),
                         archs.front(), archs.back());
   }
-  return text + (examined.state == Examined::State::works
-                     ? fmt::format("  works: built a kernel for {} in {}\n", examined.trial_arch,
-                                   format_duration(examined.trial_seconds))
-                     : fmt::format("  does not work: {}\n", examined.reason));
+  return text + (info.state == ToolchainInfo::State::works
+                     ? fmt::format("  works: built a kernel for {} in {}\n", info.trial_arch,
+                                   format_duration(info.trial_seconds))
+                     : fmt::format("  does not work: {}\n", info.reason));
 }
 
 std::string format_findings(const Diagnosis& diagnosis) {
-  const Complaints& findings = diagnosis.findings;
+  const Findings& findings = diagnosis.findings;
   std::string text = "\n";
   for (const auto severity : {Severity::error, Severity::warning}) {
     for (const auto& finding : findings) {
       if (finding.severity == severity) {
-        text += fmt::format("{} ({}): {}\n", word_for(severity), finding.topic, finding.problem);
+        text += fmt::format("{} ({}): {}\n", name_of(severity), finding.topic, finding.problem);
         text += finding.remedy.empty() ? "" : fmt::format("  remedy: {}\n", finding.remedy);
       }
     }
   }
   const auto errors =
-      static_cast<std::size_t>(std::ranges::count(findings, Severity::error, &Complaint::severity));
+      static_cast<std::size_t>(std::ranges::count(findings, Severity::error, &Finding::severity));
   return text + (findings.empty() ? "No problems found.\n"
                                   : fmt::format("\n{}, {}\n", plural(errors, "error"),
                                                 plural(findings.size() - errors, "warning")));
@@ -153,13 +149,13 @@ std::string format_json(const Diagnosis& diagnosis) {
     json[list] = Json::array();
   }
   for (const auto& finding : diagnosis.findings) {
-    json["findings"].push_back({{"severity", word_for(finding.severity)},
+    json["findings"].push_back({{"severity", name_of(finding.severity)},
                                 {"topic", finding.topic},
                                 {"problem", finding.problem},
                                 {"remedy", finding.remedy}});
   }
-  for (const auto& examined : diagnosis.toolchains) {
-    json["toolchains"].push_back(toolchain_row(examined));
+  for (const auto& info : diagnosis.toolchains) {
+    json["toolchains"].push_back(toolchain_row(info));
   }
   if (diagnosis.cuda_driver != 0) {
     json["drivers"].push_back({{"vendor", "cuda"},

@@ -15,20 +15,20 @@ namespace kjit::doctor {
 /// An error stops a build, or keeps its kernels from running on this machine.
 enum class Severity : std::uint8_t { warning, error };
 
-struct Complaint {
+struct Finding {
   Severity severity = Severity::error;
   /// "cuda", "nvrtc", "hip", "hiprtc", "triton", "driver", "settings", "cache" and so on.
   std::string topic;
   std::string problem;
   std::string remedy;
   /// The toolchain that a build would take is missing or unusable.
-  bool is_toolchains = false;
+  bool in_toolchain = false;
 };
 
-using Complaints = std::vector<Complaint>;
+using Findings = std::vector<Finding>;
 
 /// One installed toolchain, or the lack of any of its kind.
-struct Examined {
+struct ToolchainInfo {
   enum class State : std::uint8_t { works, broken, absent };
 
   std::string kind;
@@ -68,8 +68,8 @@ struct Diagnosis {
   /// What a build would be for; none where it would have to be told.
   Archs archs;
   std::vector<Setting> settings;
-  std::vector<Examined> toolchains;
-  Complaints findings;
+  std::vector<ToolchainInfo> toolchains;
+  Findings findings;
 
   /// 3 for an error in a toolchain, 1 for any other, or 0.
   [[nodiscard]] int exit_status() const;
@@ -77,7 +77,7 @@ struct Diagnosis {
 };
 
 /// What the command line says.
-struct Consultation {
+struct DoctorOptions {
   /// Among `doctor_parts`; none means all that the architectures need.
   Strings parts;
   Strings archs;
@@ -88,21 +88,22 @@ struct Consultation {
 };
 
 /// The kinds of toolchain, and "machine" for none of them.
-Strings doctor_parts();
+Strings part_names();
 
 void examine_devices(Diagnosis& diagnosis);
-void examine_settings(const Consultation& asked, const Environment& environment,
+void examine_settings(const DoctorOptions& options, const Environment& environment,
                       Diagnosis& diagnosis);
 /// The cache, the scratch directory and the output directory. Leaves nothing in them.
-void examine_places(const Consultation& asked, const Environment& environment,
-                    Diagnosis& diagnosis);
+void examine_directories(const DoctorOptions& options, const Environment& environment,
+                         Diagnosis& diagnosis);
 /// After the others. Compiles in a cache of its own, and tells `done` of each as it finishes.
-void examine_toolchains(const Consultation& asked, const Environment& environment,
-                        Diagnosis& diagnosis, const std::function<void(const Examined&)>& done);
+void examine_toolchains(const DoctorOptions& options, const Environment& environment,
+                        Diagnosis& diagnosis,
+                        const std::function<void(const ToolchainInfo&)>& done);
 
 /// The parts of the text, in the order in which they become known.
 std::string format_machine(const Diagnosis& diagnosis);
-std::string format_examined(const Examined& examined);
+std::string format_toolchain(const ToolchainInfo& info);
 std::string format_findings(const Diagnosis& diagnosis);
 std::string format_json(const Diagnosis& diagnosis);
 

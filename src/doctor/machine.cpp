@@ -41,7 +41,7 @@ std::string nearest_existing(std::string directory) {
 }
 
 /// A quota shows only to one who writes.
-std::string why_writing_fails(const std::string& directory) {
+std::string write_error(const std::string& directory) {
   const std::string file = path::join(directory, temporary_name(kTemporaryFile));
   std::string cause;
   try {
@@ -53,16 +53,16 @@ std::string why_writing_fails(const std::string& directory) {
   return cause;
 }
 
-void examine_room(const std::string& topic, const std::string& directory, const std::string& remedy,
-                  Complaints& findings) {
-  constexpr std::uint64_t kLittleRoom = kGiB;
+void check_space(const std::string& topic, const std::string& directory, const std::string& remedy,
+                 Findings& findings) {
+  constexpr std::uint64_t kLowSpace = kGiB;
   const std::string existing = nearest_existing(directory);
   struct statvfs disk{};
-  if (const std::string cause = why_writing_fails(existing); !cause.empty()) {
+  if (const std::string cause = write_error(existing); !cause.empty()) {
     findings.push_back({Severity::error, topic,
                         fmt::format("{} takes no more files: {}", directory, cause), remedy});
   } else if (statvfs(existing.c_str(), &disk) == 0 && disk.f_blocks > 0 &&
-             disk.f_bavail * disk.f_frsize < kLittleRoom) {
+             disk.f_bavail * disk.f_frsize < kLowSpace) {
     findings.push_back({Severity::warning, topic,
                         fmt::format("the disk of {} has only {} free", directory,
                                     format_size(disk.f_bavail * disk.f_frsize)),
@@ -70,27 +70,27 @@ void examine_room(const std::string& topic, const std::string& directory, const 
   }
 }
 
-void examine_cache(const cache::CachePlaces& cache, Complaints& findings) {
+void examine_cache(const cache::CachePlaces& cache, Findings& findings) {
   const std::string elsewhere = "set KJIT_CACHE_DIR to a directory that you can write to";
-  const std::string lack = cache.wanted.empty()
-                               ? "there is no cache directory, as HOME is not set"
-                               : fmt::format("the cache {} cannot be written", cache.wanted);
+  const std::string problem = cache.wanted.empty()
+                                  ? "there is no cache directory, as HOME is not set"
+                                  : fmt::format("the cache {} cannot be written", cache.wanted);
   if (cache.writable.empty()) {
     findings.push_back(
-        {Severity::error, "cache", fmt::format("{}, and {}", lack, cache.obstacle), elsewhere});
+        {Severity::error, "cache", fmt::format("{}, and {}", problem, cache.obstacle), elsewhere});
     return;
   }
   if (cache.writable != cache.wanted) {
     findings.push_back({Severity::warning, "cache",
-                        fmt::format("{}, so what is compiled goes to {}, which may not last", lack,
-                                    cache.writable),
+                        fmt::format("{}, so what is compiled goes to {}, which may not last",
+                                    problem, cache.writable),
                         elsewhere});
   }
   const std::string staging = cache::store_root(cache.writable) + "/tmp";
-  examine_room("cache", access(staging.c_str(), F_OK) == 0 ? staging : cache.writable,
-               "free some space, as by `kjit clear-cache --older-than 30d`, or set KJIT_CACHE_DIR "
-               "to another disk",
-               findings);
+  check_space("cache", access(staging.c_str(), F_OK) == 0 ? staging : cache.writable,
+              "free some space, as by `kjit clear-cache --older-than 30d`, or set KJIT_CACHE_DIR "
+              "to another disk",
+              findings);
   for (const auto& layer : cache.layers) {
     if (layer != cache.wanted && access(cache::store_root(layer).c_str(), R_OK | X_OK) != 0) {
       findings.push_back({Severity::warning, "cache",
@@ -119,17 +119,18 @@ void examine_devices(Diagnosis& diagnosis) {
   }
 }
 
-void examine_places(const Consultation& asked, const Environment& environment,
-                    Diagnosis& diagnosis) {
-  Complaints& findings = diagnosis.findings;
-  examine_cache(cache::choose_cache(asked.cache_dir, asked.cache_layers, environment), findings);
+void examine_directories(const DoctorOptions& options, const Environment& environment,
+                         Diagnosis& diagnosis) {
+  Findings& findings = diagnosis.findings;
+  examine_cache(cache::choose_cache(options.cache_dir, options.cache_layers, environment),
+                findings);
   try {
-    examine_room("scratch", scratch_base(environment), "free some space, or set TMPDIR", findings);
+    check_space("scratch", scratch_base(environment), "free some space, or set TMPDIR", findings);
   } catch (const Error& error) {
     findings.push_back({Severity::error, "scratch", error.what()});
   }
-  if (const std::string out = path::absolute(asked.out); can_write_in(out)) {
-    examine_room("output", out, "free some space, or pass another --out", findings);
+  if (const std::string out = path::absolute(options.out); can_write_in(out)) {
+    check_space("output", out, "free some space, or pass another --out", findings);
   } else {
     findings.push_back({Severity::warning, "output",
                         fmt::format("the output directory {} cannot be written", out),

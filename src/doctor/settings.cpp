@@ -29,14 +29,14 @@ Strings plain_variables() {
 
 class SettingsReader {
  public:
-  SettingsReader(const Consultation& asked, const Environment& environment, Diagnosis& diagnosis)
-      : asked_(asked), environment_(environment), diagnosis_(diagnosis) {}
+  SettingsReader(const DoctorOptions& options, const Environment& environment, Diagnosis& diagnosis)
+      : options_(options), environment_(environment), diagnosis_(diagnosis) {}
 
   void read() {
-    for (const auto part :
-         {&SettingsReader::read_archs, &SettingsReader::read_places, &SettingsReader::read_caps,
-          &SettingsReader::read_resources, &SettingsReader::read_variables,
-          &SettingsReader::read_network, &SettingsReader::look_for_misspellings}) {
+    for (const auto part : {&SettingsReader::read_archs, &SettingsReader::read_directories,
+                            &SettingsReader::read_caps, &SettingsReader::read_resources,
+                            &SettingsReader::read_variables, &SettingsReader::read_network,
+                            &SettingsReader::check_spelling}) {
       try {
         (this->*part)();
       } catch (const Error& error) {
@@ -66,7 +66,7 @@ class SettingsReader {
   }
 
   void read_archs() {
-    std::string source = asked_.archs.empty() ? source_among({"KJIT_ARCH"}, "") : "--arch";
+    std::string source = options_.archs.empty() ? source_among({"KJIT_ARCH"}, "") : "--arch";
     if (source.empty()) {
       Strings sources{source_among({"TORCH_CUDA_ARCH_LIST", "FLASHINFER_CUDA_ARCH_LIST"}, ""),
                       source_among({"GPU_ARCHS", "PYTORCH_ROCM_ARCH"}, "")};
@@ -77,26 +77,27 @@ class SettingsReader {
       add("architectures", "none; a build needs --arch or KJIT_ARCH", "no GPU");
       return;
     }
-    diagnosis_.archs = target::choose_archs(asked_.archs, environment_, target::present_gpus);
+    diagnosis_.archs = target::choose_archs(options_.archs, environment_, target::present_gpus);
     add("architectures", join(target::names_of(diagnosis_.archs), " "),
         source.empty() ? "the GPUs" : source);
   }
 
-  void read_places() {
+  void read_directories() {
     const cache::CachePlaces cache =
-        cache::choose_cache(asked_.cache_dir, asked_.cache_layers, environment_);
+        cache::choose_cache(options_.cache_dir, options_.cache_layers, environment_);
     Strings variables{"KJIT_CACHE_DIR"};
     if (environment_.get("XDG_CACHE_HOME").starts_with('/')) {
       variables.emplace_back("XDG_CACHE_HOME");
     }
-    add("cache", cache.wanted, asked_.cache_dir.empty() ? source_among(variables) : "--cache-dir");
+    add("cache", cache.wanted,
+        options_.cache_dir.empty() ? source_among(variables) : "--cache-dir");
     for (const auto& layer : cache.layers) {
       if (layer != cache.wanted) {
         add("cache layer", layer,
-            asked_.cache_layers.empty() ? "KJIT_CACHE_LAYERS" : "--cache-layer");
+            options_.cache_layers.empty() ? "KJIT_CACHE_LAYERS" : "--cache-layer");
       }
     }
-    add("output", path::absolute(asked_.out), asked_.out == "kjit-out" ? "default" : "--out");
+    add("output", path::absolute(options_.out), options_.out == "kjit-out" ? "default" : "--out");
     const std::string scratch = scratch_base(environment_);
     const std::string& wanted = environment_.get("TMPDIR");
     add("scratch", scratch,
@@ -153,7 +154,7 @@ class SettingsReader {
     net::network_from(environment_);
   }
 
-  void look_for_misspellings() {
+  void check_spelling() {
     Strings known = plain_variables();
     append(known, {"KJIT_ARCH", "KJIT_CACHE_DIR", "KJIT_CACHE_LAYERS", "KJIT_CACHE_MAX_FILES",
                    "KJIT_CACHE_MAX_SIZE", "KJIT_MIRROR", "KJIT_REMOTE", "KJIT_TOKEN"});
@@ -174,16 +175,16 @@ class SettingsReader {
     }
   }
 
-  const Consultation& asked_;
+  const DoctorOptions& options_;
   const Environment& environment_;
   Diagnosis& diagnosis_;
 };
 
 }  // namespace
 
-void examine_settings(const Consultation& asked, const Environment& environment,
+void examine_settings(const DoctorOptions& options, const Environment& environment,
                       Diagnosis& diagnosis) {
-  SettingsReader(asked, environment, diagnosis).read();
+  SettingsReader(options, environment, diagnosis).read();
 }
 
 }  // namespace kjit::doctor

@@ -17,17 +17,16 @@ namespace {
 
 using compiler::Engine, compiler::Location;
 
-struct ToolchainKind {
+struct Kind {
   const char* name;
   Vendor vendor;
   Engine engine;
 };
 
-constexpr std::array kToolchainKinds{ToolchainKind{"cuda", Vendor::cuda, Engine::driver},
-                                     ToolchainKind{"nvrtc", Vendor::cuda, Engine::rtc},
-                                     ToolchainKind{"hip", Vendor::rocm, Engine::driver},
-                                     ToolchainKind{"hiprtc", Vendor::rocm, Engine::rtc},
-                                     ToolchainKind{"triton", Vendor::cuda, Engine::triton}};
+constexpr std::array kKinds{
+    Kind{"cuda", Vendor::cuda, Engine::driver}, Kind{"nvrtc", Vendor::cuda, Engine::rtc},
+    Kind{"hip", Vendor::rocm, Engine::driver}, Kind{"hiprtc", Vendor::rocm, Engine::rtc},
+    Kind{"triton", Vendor::cuda, Engine::triton}};
 
 std::string layout_of(const std::string& program) {
   if (contains(program, "-packages/")) {
@@ -58,18 +57,18 @@ bool builds_for(const Strings& known, const Arch& arch) {
   return has(known, arch.is_ptx() ? arch.name : arch.processor());
 }
 
-class ToolchainExaminer {
+class Examiner {
  public:
-  ToolchainExaminer(const Consultation& asked, const Environment& environment, Diagnosis& diagnosis,
-                    const std::function<void(const Examined&)>& done)
-      : asked_(asked), environment_(environment), diagnosis_(diagnosis), done_(done) {}
+  Examiner(const DoctorOptions& options, const Environment& environment, Diagnosis& diagnosis,
+           const std::function<void(const ToolchainInfo&)>& done)
+      : options_(options), environment_(environment), diagnosis_(diagnosis), done_(done) {}
 
-  void examine(ToolchainKind kind) {
+  void examine(Kind kind) {
     if (kind.engine == Engine::triton && !diagnosis_.archs.empty()) {
       kind.vendor = diagnosis_.archs[0].vendor();
     }
-    const bool is_asked_for = has(asked_.parts, kind.name);
-    if (!is_asked_for && (!asked_.parts.empty() || (!asked_.archs.empty() && !targets(kind)))) {
+    const bool is_requested = has(options_.parts, kind.name);
+    if (!is_requested && (!options_.parts.empty() || (!options_.archs.empty() && !targets(kind)))) {
       return;
     }
     Disk disk;
@@ -77,7 +76,7 @@ class ToolchainExaminer {
                         : kind.vendor == Vendor::cuda
                             ? compiler::installed_nvccs(environment_, disk)
                             : compiler::installed_hip_compilers(environment_, disk);
-    const bool is_needed = is_asked_for || is_named(kind) ||
+    const bool is_needed = is_requested || is_named(kind) ||
                            (kind.engine == Engine::driver &&
                             (targets(kind) || (diagnosis_.archs.empty() && !others.empty())));
     Strings seen{disk.real(examine_one(kind, nullptr, is_needed))};
@@ -91,26 +90,26 @@ class ToolchainExaminer {
 
   /// With all known, a remedy can name another toolchain.
   void compare() {
-    for (const auto& examined : diagnosis_.toolchains) {
-      if (examined.used && !examined.version.empty()) {
-        check_archs(examined);
+    for (const auto& info : diagnosis_.toolchains) {
+      if (info.used && !info.version.empty()) {
+        check_archs(info);
       }
-      if (examined.used && examined.kind == "cuda") {
-        check_driver(examined);
+      if (info.used && info.kind == "cuda") {
+        check_driver(info);
       }
     }
   }
 
  private:
-  [[nodiscard]] bool targets(const ToolchainKind& kind) const {
+  [[nodiscard]] bool targets(const Kind& kind) const {
     return std::ranges::count(diagnosis_.archs, kind.vendor, &Arch::vendor) > 0;
   }
 
-  [[nodiscard]] bool is_named(const ToolchainKind& kind) const {
+  [[nodiscard]] bool is_named(const Kind& kind) const {
     if (kind.engine != Engine::driver) {
-      return kind.engine == Engine::triton && !asked_.tools.python.empty();
+      return kind.engine == Engine::triton && !options_.tools.python.empty();
     }
-    return !(kind.vendor == Vendor::cuda ? asked_.tools.nvcc : asked_.tools.hipcc).empty();
+    return !(kind.vendor == Vendor::cuda ? options_.tools.nvcc : options_.tools.hipcc).empty();
   }
 
   [[nodiscard]] Arch trial_arch(Vendor vendor, const Strings& known) const {
@@ -128,18 +127,18 @@ class ToolchainExaminer {
   }
 
   /// Of the one that a build takes, or of `other`. Returns its path.
-  std::string examine_one(const ToolchainKind& kind, const Location* other, bool is_needed) {
-    Examined examined{kind.name, compiler::title_of(kind.vendor, kind.engine),
-                      other == nullptr ? Location{} : *other, other == nullptr};
-    compiler::ToolChoices tools = asked_.tools;
+  std::string examine_one(const Kind& kind, const Location* other, bool is_needed) {
+    ToolchainInfo info{kind.name, compiler::title_of(kind.vendor, kind.engine),
+                       other == nullptr ? Location{} : *other, other == nullptr};
+    compiler::ToolChoices tools = options_.tools;
     Variables variables = environment_.all();
     if (other != nullptr) {
       (kind.vendor == Vendor::cuda ? tools.nvcc : tools.hipcc) = other->driver;
       variables["ROCM_PATH"] = variables["ROCM_HOME"] = other->companion;
     }
-    Complaints findings;
+    Findings findings;
     try {
-      if (!try_out(kind, tools, Environment(variables), examined, findings)) {
+      if (!try_out(kind, tools, Environment(variables), info, findings)) {
         return {};
       }
     } catch (const Error& error) {
@@ -147,79 +146,79 @@ class ToolchainExaminer {
         throw;
       }
       log::debug("{}", error.what());
-      const std::string said = error.what();
-      examined.reason = said.substr(0, said.find('\n'));
+      const std::string message = error.what();
+      info.reason = message.substr(0, message.find('\n'));
       // Any Python may be asked for Triton.
-      if (examined.location.driver.empty() ||
-          (kind.engine == Engine::triton && examined.version.empty())) {
-        examined.state = Examined::State::absent;
-        examined.used = false;
+      if (info.location.driver.empty() || (kind.engine == Engine::triton && info.version.empty())) {
+        info.state = ToolchainInfo::State::absent;
+        info.used = false;
       }
       const bool is_explained =
-          std::ranges::count(findings, Severity::error, &Complaint::severity) > 0;
+          std::ranges::count(findings, Severity::error, &Finding::severity) > 0;
       // CUDA_HOME, ROCM_PATH or their like names a directory without a compiler.
-      const bool is_misnamed = examined.location.driver.empty() && error.code() == ENOENT;
+      const bool is_misnamed = info.location.driver.empty() && error.code() == ENOENT;
       if (!is_explained &&
-          (is_needed || is_misnamed || examined.state == Examined::State::broken)) {
-        findings.push_back({Severity::error, kind.name, examined.reason,
-                            examined.trial_arch.empty() ? "" : trial_remedy(said)});
+          (is_needed || is_misnamed || info.state == ToolchainInfo::State::broken)) {
+        findings.push_back({Severity::error, kind.name, info.reason,
+                            info.trial_arch.empty() ? "" : trial_remedy(message)});
       }
     }
     for (auto& finding : findings) {
-      finding.is_toolchains = true;
+      finding.in_toolchain = true;
       finding.severity = is_needed ? finding.severity : Severity::warning;
       if (other != nullptr) {
         finding.problem = fmt::format("{}, which is not used: {}", other->driver, finding.problem);
       }
     }
     append(diagnosis_.findings, findings);
-    done_(diagnosis_.toolchains.emplace_back(std::move(examined)));
+    done_(diagnosis_.toolchains.emplace_back(std::move(info)));
     return diagnosis_.toolchains.back().location.driver;
   }
 
   /// False for a script that only leads to a toolkit which has been tried.
-  bool try_out(const ToolchainKind& kind, const compiler::ToolChoices& tools,
-               const Environment& environment, Examined& examined, Complaints& findings) {
+  bool try_out(const Kind& kind, const compiler::ToolChoices& tools, const Environment& environment,
+               ToolchainInfo& info, Findings& findings) {
     Disk disk;
-    examined.state = Examined::State::broken;
-    const std::string origin = examined.location.origin;
-    examined.location =
+    info.state = ToolchainInfo::State::broken;
+    const std::string origin = info.location.origin;
+    info.location =
         compiler::backend_for(kind.vendor, kind.engine).locate(tools, environment, disk);
-    examined.location.engine = kind.engine;
-    examined.location.origin = origin.empty() ? examined.location.origin : origin;
+    info.location.engine = kind.engine;
+    info.location.origin = origin.empty() ? info.location.origin : origin;
 
     const Scratch scratch(scratch_base(environment));
     const std::string cache = scratch.path() + "/cache";
     cache::Store store({cache, {}, cache}, disk);
     const Toolchain toolchain =
         exec::Toolchains(tools, environment, store, disk).of(kind.vendor, kind.engine).toolchain;
-    examined.version = toolchain.version;
-    examined.archs = toolchain.archs;
+    info.version = toolchain.version;
+    info.archs = toolchain.archs;
     if (kind.engine == Engine::triton) {
-      examined.location.driver = toolchain.driver[0];
+      info.location.driver = toolchain.driver[0];
     } else {
-      examined.layout = layout_of(disk.real(examined.location.driver));
+      info.layout = layout_of(disk.real(info.location.driver));
     }
-    if (examined.kind == "cuda") {
+    if (info.kind == "cuda") {
       if (!cuda_homes_.insert(disk.real(toolchain.roots.resolve("cuda"))).second) {
         return false;
       }
-      findings = check_cuda_toolkit(toolchain, environment, examined);
+      findings = check_cuda_toolkit(toolchain, environment, info);
     }
     const Arch arch = trial_arch(kind.vendor, toolchain.archs);
-    examined.trial_arch = arch.name;
+    info.trial_arch = arch.name;
     const Stopwatch clock;
-    compile_trial(examined.location, arch, tools, environment, scratch.path());
-    examined.trial_seconds = clock.seconds();
-    examined.state = Examined::State::works;
+    compile_trial(info.location, arch, tools, environment, scratch.path());
+    info.trial_seconds = clock.seconds();
+    info.state = ToolchainInfo::State::works;
     return true;
   }
 
   /// How to switch to an installed toolchain of the same kind that `fits`, or `otherwise`.
-  std::string switch_from(const Examined& used, const std::function<bool(const Examined&)>& fits,
+  std::string switch_from(const ToolchainInfo& used,
+                          const std::function<bool(const ToolchainInfo&)>& fits,
                           const std::string& otherwise) const {
     for (const auto& other : diagnosis_.toolchains) {
-      if (other.kind == used.kind && other.state == Examined::State::works && fits(other)) {
+      if (other.kind == used.kind && other.state == ToolchainInfo::State::works && fits(other)) {
         return fmt::format("pass --{} {}, which is {} {}", used.kind == "cuda" ? "nvcc" : "hipcc",
                            other.location.driver, other.title, other.version);
       }
@@ -227,32 +226,32 @@ class ToolchainExaminer {
     return otherwise;
   }
 
-  void check_archs(const Examined& examined) {
-    const bool is_main = examined.location.engine == Engine::driver;
+  void check_archs(const ToolchainInfo& info) {
+    const bool is_main = info.location.engine == Engine::driver;
     for (const auto& arch : diagnosis_.archs) {
-      if (arch.vendor() != examined.location.vendor || builds_for(examined.archs, arch)) {
+      if (arch.vendor() != info.location.vendor || builds_for(info.archs, arch)) {
         continue;
       }
       diagnosis_.findings.push_back(
-          {is_main ? Severity::error : Severity::warning, examined.kind,
-           fmt::format("{} {} cannot build for {}", examined.title, examined.version, arch.name),
+          {is_main ? Severity::error : Severity::warning, info.kind,
+           fmt::format("{} {} cannot build for {}", info.title, info.version, arch.name),
            switch_from(
-               examined, [&](const Examined& other) { return builds_for(other.archs, arch); },
+               info, [&](const ToolchainInfo& other) { return builds_for(other.archs, arch); },
                "install a release that knows it, or choose another --arch"),
            true});
     }
   }
 
-  void check_driver(const Examined& examined) {
+  void check_driver(const ToolchainInfo& info) {
     const int driver = diagnosis_.cuda_driver;
-    const int toolkit = driver_number(examined.version);
+    const int toolkit = driver_number(info.version);
     if (driver == 0 || toolkit <= driver) {
       return;
     }
     // Within a major release, machine code runs on older drivers, and PTX does not.
     const bool is_fatal = toolkit / 1000 > driver / 1000;
 
-    const auto fits = [&](const Examined& other) {
+    const auto fits = [&](const ToolchainInfo& other) {
       const int number = driver_number(other.version);
       return is_fatal ? number / 1000 <= driver / 1000 : number <= driver;
     };
@@ -264,36 +263,38 @@ class ToolchainExaminer {
                      is_fatal ? "nothing that it builds will load here"
                               : "its PTX will not load here, though its machine code will"),
          "update the driver, or " +
-             switch_from(examined, fits,
+             switch_from(info, fits,
                          is_fatal ? fmt::format("install CUDA {}", cuda_release(driver))
                                   : "build for the GPU's own architecture")});
   }
 
-  const Consultation& asked_;
+  const DoctorOptions& options_;
   const Environment& environment_;
   Diagnosis& diagnosis_;
-  const std::function<void(const Examined&)>& done_;
+  const std::function<void(const ToolchainInfo&)>& done_;
   std::set<std::string> cuda_homes_;
 };
 
 }  // namespace
 
-Strings doctor_parts() {
+Strings part_names() {
   Strings parts;
-  std::ranges::transform(kToolchainKinds, std::back_inserter(parts), &ToolchainKind::name);
+  std::ranges::transform(kKinds, std::back_inserter(parts), &Kind::name);
   parts.emplace_back("machine");
   return parts;
 }
 
-void examine_toolchains(const Consultation& asked, const Environment& environment,
-                        Diagnosis& diagnosis, const std::function<void(const Examined&)>& done) {
-  ToolchainExaminer examiner(asked, environment, diagnosis, done);
-  for (const auto& kind : kToolchainKinds) {
+void examine_toolchains(const DoctorOptions& options, const Environment& environment,
+                        Diagnosis& diagnosis,
+                        const std::function<void(const ToolchainInfo&)>& done) {
+  Examiner examiner(options, environment, diagnosis, done);
+  for (const auto& kind : kKinds) {
     examiner.examine(kind);
   }
   examiner.compare();
-  if (asked.parts.empty() && diagnosis.exit_status() != static_cast<int>(Fault::toolchain) &&
-      std::ranges::count(diagnosis.toolchains, Examined::State::works, &Examined::state) == 0) {
+  if (options.parts.empty() && diagnosis.exit_status() != static_cast<int>(Fault::toolchain) &&
+      std::ranges::count(diagnosis.toolchains, ToolchainInfo::State::works,
+                         &ToolchainInfo::state) == 0) {
     diagnosis.findings.push_back({Severity::error, "toolchains", "there is no toolchain that works",
                                   "install the CUDA toolkit, ROCm or Triton", true});
   }

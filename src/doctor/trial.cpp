@@ -51,21 +51,21 @@ std::string release_of(const std::string& version) {
 }
 
 /// The remedy for a toolkit whose parts are of several releases.
-std::string one_release(const Examined& examined) {
-  const std::string release = release_of(examined.version);
-  if (examined.layout == "pip") {
+std::string release_remedy(const ToolchainInfo& info) {
+  const std::string release = release_of(info.version);
+  if (info.layout == "pip") {
     return fmt::format(
         "run `pip install 'nvidia-cuda-runtime=={0}.*' 'nvidia-cuda-crt=={0}.*' "
         "'nvidia-nvvm=={0}.*'`",
         release);
   }
-  return examined.layout == "conda"
+  return info.layout == "conda"
              ? fmt::format("run `conda install cuda-cudart-dev cuda-version={}`", release)
              : fmt::format("install all of CUDA {} into one directory", release);
 }
 
-void check_headers(const Toolchain& cuda, const Environment& environment, const Examined& examined,
-                   Complaints& findings) {
+void check_headers(const Toolchain& cuda, const Environment& environment, const ToolchainInfo& info,
+                   Findings& findings) {
   // In the order of a compile's include path, each with the variable that put it there.
   std::vector<std::pair<std::string, std::string>> places;
   for (const char* variable : {"NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"}) {
@@ -91,40 +91,38 @@ void check_headers(const Toolchain& cuda, const Environment& environment, const 
            fmt::format("nvcc is of CUDA {}, but its headers in {} are of CUDA {}",
                        release_of(cuda.version), directory,
                        cuda_release(static_cast<int>(*number))),
-           variable.empty() ? one_release(examined) : "take that directory out of " + variable});
+           variable.empty() ? release_remedy(info) : "take that directory out of " + variable});
     }
     return;
   }
   findings.push_back({Severity::error, "cuda",
-                      "the toolkit has nvcc, but not the runtime's headers",
-                      one_release(examined)});
+                      "the toolkit has nvcc, but not the runtime's headers", release_remedy(info)});
 }
 
-void check_host(const Toolchain& cuda, const Environment& environment, Examined& examined,
-                Complaints& findings) {
-  constexpr double kPatience = 60;
+void check_host(const Toolchain& cuda, const Environment& environment, ToolchainInfo& info,
+                Findings& findings) {
+  constexpr double kTimeLimit = 60;
   compiler::Workspace workspace(
-      {scratch_base(environment), compiler::compiler_environment(environment), kPatience});
+      {scratch_base(environment), compiler::compiler_environment(environment), kTimeLimit});
   Disk disk;
   const std::string variable = compiler::named_host_compiler(environment).first;
-  const std::string& first_choice = examined.location.companion;
-  examined.host = cuda.host[0];
-  examined.host_origin = !variable.empty()               ? variable
-                         : examined.host != first_choice ? "the first that nvcc accepts"
-                         : path::parent(examined.host) == path::parent(examined.location.driver)
-                             ? "beside nvcc"
-                             : "PATH";
-  examined.host_version =
+  const std::string& first_choice = info.location.companion;
+  info.host = cuda.host[0];
+  info.host_origin = !variable.empty()           ? variable
+                     : info.host != first_choice ? "the first that nvcc accepts"
+                     : path::parent(info.host) == path::parent(info.location.driver) ? "beside nvcc"
+                                                                                     : "PATH";
+  info.host_version =
       fmt::format("{} {}", cuda.host_is_clang ? "clang" : "gcc",
-                  trim(workspace.ask({examined.host, "-dumpfullversion", "-dumpversion"}).out));
+                  trim(workspace.ask({info.host, "-dumpfullversion", "-dumpversion"}).out));
   const std::string refusal = compiler::host_refusal(cuda, first_choice, workspace, disk);
   if (refusal.empty()) {
     return;
   }
   const std::string problem = fmt::format("nvcc refuses {} ({})", first_choice, refusal);
-  if (examined.host != first_choice) {
+  if (info.host != first_choice) {
     findings.push_back({Severity::warning, "cuda",
-                        fmt::format("{}, so kjit gives it {}", problem, examined.host),
+                        fmt::format("{}, so kjit gives it {}", problem, info.host),
                         "set CXX to choose another"});
     return;
   }
@@ -161,11 +159,11 @@ void compile_trial(const compiler::Location& location, const Arch& arch,
   throw Error(Fault::failed, "what it made holds no kernel");
 }
 
-Complaints check_cuda_toolkit(const Toolchain& cuda, const Environment& environment,
-                              Examined& examined) {
-  Complaints findings;
-  check_headers(cuda, environment, examined, findings);
-  check_host(cuda, environment, examined, findings);
+Findings check_cuda_toolkit(const Toolchain& cuda, const Environment& environment,
+                            ToolchainInfo& info) {
+  Findings findings;
+  check_headers(cuda, environment, info, findings);
+  check_host(cuda, environment, info, findings);
   const std::string runtime = real_path(cuda.roots.resolve(cuda.runtime));
   const std::string name = path::name(runtime);
   const std::string major = cuda.version.substr(0, cuda.version.find('.'));
@@ -176,7 +174,7 @@ Complaints check_cuda_toolkit(const Toolchain& cuda, const Environment& environm
                             ? "the toolkit has no libcudart.so, which libraries need"
                             : fmt::format("nvcc is of CUDA {}, but its runtime is {}",
                                           release_of(cuda.version), runtime),
-                        one_release(examined)});
+                        release_remedy(info)});
   }
   return findings;
 }

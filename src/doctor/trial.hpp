@@ -13,8 +13,8 @@ void compile_trial(const compiler::Location& location, const Arch& arch,
                    const std::string& directory);
 
 /// Describes the host compiler, and finds parts of a CUDA toolkit that do not belong together.
-Complaints check_cuda_toolkit(const Toolchain& cuda, const Environment& environment,
-                              Examined& examined);
+Findings check_cuda_toolkit(const Toolchain& cuda, const Environment& environment,
+                            ToolchainInfo& info);
 /// What to do about a failed trial, where its log shows the cause.
 std::string trial_remedy(std::string_view log);
 

@@ -83,7 +83,7 @@ class Build {
   }
 
   /// `options` is a digest of those that change what Slurm's tasks do.
-  BuildResult run(const Digest& question, const Digest& options, const cache::Size& caps) {
+  BuildResult run(const Digest& digest, const Digest& options, const cache::Size& caps) {
     if (settings_.options.dry_run) {
       return {dry_run(planner_, selection_, state_, builder_, settings_, timings_)};
     }
@@ -96,19 +96,19 @@ class Build {
     build_and_install();
     const report::Status status = write_reports();
     // There may be more shards than there is work for.
-    const bool has_purpose = shard_ ? shard_->total > 0 : status.count(State::ready) > 0;
-    const bool succeeded = !error_ && status.is_complete() && has_purpose;
+    const bool has_work = shard_ ? shard_->total > 0 : status.count(State::ready) > 0;
+    const bool succeeded = !error_ && status.is_complete() && has_work;
     const Strings notes = closing_notes(status, selection_, state_.build_log);
     build::NoopStamp noop = noop_stamp_after(status, builder_, settings_.out);
     // A seal would not cover the objects of what was set aside, nor what is still to be uploaded.
     if (succeeded && spread_.empty() && is_uploaded_) {
-      noop.question = question;
+      noop.question = digest;
       noop.notes = selection_.expander.notes();
       append(noop.notes, notes);
       build::write_noop_stamp(noop, planner_, state_.files);
     }
     output_.reset();
-    account(status, noop.entries, caps);
+    update_cache(status, noop.entries, caps);
     if (!settings_.trace.empty()) {
       write_file(path::absolute(settings_.trace), report::format_trace(builder_.spans));
     }
@@ -174,12 +174,12 @@ class Build {
                      dist::recorded_timings(planner_, selection_.variants, timings_, spread_)));
     }
     // A library that is spread over shards is in no shard's output, unless it has failed.
-    std::set<std::string> aside;
+    std::set<std::string> left_out;
     std::erase_if(builder_.states, [&](const build::VariantState& state) {
       const std::string path = plan::artifact_path(*state.variant, planner_.request.mode);
-      return spread_.contains(path) && !state.failure && aside.insert(path).second;
+      return spread_.contains(path) && !state.failure && left_out.insert(path).second;
     });
-    selection_.leave_out([&](const std::string& path) { return aside.contains(path); });
+    selection_.leave_out([&](const std::string& path) { return left_out.contains(path); });
     auto state = builder_.states.begin();
     for (const auto& variant : selection_.variants) {
       if (variant.skipped.empty()) {
@@ -190,7 +190,7 @@ class Build {
 
   /// Installs what the build finished, even if it was cut short. `error_` then says by what.
   void build_and_install() {
-    constexpr int kMostTries = 8;
+    constexpr int kMaxTries = 8;
     for (int tries = 1;; ++tries) {
       try {
         run_steps();
@@ -202,7 +202,7 @@ class Build {
       }
       const Strings damaged =
           output_.emplace(planner_, selection_, state_).install(builder_.states);
-      if (damaged.empty() || error_ || tries == kMostTries) {
+      if (damaged.empty() || error_ || tries == kMaxTries) {
         return;
       }
       output_.reset();
@@ -240,16 +240,16 @@ class Build {
   }
 
   /// Updates the cache's counters, and evicts all but what this build `used` where it is too large.
-  void account(const report::Status& status, const Strings& used, const cache::Size& caps) {
+  void update_cache(const report::Status& status, const Strings& used, const cache::Size& caps) {
     const std::string& cache = settings_.cache.writable;
     builder_.added += planner_.store.added();
     const cache::Counts counts =
         cache::add_counts(cache, status.count(State::ready) - status.compiled(),
                           status.compiled() + status.count(State::failed), builder_.added);
     if (builder_.added.files > 0 && !error_) {
-      std::set<std::string> spared(used.begin(), used.end());
-      spared.insert(planner_.toolchains.entries().begin(), planner_.toolchains.entries().end());
-      cache::keep_within(cache, counts, caps, std::move(spared));
+      std::set<std::string> kept(used.begin(), used.end());
+      kept.insert(planner_.toolchains.entries().begin(), planner_.toolchains.entries().end());
+      cache::keep_within(cache, counts, caps, std::move(kept));
     }
   }
 
@@ -292,15 +292,15 @@ BuildResult run_build(const BuildSettings& settings, const Environment& environm
   const Digest task_options =
       hash_value(std::tuple(options.aot, options.remote, options.remote_read_only, settings.shard,
                             settings.spread, settings.shard.empty() ? dist::Timings{} : timings));
-  const Digest question = build::command_digest(
-      settings.request, out, settings.cache, hash_value(std::pair(task_options, settings.prune)));
+  const Digest digest = build::command_digest(settings.request, out, settings.cache,
+                                              hash_value(std::pair(task_options, settings.prune)));
   Progress progress;
   const bool may_skip = !options.force && !options.dry_run && !settings.audit &&
                         !settings.write_groups && settings.trace.empty() &&
                         settings.write_timings.empty() && !log::shows(log::Level::debug);
-  const auto noop = may_skip ? build::check_noop_stamp(out, question, environment) : std::nullopt;
+  const auto noop = may_skip ? build::check_noop_stamp(out, digest, environment) : std::nullopt;
   if (!noop) {
-    return Build(settings, timings, environment, progress).run(question, task_options, caps);
+    return Build(settings, timings, environment, progress).run(digest, task_options, caps);
   }
   show_notes(noop->notes);
   build::write_unless_foreign(out, build::kStatusFile, noop->status);

@@ -11,8 +11,8 @@ namespace {
 
 using build::State;
 
-dist::WorkerPool crew_from(const BuildSettings& settings, const std::vector<dist::Jobs>& jobs,
-                           const Environment& environment) {
+dist::WorkerPool worker_pool(const BuildSettings& settings, const std::vector<dist::Jobs>& jobs,
+                             const Environment& environment) {
   const dist::SlurmOptions& slurm = settings.cluster;
   if (settings.slurm) {
     const dist::SlurmClient client(slurm.sbatch, environment);
@@ -56,7 +56,7 @@ std::string dry_run(plan::Planner& planner, const plan::Selection& selection,
   show_notes(report::skip_notes(status));
   const auto jobs = dist::remaining_jobs(planner, missing, timings, settings.options.force);
   const dist::Forecast expected =
-      dist::forecast(jobs, crew_from(settings, jobs, planner.environment));
+      dist::forecast(jobs, worker_pool(settings, jobs, planner.environment));
   if (settings.json) {
     text = report::format_json(status);
     text.insert(text.find("\n  \"artifacts\""),

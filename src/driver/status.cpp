@@ -77,8 +77,8 @@ void add_other_faults(const plan::Planner& planner, const BuildLog& build_log, c
 /// The index and the checksums are part of what is shipped.
 void check_index(const std::string& out, const BuildLog& build_log, std::vector<Row>& rows) {
   const aot::Index index = build::index_of(build_log);
-  const std::string held = try_read_file(out + "/aot/index.json").value_or("");
-  const std::string text = hash(held) == build_log.index ? held : aot::format_index(index);
+  const std::string on_disk = try_read_file(out + "/aot/index.json").value_or("");
+  const std::string text = hash(on_disk) == build_log.index ? on_disk : aot::format_index(index);
   for (const auto& [name, expected] :
        {std::pair{"index.json", text}, {"checksums.txt", format_checksums(index, text)}}) {
     if (try_read_file(out + "/aot/" + name) == expected) {
@@ -96,13 +96,13 @@ void check_index(const std::string& out, const BuildLog& build_log, std::vector<
 
 std::pair<report::Status, report::Overview> status_of(const StatusQuery& query,
                                                       Environment& environment) {
-  const Request& asked = query.request;
+  const Request& given = query.request;
   const cache::CachePlaces& cache = query.cache;
   const std::string out = path::absolute(query.out);
   const BuildLog build_log = build::load_build_log(out);
   report::Status status;
   std::map<std::string, double> times;
-  if (asked.manifests.empty() && build_log.request.manifests.empty()) {
+  if (given.manifests.empty() && build_log.request.manifests.empty()) {
     if (!query.aot.empty()) {
       throw Error(Fault::usage, "--aot needs manifests, which say what to look for",
                   "`kjit inspect DIR` shows what a directory holds");
@@ -111,33 +111,33 @@ std::pair<report::Status, report::Overview> status_of(const StatusQuery& query,
       throw Error(Fault::usage, "there is no build in " + out, "name manifests, or pass --out");
     }
     status.rows = unchecked_rows(build_log, "the record of the last build is lost");
-  } else if (!query.aot.empty() || jit::lacks_specs(asked.manifests)) {
+  } else if (!query.aot.empty() || jit::lacks_specs(given.manifests)) {
     status.rows =
-        jit::coverage(plan::request_or_last(asked, query.archs, build_log.request, environment),
+        jit::coverage(plan::request_or_last(given, query.archs, build_log.request, environment),
                       query.aot.empty() ? Strings{out} : query.aot, environment);
   } else {
     const Progress progress;
     environment.fall_back_on(build_log.variables);
-    Request request = plan::request_or_last(asked, query.archs, build_log.request, environment);
+    Request request = plan::request_or_last(given, query.archs, build_log.request, environment);
     try {
       plan::Planner planner(std::move(request), out, cache, environment);
       build::OutputState state(planner, build_log);
       plan::Selection selected(planner);
-      if (asked.manifests.empty()) {
+      if (given.manifests.empty()) {
         narrow_to_built_shard(out, selected);
       }
       for (const auto& variant : selected.variants) {
         status.rows.push_back(state.judge(variant));
       }
       check_index(out, build_log, status.rows);
-      if (asked.manifests.empty() && asked.only.empty()) {
+      if (given.manifests.empty() && given.only.empty()) {
         add_other_faults(planner, build_log, target::given_archs(query.archs), status.rows);
       }
       if (query.wants_overview) {
         times = report::recorded_seconds(planner, selected.variants, status);
       }
     } catch (const Error& error) {
-      if (!asked.manifests.empty() || !asked.only.empty() || !query.archs.empty() ||
+      if (!given.manifests.empty() || !given.only.empty() || !query.archs.empty() ||
           error.fault() == Fault::interrupted) {
         throw;
       }

@@ -18,32 +18,32 @@ namespace kjit::embed {
 namespace {
 
 /// A compiler takes about ten bytes of memory for each that is written as a literal.
-constexpr std::uint64_t kMostInline = 16 * kMiB;
+constexpr std::uint64_t kMaxInline = 16 * kMiB;
 
 /// Collects the binaries and kernels of the subjects.
-class EmbedCollector {
+class Collector {
  public:
-  EmbedCollector(inspect::Binaries& subjects, const EmbedOptions& options)
-      : subjects_(subjects), options_(options) {}
+  Collector(inspect::Binaries& binaries, const EmbedOptions& options)
+      : binaries_(binaries), options_(options) {}
 
-  void add(const inspect::Binary& subject) {
-    const std::string bytes = subjects_.bytes_of(subject);
-    if (subject.artifact.path.ends_with(".ptx")) {
+  void add(const inspect::Binary& binary) {
+    const std::string bytes = binaries_.bytes_of(binary);
+    if (binary.artifact.path.ends_with(".ptx")) {
       std::vector<binary::ResourceUsage> all;
-      for (const auto& kernel : subject.artifact.contents.kernels) {
+      for (const auto& kernel : binary.artifact.contents.kernels) {
         all.push_back({kernel});
       }
-      return add_image(subject, bytes, all);
+      return add_image(binary, bytes, all);
     }
     const auto take = [&](const std::string& target, std::string_view image) {
-      auto all = subjects_.usage_of(subject, image);
-      for (auto& figures : all) {
-        figures.kernel.arch = target.empty() ? figures.kernel.arch : target;
+      auto all = binaries_.usage_of(binary, image);
+      for (auto& usage : all) {
+        usage.kernel.arch = target.empty() ? usage.kernel.arch : target;
       }
-      add_image(subject, image, all);
+      add_image(binary, image, all);
     };
     // For its message, where this is no binary.
-    subjects_.usage_of(subject, bytes);
+    binaries_.usage_of(binary, bytes);
     binary::visit_images(bytes, {binary::is_machine_code, take});
   }
 
@@ -65,30 +65,30 @@ class EmbedCollector {
         short_names.push_back(variant);
       }
     }
-    return {std::move(prefix), std::move(binaries_),
+    return {std::move(prefix), std::move(images_),
             make_launchers(std::move(kernels_), short_names)};
   }
 
  private:
-  void add_image(const inspect::Binary& subject, std::string_view image,
+  void add_image(const inspect::Binary& binary, std::string_view image,
                  const std::vector<binary::ResourceUsage>& all) {
     auto parameters = binary::read_parameters(image);
-    for (const auto& figures : all) {
-      const binary::Kernel& kernel = figures.kernel;
-      ++counts_[subject.artifact.name][kernel.arch];
+    for (const auto& usage : all) {
+      const binary::Kernel& kernel = usage.kernel;
+      ++counts_[binary.artifact.name][kernel.arch];
       if (!options_.wants(kernel)) {
         continue;
       }
-      const auto [place, is_new] = places_.try_emplace(hash(image), binaries_.size());
+      const auto [place, is_new] = image_numbers_.try_emplace(hash(image), images_.size());
       if (is_new) {
-        binaries_.emplace_back(image);
+        images_.emplace_back(image);
       }
-      kernels_.push_back({place->second, subject.artifact.name, kernel,
-                          signature_of(subject, kernel, parameters[kernel.symbol])});
+      kernels_.push_back({place->second, binary.artifact.name, kernel,
+                          signature_of(binary, kernel, parameters[kernel.symbol])});
     }
   }
 
-  Signature signature_of(const inspect::Binary& subject, const binary::Kernel& kernel,
+  Signature signature_of(const inspect::Binary& binary, const binary::Kernel& kernel,
                          const binary::Parameters& parameters) {
     if (!kernel.launch.empty()) {
       return triton_signature(kernel);
@@ -99,7 +99,7 @@ class EmbedCollector {
     }
     for (const auto& given : options_.signatures) {
       const std::string name(trim(given.substr(0, given.find('('))));
-      if (name != kernel.symbol && name != kernel.name && name != subject.artifact.name) {
+      if (name != kernel.symbol && name != kernel.name && name != binary.artifact.name) {
         continue;
       }
       add_once(used_signatures_, given);
@@ -114,7 +114,7 @@ class EmbedCollector {
     if (kernel.symbol.starts_with("_Z")) {
       declaration = binary::demangle(kernel.symbol);
     } else if (!sizes.empty()) {
-      declaration = declaration_in_source(subject, kernel);
+      declaration = declaration_in_source(binary, kernel);
     }
     auto signature = declared_signature(declaration, parameters);
     if (!signature && !sizes.empty() && untyped_.insert(kernel.symbol).second) {
@@ -127,13 +127,13 @@ class EmbedCollector {
   }
 
   /// The symbol of an extern "C" kernel tells no types.
-  std::string declaration_in_source(const inspect::Binary& subject, const binary::Kernel& kernel) {
-    if (read_for_ != subject.file) {
-      read_for_ = subject.file;
+  std::string declaration_in_source(const inspect::Binary& binary, const binary::Kernel& kernel) {
+    if (read_for_ != binary.file) {
+      read_for_ = binary.file;
       sources_.clear();
       try {
-        if (subjects_.is_current(subject)) {
-          sources_ = subjects_.stage_of(subject, "preprocessed");
+        if (binaries_.is_current(binary)) {
+          sources_ = binaries_.stage_of(binary, "preprocessed");
         }
       } catch (const Error& error) {
         if (error.fault() != Fault::usage) {
@@ -149,10 +149,10 @@ class EmbedCollector {
     return {};
   }
 
-  inspect::Binaries& subjects_;
+  inspect::Binaries& binaries_;
   const EmbedOptions& options_;
-  Strings binaries_;
-  std::map<Digest, std::size_t> places_;
+  Strings images_;
+  std::map<Digest, std::size_t> image_numbers_;
   std::vector<EmbeddedKernel> kernels_;
   /// How many kernels each variant has for each architecture.
   std::map<std::string, std::map<std::string, std::size_t>> counts_;
@@ -184,8 +184,8 @@ void require_own_files(const Strings& files, const std::string& named) {
   }
 }
 
-std::string embed_report(const Embedding& embedding, const Strings& files, std::uint64_t bytes,
-                         bool json) {
+std::string format_report(const Embedding& embedding, const Strings& files, std::uint64_t bytes,
+                          bool json) {
   if (!json) {
     return fmt::format("{} over {} of binaries in {}\n",
                        plural(embedding.launchers.size(), "launcher"), format_size(bytes),
@@ -210,7 +210,7 @@ std::string embed_report(const Embedding& embedding, const Strings& files, std::
 
 }  // namespace
 
-std::string write_embedding(inspect::Binaries& subjects, const EmbedOptions& options,
+std::string write_embedding(inspect::Binaries& binaries, const EmbedOptions& options,
                             const std::string& out, bool json) {
   std::string stem = options.output.empty() ? path::join(out, "embed/kernels") : options.output;
   if (stem.ends_with('/') || Disk().is_directory(stem)) {
@@ -232,39 +232,37 @@ std::string write_embedding(inspect::Binaries& subjects, const EmbedOptions& opt
 
   Progress progress;
   progress.doing("reading the binaries");
-  EmbedCollector collector(subjects, options);
-  for (const auto& subject : subjects.select(options.targets)) {
-    if (subject.file.empty()) {
-      throw Error(Fault::failed, subject.artifact.path + " is not ready", "see `kjit status`");
+  Collector collector(binaries, options);
+  for (const auto& binary : binaries.select(options.targets)) {
+    if (binary.file.empty()) {
+      throw Error(Fault::failed, binary.artifact.path + " is not ready", "see `kjit status`");
     }
-    if (!subject.artifact.path.empty() && aot::is_library(subject.artifact)) {
-      log::info("{} is a library with launchers of its own, and is left out",
-                subject.artifact.path);
+    if (!binary.artifact.path.empty() && aot::is_library(binary.artifact)) {
+      log::info("{} is a library with launchers of its own, and is left out", binary.artifact.path);
     } else {
-      collector.add(subject);
+      collector.add(binary);
     }
   }
   const Embedding embedding = collector.finish(prefix);
   std::uint64_t bytes = 0;
-  for (const auto& image : embedding.binaries) {
+  for (const auto& image : embedding.images) {
     bytes += image.size();
   }
 
   progress.doing("writing " + stem + ".c");
-  const bool is_inline = options.data.empty() ? bytes <= kMostInline : options.data == "inline";
-  const EmbeddingSource source =
-      format_embedding_source(embedding, path::name(stem) + ".h", is_inline);
+  const bool is_inline = options.data.empty() ? bytes <= kMaxInline : options.data == "inline";
+  const SourceFile source = format_source(embedding, path::name(stem) + ".h", is_inline);
   Strings files{stem + ".h", stem + ".c"};
   if (!is_inline) {
     files.push_back(stem + ".c.bin");
   }
   require_own_files(files, options.output);
-  write_unless_same(path::absolute(files[0]), format_embedding_header(embedding));
+  write_unless_same(path::absolute(files[0]), format_header(embedding));
   if (!is_inline) {
     write_unless_same(path::absolute(files[2]), source.data);
   }
   write_unless_same(path::absolute(files[1]), source.text);
-  return embed_report(embedding, files, bytes, json);
+  return format_report(embedding, files, bytes, json);
 }
 
 }  // namespace kjit::embed

@@ -12,7 +12,7 @@ struct EmbedOptions : inspect::BinaryFilter {
 };
 
 /// Writes the C files, by default under `out`, and returns the report.
-std::string write_embedding(inspect::Binaries& subjects, const EmbedOptions& options,
+std::string write_embedding(inspect::Binaries& binaries, const EmbedOptions& options,
                             const std::string& out, bool json);
 
 }  // namespace kjit::embed

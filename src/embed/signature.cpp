@@ -57,18 +57,18 @@ Strings type_words(std::string_view text) {
   return words;
 }
 
-EmbedArgument sized_argument(const binary::Parameter& parameter) {
+Argument sized_argument(const binary::Parameter& parameter) {
   if (parameter.type == "*") {
     return {"void*"};
   }
   const auto bytes = parameter.size;
   return bytes == 1 || bytes == 2 || bytes == 4 || bytes == 8
-             ? EmbedArgument{fmt::format("$_value{}", bytes)}
-             : EmbedArgument{"const void*", "", std::max<std::size_t>(bytes, 1)};
+             ? Argument{fmt::format("$_value{}", bytes)}
+             : Argument{"const void*", "", std::max<std::size_t>(bytes, 1)};
 }
 
-std::optional<EmbedArgument> declared_argument(std::string_view text,
-                                               const binary::Parameter& parameter) {
+std::optional<Argument> declared_argument(std::string_view text,
+                                          const binary::Parameter& parameter) {
   Strings words = type_words(text.substr(0, text.find('=')));
   const auto first_star = std::ranges::find(words, "*");
   const bool is_const = std::find(words.begin(), first_star, "const") != first_star;
@@ -85,7 +85,7 @@ std::optional<EmbedArgument> declared_argument(std::string_view text,
   const std::string spelling = replace_all(join(words, " "), " *", "*");
   const auto stars = std::erase(words, "*");
   const auto scalar = scalar_of(words);
-  EmbedArgument argument = sized_argument(parameter);
+  Argument argument = sized_argument(parameter);
   if (stars > 0) {
     argument = {fmt::format("{}{}*", is_const ? "const " : "",
                             scalar && stars == 1 ? scalar->type : "void")};
@@ -101,14 +101,14 @@ std::optional<EmbedArgument> declared_argument(std::string_view text,
   return argument;
 }
 
-EmbedArgument triton_argument(const binary::Parameter& given) {
+Argument triton_argument(const binary::Parameter& given) {
   static const std::map<std::string, std::string> kTypes{
       {"i1", "bool"},      {"u1", "bool"},      {"i8", "int8_t"},     {"i16", "int16_t"},
       {"i32", "int32_t"},  {"i64", "int64_t"},  {"u8", "uint8_t"},    {"u16", "uint16_t"},
       {"u32", "uint32_t"}, {"u64", "uint64_t"}, {"fp16", "uint16_t"}, {"bf16", "uint16_t"},
       {"fp32", "float"},   {"fp64", "double"}};
   const std::string& type = given.type;
-  EmbedArgument argument{"void*", given.name};
+  Argument argument{"void*", given.name};
   if (type == "nvTmaDesc") {
     argument = {"const void*", argument.name, given.size, "CUtensorMap"};
   } else if (type.starts_with('*')) {

@@ -11,7 +11,7 @@
 
 namespace kjit::embed {
 
-struct EmbedArgument {
+struct Argument {
   /// "$" stands for the embedding's prefix.
   std::string type;
   std::string name;
@@ -25,7 +25,7 @@ struct EmbedArgument {
 };
 
 struct Signature {
-  std::vector<EmbedArgument> arguments;
+  std::vector<Argument> arguments;
   std::optional<binary::TritonLaunch> fixed;
 };
 

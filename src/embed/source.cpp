@@ -10,10 +10,10 @@
 namespace kjit::embed {
 namespace {
 
-constexpr std::string_view kEmbedHeader =
+constexpr std::string_view kHeader =
 #include "header.inc"
     ;
-constexpr std::string_view kEmbedRuntime =
+constexpr std::string_view kRuntime =
 #include "runtime.inc"
     ;
 constexpr std::size_t kImageAlignment = 256;
@@ -42,7 +42,7 @@ std::string c_comment(std::string_view text) {
       replace_all(replace_all(replace_all(text, "*/", "* /"), "/*", "/ *"), "\n", " "));
 }
 
-std::string in_capitals(std::string text) {
+std::string upper(std::string text) {
   for (char& c : text) {
     c = c >= 'a' && c <= 'z' ? static_cast<char>(c - 'a' + 'A') : c;
   }
@@ -113,7 +113,7 @@ std::string declaration_of(const Launcher& launcher, const std::string& prefix) 
       "\n" + c_comment(fmt::format("For {}: {}", join(archs, ", "), first.kernel.name)) + "\n";
   const Strings names = argument_names(first.signature);
   for (std::size_t i = 0; i < names.size(); ++i) {
-    const EmbedArgument& argument = first.signature.arguments[i];
+    const Argument& argument = first.signature.arguments[i];
     Strings notes{
         argument.remark,
         argument.bytes_at_address > 0
@@ -131,8 +131,7 @@ std::string declaration_of(const Launcher& launcher, const std::string& prefix) 
       const auto& constants = other.signature.fixed->constants;
       return std::ranges::find(constants, constant) != constants.end();
     };
-    const std::string macro =
-        in_capitals(c_name(prefix + "_" + launcher.name + "_" + constant.first));
+    const std::string macro = upper(c_name(prefix + "_" + launcher.name + "_" + constant.first));
     if (std::ranges::all_of(launcher.kernels, agrees)) {
       text +=
           fmt::format(fmt::runtime(constant.second < 0 ? "#define {} ({})\n" : "#define {} {}\n"),
@@ -142,7 +141,7 @@ std::string declaration_of(const Launcher& launcher, const std::string& prefix) 
     for (const auto& one : launcher.kernels) {
       const auto& constants = one.signature.fixed->constants;
       if (const auto found = constants.find(constant.first); found != constants.end()) {
-        text += fmt::format("#define {}_{} ({})\n", macro, in_capitals(c_name(one.kernel.arch)),
+        text += fmt::format("#define {}_{} ({})\n", macro, upper(c_name(one.kernel.arch)),
                             found->second);
       }
     }
@@ -159,7 +158,7 @@ std::string entry_of(const EmbeddedKernel& one) {
   scratch.resize(std::max<std::size_t>(scratch.size(), 1), "{0u, 0u}");
   return fmt::format(
       "    {{&kjit_images[{}], {}, {}, {}u, {}u, {{{}u, {}u, {}u}}, {:d}, {:d}, {}, {{{}}}}},\n",
-      one.binary, c_literal(one.kernel.arch), c_literal(one.kernel.symbol), fixed.threads,
+      one.image, c_literal(one.kernel.arch), c_literal(one.kernel.symbol), fixed.threads,
       fixed.shared_bytes, fixed.cluster[0], fixed.cluster[1], fixed.cluster[2], fixed.cooperative,
       fixed.pdl, fixed.scratch.size(), join(scratch, ", "));
 }
@@ -171,7 +170,7 @@ std::string definition_of(const Launcher& launcher, std::size_t index, const std
   std::string addresses;
   std::size_t count = 0;
   for (std::size_t i = 0; i < names.size(); ++i) {
-    const EmbedArgument& argument = signature.arguments[i];
+    const Argument& argument = signature.arguments[i];
     const auto require = [&](const std::string& condition, const std::string& rule) {
       checks += fmt::format("  if (!({})) return kjit_fail(-1, \"{}_{}: {} must {}\");\n",
                             condition, prefix, launcher.name, names[i], rule);
@@ -201,12 +200,12 @@ std::string definition_of(const Launcher& launcher, std::size_t index, const std
 }
 
 /// Each image is aligned, and ends in a zero for the sake of PTX.
-void add_images(const Embedding& embedding, bool is_inline, EmbeddingSource& source) {
+void add_images(const Embedding& embedding, bool is_inline, SourceFile& source) {
   constexpr std::size_t kBytesInALine = 2048;
   std::string& text = source.text;
   std::string table;
-  for (std::size_t i = 0; i < embedding.binaries.size(); ++i) {
-    const std::string_view bytes = embedding.binaries[i];
+  for (std::size_t i = 0; i < embedding.images.size(); ++i) {
+    const std::string_view bytes = embedding.images[i];
     if (!is_inline) {
       table +=
           fmt::format("    {{{}_kjit_data + {}u, NULL}},\n", embedding.prefix, source.data.size());
@@ -235,8 +234,8 @@ __asm__(".pushsection .rodata.{0}_kjit_data, \"a\"\n"
         ".popsection\n");
 extern const char {0}_kjit_data[{2}] __asm__("{0}_kjit_data") __attribute__((visibility("hidden")));
 )",
-        embedding.prefix, in_capitals(embedding.prefix), source.data.size(),
-        hash(source.data).hex(), kImageAlignment);
+        embedding.prefix, upper(embedding.prefix), source.data.size(), hash(source.data).hex(),
+        kImageAlignment);
   }
   text += "\nstatic kjit_image kjit_images[] = {\n" + table + "};\n";
 }
@@ -269,8 +268,8 @@ std::vector<Launcher> make_launchers(std::vector<EmbeddedKernel> kernels,
       const std::string stem =
           c_name(one.variant) + (is_alone ? "" : "_" + kernel_stem(one.kernel));
       std::string name = stem;
-      for (int twin = 2; !taken.insert(name).second; ++twin) {
-        name = fmt::format("{}_{}", stem, twin);
+      for (int number = 2; !taken.insert(name).second; ++number) {
+        name = fmt::format("{}_{}", stem, number);
       }
       launchers.push_back({name});
     }
@@ -292,18 +291,16 @@ std::string prototype_of(const Launcher& launcher, const std::string& prefix) {
   return fmt::format("int {}_{}({})", prefix, launcher.name, replace_all(text, "$", prefix));
 }
 
-std::string format_embedding_header(const Embedding& embedding) {
+std::string format_header(const Embedding& embedding) {
   std::string declarations;
   for (const auto& launcher : embedding.launchers) {
     declarations += declaration_of(launcher, embedding.prefix);
   }
-  const std::string text =
-      replace_all(kEmbedHeader, "GUARD", in_capitals(embedding.prefix) + "_KJIT_H");
+  const std::string text = replace_all(kHeader, "GUARD", upper(embedding.prefix) + "_KJIT_H");
   return replace_all(replace_all(text, "$", embedding.prefix), "@launchers@\n", declarations);
 }
 
-EmbeddingSource format_embedding_source(const Embedding& embedding, const std::string& header,
-                                        bool is_inline) {
+SourceFile format_source(const Embedding& embedding, const std::string& header, bool is_inline) {
   std::size_t most_scratch = 1;
   std::string entries;
   std::string kernels;
@@ -320,11 +317,11 @@ EmbeddingSource format_embedding_source(const Embedding& embedding, const std::s
     definitions += definition_of(launcher, i, embedding.prefix);
     first += launcher.kernels.size();
   }
-  EmbeddingSource source;
+  SourceFile source;
   source.text = fmt::format(
       "/* Written by kjit embed. Link it with -ldl -pthread. */\n#include \"{}\"\n\n#define "
       "KJIT_MOST_SCRATCH {}\n\n{}\n",
-      header, most_scratch, replace_all(kEmbedRuntime, "$", embedding.prefix));
+      header, most_scratch, replace_all(kRuntime, "$", embedding.prefix));
   add_images(embedding, is_inline, source);
   source.text +=
       fmt::format(R"(

@@ -12,7 +12,7 @@ namespace kjit::embed {
 /// A kernel in one binary.
 struct EmbeddedKernel {
   /// Among the embedding's binaries.
-  std::size_t binary = 0;
+  std::size_t image = 0;
   std::string variant;
   binary::Kernel kernel;
   Signature signature;
@@ -28,7 +28,7 @@ struct Launcher {
 struct Embedding {
   /// Starts every name that the header declares.
   std::string prefix;
-  Strings binaries;
+  Strings images;
   std::vector<Launcher> launchers;
 };
 
@@ -40,15 +40,14 @@ std::vector<Launcher> make_launchers(std::vector<EmbeddedKernel> kernels,
 std::string c_name(std::string_view text);
 
 std::string prototype_of(const Launcher& launcher, const std::string& prefix);
-std::string format_embedding_header(const Embedding& embedding);
+std::string format_header(const Embedding& embedding);
 
-struct EmbeddingSource {
+struct SourceFile {
   std::string text;
   /// What must lie beside the source, under its name with ".bin" added. Empty if it is inline.
   std::string data;
 };
 /// `header` is the name to include.
-EmbeddingSource format_embedding_source(const Embedding& embedding, const std::string& header,
-                                        bool is_inline);
+SourceFile format_source(const Embedding& embedding, const std::string& header, bool is_inline);
 
 }  // namespace kjit::embed

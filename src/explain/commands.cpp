@@ -13,7 +13,7 @@ namespace {
 using compiler::Dialect, compiler::Engine, compiler::Language, compiler::Unit,
     compiler::with_real_paths;
 
-std::string file_from(const std::string& name, const std::string& text) {
+std::string here_document(const std::string& name, const std::string& text) {
   std::string mark = "EOF";
   while (contains(text, mark)) {
     mark += "_";
@@ -43,7 +43,7 @@ class ScriptWriter {
     for (const auto& [name, text] : step.tree->files) {
       const std::string file = path::join(root.path, name);
       add_once(lines, quote_words({"mkdir", "-p", path::parent(file)}));
-      add_once(lines, file_from(file, text));
+      add_once(lines, here_document(file, text));
     }
   }
 
@@ -64,7 +64,7 @@ class ScriptWriter {
     std::string source = step.roots.resolve(unit.sources[0]);
     if (const std::string stub = stub_of(step); !stub.empty()) {
       source = stem + ".cu";
-      lines.push_back(file_from(source, stub));
+      lines.push_back(here_document(source, stub));
     }
     if (is_nvcc && unit.language == Language::gpu && !source.ends_with(".cu")) {
       append(argv, {"-x", "cu"});
@@ -185,16 +185,16 @@ class ScriptWriter {
 
 }  // namespace
 
-Strings commands_by_hand(plan::Planner& planner, const Variant& variant) {
+Strings shell_script(plan::Planner& planner, const Variant& variant) {
   const std::string output = path::name(plan::artifact_path(variant, planner.request.mode));
-  const std::string shows_them =
+  const std::string build_command =
       "kjit build MANIFEST --force -v --only " + quote_words({variant.name});
   if (variant.engine == Engine::triton) {
     return {"# Triton compiles inside Python, so there is no command line. Its stages are shown by",
             "#   " + quote_words({"kjit", "inspect", variant.name, "--stage", "ttgir"})};
   }
-  Variant driven = variant;
-  driven.engine = Engine::driver;
+  Variant with_driver = variant;
+  with_driver.engine = Engine::driver;
   const Toolchain* toolchain = nullptr;
   try {
     toolchain = &planner.toolchains.of(variant.vendor, Engine::driver).toolchain;
@@ -209,7 +209,7 @@ Strings commands_by_hand(plan::Planner& planner, const Variant& variant) {
   mode.no_unity = true;
   planner.stays_here = true;
   std::vector<Step> steps;
-  const plan::Resolution resolution = planner.resolve(driven, mode, [&](Step& step) {
+  const plan::Resolution resolution = planner.resolve(with_driver, mode, [&](Step& step) {
     if (exec::makes_text(step)) {
       return planner.find(step);
     }
@@ -219,7 +219,7 @@ Strings commands_by_hand(plan::Planner& planner, const Variant& variant) {
   planner.stays_here = false;
   if (!resolution.wanted.empty()) {
     return {"# Its generator or Jinja2 template has to run first. This runs all, and shows it:",
-            "#   " + shows_them};
+            "#   " + build_command};
   }
 
   ScriptWriter script(*toolchain, planner.disk);

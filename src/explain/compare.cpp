@@ -15,7 +15,7 @@ const std::string& field_of(const Key& key, const std::string& tag) {
 /// For each step, the entry that it takes the place of, or null. Leaves the others in `unpaired`.
 std::vector<const Entry*> pair_up(const std::vector<PlannedStep>& steps,
                                   std::vector<const Entry*>& unpaired) {
-  const auto likeness = [](const Key& one, const Key& other) {
+  const auto similarity = [](const Key& one, const Key& other) {
     return std::ranges::count_if(
         one.fields, [&](const auto& item) { return field_of(other, item.first) == item.second; });
   };
@@ -31,7 +31,7 @@ std::vector<const Entry*> pair_up(const std::vector<PlannedStep>& steps,
         const bool fits = std::ranges::all_of(
             tags, [&](const auto& tag) { return field_of(entry->key, tag) == field_of(key, tag); });
         if (fits && (partners[i] == nullptr ||
-                     likeness(key, entry->key) > likeness(key, partners[i]->key))) {
+                     similarity(key, entry->key) > similarity(key, partners[i]->key))) {
           partners[i] = entry;
         }
       }
@@ -166,10 +166,10 @@ class StepComparer {
         continue;
       }
       const std::string real = step.roots.resolve(dep.path);
-      const std::string said = checker.difference({{dep}}, {step.roots, step.tree.get()});
+      const std::string message = checker.difference({{dep}}, {step.roots, step.tree.get()});
       // A directory that has left the include path shows in the flags.
-      if (!said.empty() && !real.empty()) {
-        add("file", real, std::string(trim(said.substr(real.size()))));
+      if (!message.empty() && !real.empty()) {
+        add("file", real, std::string(trim(message.substr(real.size()))));
       }
     }
   }

@@ -12,7 +12,7 @@
 namespace kjit::explain {
 namespace {
 
-bool is_meant(const Strings& names, const Artifact& artifact) {
+bool is_selected(const Strings& names, const Artifact& artifact) {
   return names.empty() || std::ranges::any_of(names, [&](const std::string& name) {
            return matches(name, artifact.name) || matches(name, artifact.spec) ||
                   aot::names_spec(name, artifact.spec) || name == artifact.path ||
@@ -64,30 +64,31 @@ OtherBuild load_other_build(const std::string& place) {
 
 class Explainer {
  public:
-  Explainer(const Inquiry& inquiry, Environment& environment)
-      : inquiry_(inquiry),
+  Explainer(const ExplainOptions& options, Environment& environment)
+      : options_(options),
         environment_(environment),
-        build_log_(build::load_build_log(inquiry.out)),
-        last_(build_in(build_log_, inquiry.out)),
-        rebuilds_(build::load_rebuild_log(inquiry.out)),
+        build_log_(build::load_build_log(options.out)),
+        last_(build_in(build_log_, options.out)),
+        rebuilds_(build::load_rebuild_log(options.out)),
         earlier_{{}, rebuilds_.lists} {
     environment.fall_back_on(build_log_.variables);
-    if (!inquiry.against.empty()) {
-      other_ = load_other_build(inquiry.against);
+    if (!options.against.empty()) {
+      other_ = load_other_build(options.against);
     }
   }
 
   Explanations run() {
     Strings known;
     for (const auto& [request, paths] : requests(known)) {
-      plan::Planner planner(request, inquiry_.out, inquiry_.cache, environment_);
+      plan::Planner planner(request, options_.out, options_.cache, environment_);
       build::OutputState state(planner, build_log_);
       const plan::Selection selection(planner);
       std::set<std::string> gone = paths;
       for (const auto& variant : selection.variants) {
         const Artifact artifact = describe(variant, planner.request.mode);
         known.push_back(artifact.name);
-        if ((paths.empty() ? is_meant(inquiry_.names, artifact) : gone.erase(artifact.path) > 0) &&
+        if ((paths.empty() ? is_selected(options_.names, artifact)
+                           : gone.erase(artifact.path) > 0) &&
             seen_.insert(artifact.name + '\0' + artifact.path).second) {
           add(planner, state, variant);
         }
@@ -97,20 +98,20 @@ class Explainer {
         const bool is_renamed = selection.has_lost(record.manifest, record.artifact.spec);
         result_.artifacts.push_back(
             {{record.artifact, build::State::stale, "", "its spec no longer gives it"},
-             Against::nothing,
+             Baseline::nothing,
              is_renamed ? "`kjit build --prune` removes it."
                         : "The next build of its manifest removes it."});
       }
     }
-    for (const auto& name : inquiry_.names) {
+    for (const auto& name : options_.names) {
       if (std::ranges::none_of(result_.artifacts, [&](const Explanation& one) {
-            return is_meant({name}, one.row.artifact);
+            return is_selected({name}, one.row.artifact);
           })) {
-        const Strings& manifests = inquiry_.request.manifests;
+        const Strings& manifests = options_.request.manifests;
         const std::string guess = suggest(name, known);
         throw Error(Fault::failed,
                     fmt::format("no variant or spec in {} matches '{}'",
-                                manifests.empty() ? inquiry_.out : join(manifests, " or "), name),
+                                manifests.empty() ? options_.out : join(manifests, " or "), name),
                     guess.empty() && manifests.empty() ? "for one that was never built, pass --spec"
                                                        : guess);
       }
@@ -120,10 +121,10 @@ class Explainer {
 
  private:
   /// A request, and the paths that it is for; without any, all that the names select.
-  using Asked = std::pair<Request, std::set<std::string>>;
+  using Group = std::pair<Request, std::set<std::string>>;
 
-  std::vector<Asked> requests(Strings& known) {
-    Request given = inquiry_.request;
+  std::vector<Group> requests(Strings& known) {
+    Request given = options_.request;
     for (const auto tool : {&compiler::ToolChoices::nvcc, &compiler::ToolChoices::hipcc,
                             &compiler::ToolChoices::python}) {
       if ((given.tools.*tool).empty()) {
@@ -138,10 +139,10 @@ class Explainer {
       }
       return {{given, {}}};
     }
-    std::map<std::string, Asked> groups;
+    std::map<std::string, Group> groups;
     for (const auto& [path, record] : build_log_.records) {
       known.push_back(record.artifact.name);
-      if (record.manifest.empty() || !is_meant(inquiry_.names, record.artifact)) {
+      if (record.manifest.empty() || !is_selected(options_.names, record.artifact)) {
         continue;
       }
       const bool has_mode = wire::encode(given.mode) != wire::encode(plan::Mode{});
@@ -160,11 +161,11 @@ class Explainer {
         paths.insert(path);
       }
     }
-    if (groups.empty() && (inquiry_.names.empty() || build_log_.request.manifests.empty())) {
-      throw Error(Fault::usage, "there is no build in " + inquiry_.out,
+    if (groups.empty() && (options_.names.empty() || build_log_.request.manifests.empty())) {
+      throw Error(Fault::usage, "there is no build in " + options_.out,
                   "pass --out, or name a manifest with --spec");
     }
-    std::vector<Asked> all;
+    std::vector<Group> all;
     for (auto& group : groups) {
       drop_lost_specs(group.second.first);
       all.push_back(std::move(group.second));
@@ -181,7 +182,7 @@ class Explainer {
   }
 
   /// Returns whether all steps are known.
-  bool gather(plan::Planner& planner, const Variant& variant, Explanation& explanation) {
+  bool plan_steps(plan::Planner& planner, const Variant& variant, Explanation& explanation) {
     const auto recorded = last_.entries.find(explanation.row.artifact.path);
     const auto find = [&](Step& step) -> std::shared_ptr<const cache::Stored> {
       const Key& key = step.goals[0].key;
@@ -225,43 +226,43 @@ class Explainer {
     const exec::Identified& tools = planner.toolchains.of(variant.vendor, variant.engine);
     result_.programs.try_emplace(tools.gpu_identity, tools.toolchain.gpu_files);
     result_.programs.try_emplace(tools.host_identity, tools.toolchain.host_files);
-    const bool is_whole = gather(planner, variant, explanation);
+    const bool is_whole = plan_steps(planner, variant, explanation);
     const Compare compare = [&](const std::vector<Entry>& entries, const OtherBuild& before) {
       explanation.differences = compare_steps(entries, before, explanation.steps, is_whole,
                                               result_.programs, planner.disk);
       return !explanation.differences.empty();
     };
     if (other_) {
-      set_against_other(explanation, compare, [&](const Artifact& shipped) {
+      compare_with_other(explanation, compare, [&](const Artifact& shipped) {
         return state.provenance.why_not_built_alike(variant, planner.request.mode, tools.toolchain,
                                                     shipped);
       });
     } else {
-      look_back(explanation, compare);
+      compare_with_earlier(explanation, compare);
     }
-    if (inquiry_.wants_commands) {
-      explanation.commands = commands_by_hand(planner, variant);
+    if (options_.wants_commands) {
+      explanation.commands = shell_script(planner, variant);
     }
   }
 
   /// Fills in the differences, and tells whether there are any.
   using Compare = std::function<bool(const std::vector<Entry>&, const OtherBuild&)>;
 
-  void look_back(Explanation& explanation, const Compare& compare) {
+  void compare_with_earlier(Explanation& explanation, const Compare& compare) {
     const std::string& path = explanation.row.artifact.path;
     const bool is_ready = explanation.row.state == build::State::ready;
     const auto last = last_.entries.find(path);
     const auto change = rebuilds_.changes.find(path);
     if (!is_ready && last != last_.entries.end()) {
-      explanation.against = Against::last_build;
+      explanation.against = Baseline::last_build;
       explanation.verdict = compare(last->second, last_)
                                 ? "Since the last build:"
                                 : "Nothing that goes into it has changed since the last build.";
     } else if (change != rebuilds_.changes.end() && !change->second.entries.empty() &&
                !plan::is_prebuilt(change->second.entries[0])) {
       const std::string& reason = change->second.reason;
-      add_programs(earlier_, change->second.entries, inquiry_.out);
-      explanation.against = Against::earlier_build;
+      add_programs(earlier_, change->second.entries, options_.out);
+      explanation.against = Baseline::earlier_build;
       const bool differs = compare(change->second.entries, earlier_);
       explanation.verdict =
           differs          ? (is_ready ? "It was last rebuilt because:" : "Since it last built:")
@@ -273,11 +274,11 @@ class Explainer {
     }
   }
 
-  void set_against_other(Explanation& explanation, const Compare& compare,
-                         const std::function<std::string(const Artifact&)>& why_not_alike) {
+  void compare_with_other(Explanation& explanation, const Compare& compare,
+                          const std::function<std::string(const Artifact&)>& why_not_alike) {
     const Artifact& artifact = explanation.row.artifact;
-    const std::string& place = inquiry_.against;
-    explanation.against = Against::other;
+    const std::string& place = options_.against;
+    explanation.against = Baseline::other;
     // Device code for another architecture has another path, in the same directory.
     const std::string directory = path::parent(artifact.path) + "/";
     auto found = other_->entries.find(artifact.path);
@@ -315,7 +316,7 @@ class Explainer {
     }
   }
 
-  const Inquiry& inquiry_;
+  const ExplainOptions& options_;
   Environment& environment_;
   build::BuildLog build_log_;
   OtherBuild last_;
@@ -328,8 +329,8 @@ class Explainer {
 
 }  // namespace
 
-Explanations explain(const Inquiry& inquiry, Environment& environment) {
-  return Explainer(inquiry, environment).run();
+Explanations explain(const ExplainOptions& options, Environment& environment) {
+  return Explainer(options, environment).run();
 }
 
 }  // namespace kjit::explain

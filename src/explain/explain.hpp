@@ -44,11 +44,11 @@ struct OtherBuild {
 };
 
 /// Which build an artifact's present inputs are compared with.
-enum class Against : std::uint8_t { nothing, last_build, earlier_build, other };
+enum class Baseline : std::uint8_t { nothing, last_build, earlier_build, other };
 
 struct Explanation {
   build::Row row;
-  Against against = Against::nothing;
+  Baseline against = Baseline::nothing;
   /// A sentence that the differences follow.
   std::string verdict;
   std::vector<Difference> differences;
@@ -65,7 +65,7 @@ struct Explanations {
 };
 
 /// What the command line says. What it leaves open is as it was when each artifact was built.
-struct Inquiry {
+struct ExplainOptions {
   /// Globs on the names of variants and specs; none selects all.
   Strings names;
   Request request;
@@ -77,7 +77,7 @@ struct Inquiry {
 };
 
 /// Compiles nothing, and changes nothing in the output directory.
-Explanations explain(const Inquiry& inquiry, Environment& environment);
+Explanations explain(const ExplainOptions& options, Environment& environment);
 
 /// All that differs between `entries`, which are among `before`'s, and today's steps.
 /// `is_whole` says that no step waits for a generator's files.
@@ -85,7 +85,7 @@ std::vector<Difference> compare_steps(const std::vector<Entry>& entries, const O
                                       const std::vector<PlannedStep>& steps, bool is_whole,
                                       const ProgramMap& programs, Disk& disk);
 /// A script that builds the variant in the current directory without kjit.
-Strings commands_by_hand(plan::Planner& planner, const Variant& variant);
+Strings shell_script(plan::Planner& planner, const Variant& variant);
 
 /// With `in_full`, also the keys and the commands; with `all_files`, however many files differ.
 std::string format_text(const Explanations& explanations, bool in_full, bool all_files);

@@ -11,17 +11,16 @@ namespace {
 
 using build::State;
 
-using ExplainJson = nlohmann::ordered_json;
+using Json = nlohmann::ordered_json;
 
-constexpr std::array<std::string_view, 6> kDependencyWords{"absent",  "file",    "directory",
+constexpr std::array<std::string_view, 6> kDependencyNames{"absent",  "file",    "directory",
                                                            "content", "listing", "located"};
-constexpr std::array kAgainstWords{"nothing", "last build", "earlier build", "other"};
+constexpr std::array kBaselineNames{"nothing", "last build", "earlier build", "other"};
 
-ExplainJson deps_json(const cache::Dependencies& deps) {
-  ExplainJson json = ExplainJson::array();
+Json deps_json(const cache::Dependencies& deps) {
+  Json json = Json::array();
   for (const auto& dep : deps) {
-    json.push_back(
-        ExplainJson::array({dep.path, kDependencyWords[static_cast<std::size_t>(dep.is)]}));
+    json.push_back(Json::array({dep.path, kDependencyNames[static_cast<std::size_t>(dep.is)]}));
     if (dep.digest != Digest{}) {
       json.back().push_back(dep.digest.hex());
     }
@@ -40,29 +39,29 @@ Digest digest_from(const std::string& text) {
 cache::Dependencies deps_from(const nlohmann::json& json) {
   cache::Dependencies deps;
   for (const auto& row : json) {
-    const auto word = std::ranges::find(kDependencyWords, row.at(1).get<std::string>());
-    if (word == kDependencyWords.end()) {
+    const auto word = std::ranges::find(kDependencyNames, row.at(1).get<std::string>());
+    if (word == kDependencyNames.end()) {
       throw std::invalid_argument("an input is of no known kind");
     }
-    deps.push_back({static_cast<Dependency::Is>(word - kDependencyWords.begin()), row.at(0),
+    deps.push_back({static_cast<Dependency::Is>(word - kDependencyNames.begin()), row.at(0),
                     row.size() > 2 ? digest_from(row.at(2)) : Digest{}});
   }
   return deps;
 }
 
-ExplainJson step_json(const PlannedStep& planned) {
+Json step_json(const PlannedStep& planned) {
   const exec::Goal& goal = planned.step.goals[0];
-  ExplainJson json{{"label", goal.label},
-                   {"key", goal.key.digest().hex()},
-                   {"cached", planned.cached},
-                   {"fields", goal.key.fields}};
-  json["roots"] = ExplainJson::object();
+  Json json{{"label", goal.label},
+            {"key", goal.key.digest().hex()},
+            {"cached", planned.cached},
+            {"fields", goal.key.fields}};
+  json["roots"] = Json::object();
   for (const auto& root : planned.step.roots.items) {
     json["roots"][root.name] = root.path;
   }
   if (planned.inputs) {
     json["inputs"] = deps_json(planned.inputs->own);
-    json["shared_inputs"] = ExplainJson::array();
+    json["shared_inputs"] = Json::array();
     for (const auto& name : planned.inputs->shared) {
       json["shared_inputs"].push_back(name.hex());
     }
@@ -95,7 +94,7 @@ std::string differences_text(const Explanation& explanation, bool all_files) {
 std::string keys_text(const Explanation& explanation) {
   std::string text;
   // What all steps share is said once.
-  std::map<std::string, std::string> said;
+  std::map<std::string, std::string> shown;
   for (const auto& planned : explanation.steps) {
     const exec::Goal& goal = planned.step.goals[0];
     text += fmt::format("\n  Key of {}, {}:\n", goal.label,
@@ -103,13 +102,13 @@ std::string keys_text(const Explanation& explanation) {
     for (const auto& [tag, value] : goal.key.fields) {
       const bool is_common = is_one_of(tag, {"toolchain", "host compiler", "environment"});
       if (!is_one_of(tag, {"recipe", "objects"}) &&
-          (std::exchange(said[tag], value) != value || !is_common)) {
+          (std::exchange(shown[tag], value) != value || !is_common)) {
         text += fmt::format("    {:<16} {}\n", tag, replace_all(value, "\n", "; "));
       }
     }
     Strings roots;
     for (const auto& root : planned.step.roots.items) {
-      if (std::exchange(said["/" + root.name], root.path) != root.path) {
+      if (std::exchange(shown["/" + root.name], root.path) != root.path) {
         roots.push_back(fmt::format("{} is {}", root.name, root.path));
       }
     }
@@ -125,7 +124,7 @@ std::string format_text(const Explanations& explanations, bool in_full, bool all
   for (const auto& explanation : explanations.artifacts) {
     const build::Row& row = explanation.row;
     const bool is_listed = row.state == State::stale && !explanation.differences.empty() &&
-                           explanation.against == Against::last_build;
+                           explanation.against == Baseline::last_build;
     std::string text = fmt::format("{} is {}{}\n", headline(row),
                                    row.state == State::failed ? "broken" : to_string(row.state),
                                    row.state == State::ready || is_listed ? "" : ": " + row.reason);
@@ -158,8 +157,8 @@ std::string format_commands(const Explanations& explanations) {
 }
 
 std::string format_json(const Explanations& explanations) {
-  ExplainJson head{{"version", 1}};
-  head["programs"] = head["shared_inputs"] = ExplainJson::object();
+  Json head{{"version", 1}};
+  head["programs"] = head["shared_inputs"] = Json::object();
   for (const auto& [identity, programs] : explanations.programs) {
     for (const auto& [name, digest] : programs) {
       head["programs"][identity][name] = digest.hex();
@@ -171,13 +170,13 @@ std::string format_json(const Explanations& explanations) {
   Strings rows;
   for (const auto& explanation : explanations.artifacts) {
     const build::Row& row = explanation.row;
-    ExplainJson json = aot::artifact_row(row.artifact, to_string(row.state));
+    Json json = aot::artifact_row(row.artifact, to_string(row.state));
     json.erase("kernels");
     json["path"] = row.artifact.path;
     json["reason"] = row.reason;
-    json["against"] = kAgainstWords[static_cast<std::size_t>(explanation.against)];
+    json["against"] = kBaselineNames[static_cast<std::size_t>(explanation.against)];
     json["verdict"] = explanation.verdict;
-    json["differences"] = ExplainJson::array();
+    json["differences"] = Json::array();
     for (const auto& [kind, subject, change] : explanation.differences) {
       json["differences"].push_back(
           {{"kind", kind},
@@ -185,7 +184,7 @@ std::string format_json(const Explanations& explanations) {
            {"change", change}});
     }
     json["commands"] = explanation.commands;
-    json["steps"] = ExplainJson::array();
+    json["steps"] = Json::array();
     std::ranges::transform(explanation.steps, std::back_inserter(json["steps"]), step_json);
     rows.push_back(aot::dump_json(json));
   }

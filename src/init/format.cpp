@@ -12,7 +12,7 @@
 namespace kjit::init {
 namespace {
 
-using DraftJson = nlohmann::ordered_json;
+using Json = nlohmann::ordered_json;
 
 /// Text that a manifest will not take for a template.
 std::string verbatim(const std::string& text) {
@@ -34,7 +34,7 @@ std::vector<T> take_common_start(const std::vector<std::vector<T>*>& lists) {
 }
 
 /// As people write it: on one line where that fits.
-std::string laid_out(const DraftJson& value, std::size_t indent, std::size_t taken) {
+std::string pretty_print(const Json& value, std::size_t indent, std::size_t taken) {
   constexpr std::size_t kWidth = 99;
 
   if (!value.is_structured()) {
@@ -43,7 +43,7 @@ std::string laid_out(const DraftJson& value, std::size_t indent, std::size_t tak
   Strings members;
   for (const auto& item : value.items()) {
     const std::string key = value.is_object() ? aot::dump_json(item.key()) + ": " : "";
-    members.push_back(key + laid_out(item.value(), indent + 2, key.size()));
+    members.push_back(key + pretty_print(item.value(), indent + 2, key.size()));
   }
   const std::string_view ends = value.is_object() ? "{}" : "[]";
   std::string line = ends[0] + join(members, ", ") + ends[1];
@@ -54,13 +54,13 @@ std::string laid_out(const DraftJson& value, std::size_t indent, std::size_t tak
   return ends[0] + margin + "  " + join(members, "," + margin + "  ") + margin + ends[1];
 }
 
-class DraftWriter {
+class SpecWriter {
  public:
-  DraftWriter(const std::string& directory, const std::string& top)
+  SpecWriter(const std::string& directory, const std::string& top)
       : directory_(directory), top_(top) {}
 
-  DraftJson write(DraftSpec spec) {
-    DraftJson json{{"name", unique_name(spec)}};
+  Json write(NewSpec spec) {
+    Json json{{"name", unique_name(spec)}};
     if (spec.is_device) {
       json["output"] = "device";
     }
@@ -70,11 +70,11 @@ class DraftWriter {
         json["vendors"].push_back(target::to_string(vendor));
       }
     }
-    json["sources"] = DraftJson::array();
+    json["sources"] = Json::array();
     put(json, "defines", take_common_defines(spec.sources));
     for (const auto& [field, member] :
-         {std::pair{"extra_include_dirs", &DraftSource::include_dirs},
-          {"extra_system_include_dirs", &DraftSource::system_include_dirs}}) {
+         {std::pair{"extra_include_dirs", &NewSource::include_dirs},
+          {"extra_system_include_dirs", &NewSource::system_include_dirs}}) {
       std::vector<Strings*> lists;
       for (auto& source : spec.sources) {
         lists.push_back(&(source.*member));
@@ -105,18 +105,19 @@ class DraftWriter {
   }
 
  private:
-  static void put(DraftJson& json, const char* field, const DraftJson& value) {
+  static void put(Json& json, const char* field, const Json& value) {
     if (!value.empty()) {
       json[field] = value;
     }
   }
 
-  std::string unique_name(const DraftSpec& spec) {
+  std::string unique_name(const NewSpec& spec) {
     std::string stem = spec.name.empty() ? "kernels" : spec.name;
     std::ranges::replace_if(stem, [](char c) { return !is_word(c) && c != '-'; }, '_');
     std::string name = stem;
-    for (int twin = 2; !names_.insert(target::to_string(spec.vendors[0]) + name).second; ++twin) {
-      name = fmt::format("{}_{}", stem, twin);
+    for (int number = 2; !names_.insert(target::to_string(spec.vendors[0]) + name).second;
+         ++number) {
+      name = fmt::format("{}_{}", stem, number);
     }
     return name;
   }
@@ -129,8 +130,8 @@ class DraftWriter {
                             : word);
   }
 
-  [[nodiscard]] DraftJson words(const std::vector<FlagGroup>& groups) const {
-    DraftJson list = DraftJson::array();
+  [[nodiscard]] Json words(const std::vector<FlagGroup>& groups) const {
+    Json list = Json::array();
     for (const auto& group : groups) {
       for (const auto& word : group) {
         list.push_back(written(word));
@@ -139,15 +140,15 @@ class DraftWriter {
     return list;
   }
 
-  static DraftJson defines_json(const decltype(DraftSource::defines)& defines) {
-    DraftJson json = DraftJson::object();
+  static Json defines_json(const decltype(NewSource::defines)& defines) {
+    Json json = Json::object();
     for (const auto& [name, value] : defines) {
-      json[name] = value ? DraftJson(verbatim(*value)) : DraftJson(true);
+      json[name] = value ? Json(verbatim(*value)) : Json(true);
     }
     return json;
   }
 
-  static DraftJson take_common_defines(std::vector<DraftSource>& sources) {
+  static Json take_common_defines(std::vector<NewSource>& sources) {
     auto common = sources[0].defines;
     for (const auto& source : sources) {
       std::erase_if(common, [&](const auto& define) {
@@ -162,8 +163,8 @@ class DraftWriter {
     return defines_json(common);
   }
 
-  [[nodiscard]] DraftJson write_source(const DraftSource& source) const {
-    DraftJson json{{"path", written(source.path)}};
+  [[nodiscard]] Json write_source(const NewSource& source) const {
+    Json json{{"path", written(source.path)}};
     if (!source.language.empty()) {
       json["language"] = source.language;
     }
@@ -187,13 +188,14 @@ class DraftWriter {
 
 }  // namespace
 
-std::string format_draft(const Draft& draft, const std::string& directory, const std::string& top) {
-  DraftWriter writer(directory, top);
-  DraftJson specs = DraftJson::array();
-  for (const auto& spec : draft.specs) {
+std::string format_manifest(const NewManifest& manifest, const std::string& directory,
+                            const std::string& top) {
+  SpecWriter writer(directory, top);
+  Json specs = Json::array();
+  for (const auto& spec : manifest.specs) {
     specs.push_back(writer.write(spec));
   }
-  return laid_out(specs.size() == 1 ? specs[0] : specs, 0, 0) + "\n";
+  return pretty_print(specs.size() == 1 ? specs[0] : specs, 0, 0) + "\n";
 }
 
 }  // namespace kjit::init

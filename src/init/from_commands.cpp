@@ -16,8 +16,8 @@ namespace {
 
 using compiler::Language;
 
-std::vector<Translated> read_database(const std::string& file, const Strings& wanted, Draft& draft,
-                                      Disk& disk) {
+std::vector<Translated> read_database(const std::string& file, const Strings& wanted,
+                                      NewManifest& manifest, Disk& disk) {
   std::vector<Translated> commands;
   const auto text = try_read_file(file);
   if (!text) {
@@ -43,7 +43,7 @@ std::vector<Translated> read_database(const std::string& file, const Strings& wa
           (language != Language::gpu && language != Language::cxx && language != Language::c)) {
         continue;
       }
-      commands.push_back(translate_command(directory, source, words, draft, disk));
+      commands.push_back(translate_command(directory, source, words, manifest, disk));
     }
   } catch (const nlohmann::json::exception& error) {
     throw Error(Fault::usage,
@@ -53,7 +53,7 @@ std::vector<Translated> read_database(const std::string& file, const Strings& wa
 }
 
 /// PyTorch's own builder links an extension to these, which no compile command shows.
-Strings torch_link_flags(const DraftSpec& spec, Disk& disk) {
+Strings torch_link_flags(const NewSpec& spec, Disk& disk) {
   Strings directories = spec.sources[0].include_dirs;
   append(directories, spec.sources[0].system_include_dirs);
   for (const auto& directory : directories) {
@@ -73,12 +73,12 @@ Strings torch_link_flags(const DraftSpec& spec, Disk& disk) {
   return {};
 }
 
-void note_unused(const std::vector<Translated>& commands, Draft& draft) {
+void note_unused(const std::vector<Translated>& commands, NewManifest& manifest) {
   std::set<std::string> unused;
   for (const auto& command : commands) {
     unused.insert(command.source.path);
   }
-  for (const auto& spec : draft.specs) {
+  for (const auto& spec : manifest.specs) {
     for (const auto& source : spec.sources) {
       unused.erase(source.path);
     }
@@ -86,20 +86,20 @@ void note_unused(const std::vector<Translated>& commands, Draft& draft) {
   Strings names;
   std::ranges::transform(unused, std::back_inserter(names), path::name);
   if (!names.empty()) {
-    draft.notes.push_back(fmt::format("left out {} of targets without GPU code: {:.300}",
-                                      plural(names.size(), "source"), join(names, ", ")));
+    manifest.notes.push_back(fmt::format("left out {} of targets without GPU code: {:.300}",
+                                         plural(names.size(), "source"), join(names, ", ")));
   }
 }
 
 }  // namespace
 
-Draft draft_from_commands(const std::string& file, const InitOptions& options, Disk& disk) {
-  Draft draft;
+NewManifest from_commands(const std::string& file, const InitOptions& options, Disk& disk) {
+  NewManifest manifest;
   Strings wanted;
   for (const auto& given : options.paths) {
     wanted.push_back(disk.real(path::absolute(given)));
   }
-  const auto commands = read_database(file, wanted, draft, disk);
+  const auto commands = read_database(file, wanted, manifest, disk);
   const bool apart = options.each || options.device;
   for (const auto& command : commands) {
     if (!command.source.is_gpu) {
@@ -109,11 +109,11 @@ Draft draft_from_commands(const std::string& file, const InitOptions& options, D
     const std::string name = apart                    ? own.substr(0, own.rfind('.'))
                              : command.target.empty() ? path::name(options.top)
                                                       : command.target;
-    auto spec = std::ranges::find_if(draft.specs, [&](const DraftSpec& one) {
+    auto spec = std::ranges::find_if(manifest.specs, [&](const NewSpec& one) {
       return !apart && one.name == name && one.vendors[0] == command.vendor;
     });
-    if (spec == draft.specs.end()) {
-      spec = draft.specs.insert(spec, {name, {command.vendor}, options.device});
+    if (spec == manifest.specs.end()) {
+      spec = manifest.specs.insert(spec, {name, {command.vendor}, options.device});
       for (const auto& other : commands) {
         if (!options.device && !other.source.is_gpu && other.target == command.target) {
           spec->sources.push_back(other.source);
@@ -123,37 +123,37 @@ Draft draft_from_commands(const std::string& file, const InitOptions& options, D
     spec->sources.push_back(command.source);
     spec->needs_device_linking |= command.relocatable && !options.device;
   }
-  if (draft.specs.empty()) {
+  if (manifest.specs.empty()) {
     throw Error(Fault::usage,
                 fmt::format("{} compiles no CUDA or HIP source{}", file,
                             wanted.empty() ? "" : " in " + join(options.paths, " or ")));
   }
   if (!options.device) {
-    note_unused(commands, draft);
+    note_unused(commands, manifest);
   }
   const Strings candidates = project_files(options.top, disk);
-  for (auto& spec : draft.specs) {
+  for (auto& spec : manifest.specs) {
     // A generator of several configurations lists a file once for each; the first one counts.
-    std::ranges::stable_sort(spec.sources, {}, &DraftSource::path);
-    const auto twins = std::ranges::unique(spec.sources, {}, &DraftSource::path);
-    spec.sources.erase(twins.begin(), twins.end());
+    std::ranges::stable_sort(spec.sources, {}, &NewSource::path);
+    const auto duplicates = std::ranges::unique(spec.sources, {}, &NewSource::path);
+    spec.sources.erase(duplicates.begin(), duplicates.end());
     for (const auto& source : spec.sources) {
       if (!disk.is_file(source.path)) {
-        draft.notes.push_back(fmt::format("{} does not exist; is it generated?", source.path));
+        manifest.notes.push_back(fmt::format("{} does not exist; is it generated?", source.path));
       }
     }
     if (!spec.is_device) {
       spec.link_flags = torch_link_flags(spec, disk);
-      append(spec.link_flags, survey(spec, candidates, disk).libraries);
+      append(spec.link_flags, scan_sources(spec, candidates, disk).libraries);
     }
   }
   if (!options.device) {
-    draft.notes.emplace_back(
+    manifest.notes.emplace_back(
         "compile commands say nothing of links, so check 'extra_ldflags', and give a target the "
         "sources of the static libraries that it uses");
   }
-  draft.archs = target::in_order(draft.archs);
-  return draft;
+  manifest.archs = target::in_order(manifest.archs);
+  return manifest;
 }
 
 }  // namespace kjit::init

@@ -72,9 +72,9 @@ std::string stem_of(const std::string& file) {
   return name.substr(0, name.size() - path::extension(name).size());
 }
 
-std::vector<DraftSpec> group_sources(const Strings& files, const InitOptions& options, Disk& disk) {
-  std::vector<DraftSource> host;
-  std::vector<DraftSource> gpu;
+std::vector<NewSpec> group_sources(const Strings& files, const InitOptions& options, Disk& disk) {
+  std::vector<NewSource> host;
+  std::vector<NewSource> gpu;
   std::size_t programs = 0;
   for (const auto& file : files) {
     const bool is_gpu = is_gpu_input(file);
@@ -82,10 +82,10 @@ std::vector<DraftSpec> group_sources(const Strings& files, const InitOptions& op
     programs += defines_main(disk.read(file)) ? 1 : 0;
   }
   const bool apart = options.each || options.device || programs > 1;
-  std::vector<DraftSpec> specs;
+  std::vector<NewSpec> specs;
   for (const auto& source : gpu) {
     const std::vector vendors{source.path.ends_with(".hip") ? Vendor::rocm : Vendor::cuda};
-    auto spec = std::ranges::find(specs, vendors, &DraftSpec::vendors);
+    auto spec = std::ranges::find(specs, vendors, &NewSpec::vendors);
     if (apart || spec == specs.end()) {
       const std::string name =
           apart || gpu.size() == 1 ? stem_of(source.path) : path::name(options.top);
@@ -94,29 +94,29 @@ std::vector<DraftSpec> group_sources(const Strings& files, const InitOptions& op
     spec->sources.push_back(source);
   }
   for (auto& spec : specs) {
-    append(spec.sources, options.device ? std::vector<DraftSource>{} : host);
+    append(spec.sources, options.device ? std::vector<NewSource>{} : host);
   }
   return specs;
 }
 
-void note_missing_headers(const Strings& missing, Draft& draft) {
+void note_missing_headers(const Strings& missing, NewManifest& manifest) {
   for (const auto& header : missing) {
     if (header.starts_with("torch/") || header.starts_with("ATen/") ||
         header.starts_with("pybind11/") || header == "Python.h") {
-      draft.note(
+      manifest.note(
           "the sources include Python's or PyTorch's headers: add their "
           "directories, or use --from with a compile_commands.json");
     } else if (header.starts_with("cutlass/") || header.starts_with("cute/")) {
-      draft.note("the sources include CUTLASS: add it to 'extra_include_dirs'");
+      manifest.note("the sources include CUTLASS: add it to 'extra_include_dirs'");
     }
   }
 }
 
 }  // namespace
 
-Draft draft_from_sources(const InitOptions& options, Disk& disk) {
-  Draft draft;
-  Strings files = choose_sources(options, disk, draft.notes);
+NewManifest from_sources(const InitOptions& options, Disk& disk) {
+  NewManifest manifest;
+  Strings files = choose_sources(options, disk, manifest.notes);
   Strings candidates = project_files(options.top, disk);
   for (const auto& given : options.paths) {
     const std::string place = disk.real(path::absolute(given));
@@ -126,40 +126,40 @@ Draft draft_from_sources(const InitOptions& options, Disk& disk) {
   }
   std::ranges::sort(candidates);
 
-  DraftSpec all;
+  NewSpec all;
   for (const auto& file : files) {
     all.sources.push_back({file});
   }
-  Strings included = survey(all, candidates, disk).included_sources;
+  Strings included = scan_sources(all, candidates, disk).included_sources;
   std::erase_if(included,
                 [&](const auto& file) { return files.size() < 2 || !std::erase(files, file); });
   if (!included.empty()) {
-    draft.notes.push_back("left out, as another source includes it: " + few_names(included));
+    manifest.notes.push_back("left out, as another source includes it: " + few_names(included));
   }
 
-  draft.specs = group_sources(files, options, disk);
-  for (auto& spec : draft.specs) {
-    const Survey found = survey(spec, candidates, disk);
+  manifest.specs = group_sources(files, options, disk);
+  for (auto& spec : manifest.specs) {
+    const SourceScan found = scan_sources(spec, candidates, disk);
     for (auto& source : spec.sources) {
       source.include_dirs = found.found_dirs;
     }
-    if (spec.vendors[0] == Vendor::cuda && found.includes_hip && draft.specs.size() == 1) {
+    if (spec.vendors[0] == Vendor::cuda && found.includes_hip && manifest.specs.size() == 1) {
       spec.vendors =
           found.tests_for_hip ? std::vector{Vendor::cuda, Vendor::rocm} : std::vector{Vendor::rocm};
     }
     spec.needs_device_linking = found.declares_extern_device && !spec.is_device;
     spec.link_flags = spec.is_device ? Strings{} : found.libraries;
-    note_missing_headers(found.missing_headers, draft);
+    note_missing_headers(found.missing_headers, manifest);
     if (!spec.is_device && !found.launches) {
-      draft.note(
+      manifest.note(
           "no source launches a kernel; for cubins or hsacos in "
           "place of a library, pass --device");
     }
     if (spec.is_device && spec::is_header(spec.sources[0].path)) {
-      draft.note("list the instances of kernel templates in 'kernels'");
+      manifest.note("list the instances of kernel templates in 'kernels'");
     }
   }
-  return draft;
+  return manifest;
 }
 
 }  // namespace kjit::init

@@ -28,26 +28,26 @@ void check_options(const InitOptions& options, bool json) {
 }
 
 /// The result has no specs where the starter project is to be written instead.
-Draft draft_for(InitOptions options, Disk& disk) {
+NewManifest make_manifest(InitOptions options, Disk& disk) {
   if (options.paths.size() == 1 && options.from.empty() &&
       path::name(options.paths[0]) == "compile_commands.json") {
     options.from = std::exchange(options.paths, {})[0];
   }
-  Draft draft;
+  NewManifest manifest;
   if (!options.from.empty()) {
     const std::string from = path::absolute(options.from);
-    draft = draft_from_commands(disk.is_directory(from) ? from + "/compile_commands.json" : from,
-                                options, disk);
+    manifest = from_commands(disk.is_directory(from) ? from + "/compile_commands.json" : from,
+                             options, disk);
   } else if (options.starter ||
              (options.paths.empty() && !options.each && !options.device && options.output != "-" &&
               std::ranges::none_of(project_files(options.top, disk), is_gpu_source))) {
     return {};
   } else {
     options.paths = options.paths.empty() ? Strings{"."} : options.paths;
-    draft = draft_from_sources(options, disk);
+    manifest = from_sources(options, disk);
   }
-  const std::string first = draft.specs[0].name;
-  for (auto& spec : draft.specs) {
+  const std::string first = manifest.specs[0].name;
+  for (auto& spec : manifest.specs) {
     if (!options.name.empty() && spec.name != first) {
       throw Error(Fault::usage,
                   fmt::format("--name is for one spec, and there are {} and {}", first, spec.name),
@@ -55,16 +55,16 @@ Draft draft_for(InitOptions options, Disk& disk) {
     }
     spec.name = options.name.empty() ? spec.name : options.name;
   }
-  return draft;
+  return manifest;
 }
 
-std::string next_command(const std::string& file, const Draft& draft, const Strings& lists,
+std::string next_command(const std::string& file, const NewManifest& manifest, const Strings& lists,
                          const Environment& environment) {
   Strings words{"kjit", "build", file};
-  Archs archs =
-      lists.empty() ? draft.archs : target::choose_archs(lists, environment, target::present_gpus);
+  Archs archs = lists.empty() ? manifest.archs
+                              : target::choose_archs(lists, environment, target::present_gpus);
   if (archs.empty() && environment.get("KJIT_ARCH").empty() && target::present_gpus().empty()) {
-    for (const auto& spec : draft.specs) {
+    for (const auto& spec : manifest.specs) {
       add_once(archs, Arch{spec.vendors[0] == Vendor::rocm ? "gfx942" : "sm_90"});
     }
     archs = archs.empty() ? Archs{{"sm_90"}} : archs;
@@ -83,20 +83,20 @@ std::string init_project(InitOptions options, const Strings& archs, bool json,
   Disk disk;
   options.top = disk.real(path::absolute("."));
   const std::string home = path::parent(options.output);
-  const Draft draft = draft_for(options, disk);
+  const NewManifest manifest = make_manifest(options, disk);
   std::map<std::string, std::string> texts;
-  if (draft.specs.empty()) {
+  if (manifest.specs.empty()) {
     texts = starter_project(options.name.empty() ? "scale" : options.name);
   } else {
-    texts[""] = format_draft(draft, disk.real(path::absolute(home)), options.top);
+    texts[""] = format_manifest(manifest, disk.real(path::absolute(home)), options.top);
   }
-  for (const auto& note : draft.notes) {
+  for (const auto& note : manifest.notes) {
     log::info("note: {}", note);
   }
   if (options.output == "-") {
     return texts.at("");
   }
-  const std::string next = next_command(options.output, draft, archs, environment);
+  const std::string next = next_command(options.output, manifest, archs, environment);
   Strings files;
   for (const auto& text : texts) {
     files.push_back(text.first.empty() ? options.output : path::tidy(path::join(home, text.first)));
@@ -110,7 +110,7 @@ std::string init_project(InitOptions options, const Strings& archs, bool json,
     write_file(path::absolute(*file++), text.second);
   }
   const nlohmann::ordered_json row{
-      {"version", 1}, {"files", files}, {"notes", draft.notes}, {"next", next}};
+      {"version", 1}, {"files", files}, {"notes", manifest.notes}, {"next", next}};
   return json ? aot::dump_json(row) + "\n"
               : fmt::format("wrote {}\nnext: {}\n", join(files, " and "), next);
 }

@@ -15,7 +15,7 @@ namespace kjit::init {
 /// An option, with its value where that is another word.
 using FlagGroup = Strings;
 
-struct DraftSource {
+struct NewSource {
   std::string path;
   /// Where the extension does not say it.
   std::string language;
@@ -27,17 +27,17 @@ struct DraftSource {
   std::vector<FlagGroup> flags;
 };
 
-struct DraftSpec {
+struct NewSpec {
   std::string name;
   std::vector<Vendor> vendors;
   bool is_device = false;
   bool needs_device_linking = false;
-  std::vector<DraftSource> sources;
+  std::vector<NewSource> sources;
   Strings link_flags;
 };
 
-struct Draft {
-  std::vector<DraftSpec> specs;
+struct NewManifest {
+  std::vector<NewSpec> specs;
   /// Those that the old build was for.
   Archs archs;
   /// What was left out or guessed, and what the user has still to do.
@@ -72,12 +72,12 @@ bool is_gpu_source(const std::string& path);
 bool is_vendored(const std::string& path);
 
 /// Works out include directories and libraries from the sources' own text.
-Draft draft_from_sources(const InitOptions& options, Disk& disk);
+NewManifest from_sources(const InitOptions& options, Disk& disk);
 /// Takes each source's flags from a compile_commands.json. `paths` narrows it.
-Draft draft_from_commands(const std::string& file, const InitOptions& options, Disk& disk);
+NewManifest from_commands(const std::string& file, const InitOptions& options, Disk& disk);
 
 /// What a spec's sources include and call, however their include path came about.
-struct Survey {
+struct SourceScan {
   /// Directories below `top` in which headers were found that the include path lacks.
   Strings found_dirs;
   Strings missing_headers;
@@ -89,11 +89,12 @@ struct Survey {
   bool includes_hip = false;
   bool tests_for_hip = false;
 };
-Survey survey(const DraftSpec& spec, const Strings& candidates, Disk& disk);
+SourceScan scan_sources(const NewSpec& spec, const Strings& candidates, Disk& disk);
 bool defines_main(std::string_view text);
 
 /// The manifest, for a file in `directory`. What all sources of a spec share is said once.
-std::string format_draft(const Draft& draft, const std::string& directory, const std::string& top);
+std::string format_manifest(const NewManifest& manifest, const std::string& directory,
+                            const std::string& top);
 
 /// A small project, by path from its manifest. The manifest's own name is "".
 std::map<std::string, std::string> starter_project(const std::string& name);

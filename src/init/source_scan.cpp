@@ -86,23 +86,23 @@ void scan_device_functions(std::string_view code, std::set<std::string>& declare
   }
 }
 
-class Surveyor {
+class Scanner {
  public:
-  Surveyor(const Strings& candidates, Disk& disk) : candidates_(candidates), disk_(disk) {}
+  Scanner(const Strings& candidates, Disk& disk) : candidates_(candidates), disk_(disk) {}
 
-  void add(const DraftSource& source) {
+  void add(const NewSource& source) {
     directories_ = source.include_dirs;
     seen_.clear();
     declared_.clear();
     defined_.clear();
     read(source.path);
-    std::ranges::set_difference(declared_, defined_, std::inserter(lacked_, lacked_.end()));
+    std::ranges::set_difference(declared_, defined_, std::inserter(undefined_, undefined_.end()));
     provided_.insert(defined_.begin(), defined_.end());
   }
 
-  Survey finish() {
+  SourceScan finish() {
     result_.declares_extern_device |=
-        std::ranges::any_of(lacked_, [&](const auto& name) { return provided_.contains(name); });
+        std::ranges::any_of(undefined_, [&](const auto& name) { return provided_.contains(name); });
     return std::move(result_);
   }
 
@@ -182,14 +182,14 @@ class Surveyor {
 
   const Strings& candidates_;
   Disk& disk_;
-  Survey result_;
+  SourceScan result_;
   /// Of the source that is being read.
   Strings directories_;
   std::set<std::string> seen_;
   std::set<std::string> declared_;
   std::set<std::string> defined_;
   /// __device__ functions that a source declares and does not define, and all that are defined.
-  std::set<std::string> lacked_;
+  std::set<std::string> undefined_;
   std::set<std::string> provided_;
 };
 
@@ -240,12 +240,12 @@ bool defines_main(std::string_view text) {
   return contains(code, "int main(") || contains(code, "int main (");
 }
 
-Survey survey(const DraftSpec& spec, const Strings& candidates, Disk& disk) {
-  Surveyor surveyor(candidates, disk);
+SourceScan scan_sources(const NewSpec& spec, const Strings& candidates, Disk& disk) {
+  Scanner scanner(candidates, disk);
   for (const auto& source : spec.sources) {
-    surveyor.add(source);
+    scanner.add(source);
   }
-  return surveyor.finish();
+  return scanner.finish();
 }
 
 }  // namespace kjit::init

@@ -16,13 +16,13 @@ namespace {
 
 class CommandReader {
  public:
-  CommandReader(std::string directory, const std::string& file, const Strings& words, Draft& draft,
-                Disk& disk)
+  CommandReader(std::string directory, const std::string& file, const Strings& words,
+                NewManifest& manifest, Disk& disk)
       : directory_(std::move(directory)),
         words_(words.begin(), words.end()),
-        draft_(draft),
+        manifest_(manifest),
         disk_(disk) {
-    result_.source.path = place(file);
+    result_.source.path = real_path_of(file);
   }
 
   Translated read() {
@@ -38,7 +38,7 @@ class CommandReader {
         keep();
       }
     }
-    DraftSource& source = result_.source;
+    NewSource& source = result_.source;
     const std::string extension = path::extension(source.path);
     const bool is_hip =
         language_ == "hip" ||
@@ -82,7 +82,7 @@ class CommandReader {
           std::ranges::count(argument + 1, arguments.end(), argument->role,
                              &compiler::Argument::role) > 0;
       if (argument->role == Role::side_file) {
-        draft_.note(
+        manifest_.note(
             fmt::format("left out {}, which writes a side file", quote_words(argument->words)));
       } else if (argument->is_list && (argument->is_macro() || argument->names_path())) {
         for (const auto& value : argument->is_macro() ? compiler::nvcc_macros(argument->value)
@@ -102,7 +102,7 @@ class CommandReader {
     return word;
   }
 
-  std::string place(const std::string& written) {
+  std::string real_path_of(const std::string& written) {
     return disk_.real(path::tidy(path::join(directory_, written)));
   }
 
@@ -122,7 +122,7 @@ class CommandReader {
     return std::nullopt;
   }
 
-  bool is_toolkits(const std::string& directory) {
+  bool is_toolkit_dir(const std::string& directory) {
     return disk_.is_file(directory + "/cuda_runtime.h") ||
            disk_.is_file(directory + "/hip/hip_runtime.h") ||
            (path::name(directory) == "cccl" && disk_.is_file(directory + "/../cuda_runtime.h"));
@@ -130,13 +130,14 @@ class CommandReader {
 
   bool read_paths() {
     constexpr int kMostOptionFiles = 64;
-    DraftSource& source = result_.source;
+    NewSource& source = result_.source;
     if (const auto name =
             word_.starts_with('@') ? word_.substr(1) : value({"--options-file", "-optf"})) {
       const auto text =
-          ++option_files_ > kMostOptionFiles ? std::nullopt : try_read_file(place(*name));
+          ++option_files_ > kMostOptionFiles ? std::nullopt : try_read_file(real_path_of(*name));
       if (!text) {
-        throw Error(Fault::usage, fmt::format("cannot read the option file {}", place(*name)),
+        throw Error(Fault::usage,
+                    fmt::format("cannot read the option file {}", real_path_of(*name)),
                     "configure the old build again");
       }
       const Strings more = split_words(*text);
@@ -152,14 +153,14 @@ class CommandReader {
       directory = value({"-isystem", "--system-include"});
     }
     if (directory) {
-      if (!is_toolkits(place(*directory))) {
-        add_once(*list, place(*directory));
+      if (!is_toolkit_dir(real_path_of(*directory))) {
+        add_once(*list, real_path_of(*directory));
       }
       return true;
     }
     if (const auto header = value({"-include", "--pre-include"})) {
       source.flags.push_back(
-          {"-include", disk_.is_file(place(*header)) ? place(*header) : *header});
+          {"-include", disk_.is_file(real_path_of(*header)) ? real_path_of(*header) : *header});
       return true;
     }
     if (const auto output = value({"-o", "--output-file"})) {
@@ -170,7 +171,7 @@ class CommandReader {
       }
       return true;
     }
-    return !word_.starts_with('-') && place(word_) == source.path;
+    return !word_.starts_with('-') && real_path_of(word_) == source.path;
   }
 
   bool read_macro() {
@@ -206,9 +207,9 @@ class CommandReader {
          split(std::string_view(text).substr(code == std::string::npos ? 0 : code + 5), "[],\"")) {
       try {
         if (name.starts_with("compute_")) {
-          draft_.archs.push_back({std::string(name)});
+          manifest_.archs.push_back({std::string(name)});
         } else {
-          append(draft_.archs, target::parse_arch(name));
+          append(manifest_.archs, target::parse_arch(name));
         }
       } catch (const Error&) {
         // Such as "native" or "all", for which the user will name some.
@@ -229,7 +230,7 @@ class CommandReader {
     } else if (is_one_of(word_, {"-dc", "--device-c", "-fgpu-rdc"})) {
       result_.relocatable = true;
     } else if (const auto host = value({"-ccbin", "--compiler-bindir"})) {
-      draft_.note(fmt::format("the old build gave nvcc {0}; set CXX={0} to keep that", *host));
+      manifest_.note(fmt::format("the old build gave nvcc {0}; set CXX={0} to keep that", *host));
     } else if (word_.ends_with("-forward-unknown-to-host-compiler")) {
       forwards_ = true;
     } else {
@@ -280,8 +281,8 @@ class CommandReader {
                                word.starts_with("-U") || word.starts_with("-D") ||
                                is_one_of(word, {"-g", "-include"});
       if (!is_portable) {
-        draft_.note(fmt::format("left out {}, as another compiler gets that source now",
-                                quote_words(flag)));
+        manifest_.note(fmt::format("left out {}, as another compiler gets that source now",
+                                   quote_words(flag)));
       }
       return !is_portable;
     });
@@ -289,7 +290,7 @@ class CommandReader {
 
   std::string directory_;
   std::deque<std::string> words_;
-  Draft& draft_;
+  NewManifest& manifest_;
   Disk& disk_;
   Translated result_;
   std::string word_;
@@ -302,8 +303,8 @@ class CommandReader {
 }  // namespace
 
 Translated translate_command(const std::string& directory, const std::string& file,
-                             const Strings& words, Draft& draft, Disk& disk) {
-  return CommandReader(directory, file, words, draft, disk).read();
+                             const Strings& words, NewManifest& manifest, Disk& disk) {
+  return CommandReader(directory, file, words, manifest, disk).read();
 }
 
 }  // namespace kjit::init

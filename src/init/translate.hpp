@@ -6,7 +6,7 @@ namespace kjit::init {
 
 /// One command, in kjit's terms.
 struct Translated {
-  DraftSource source;
+  NewSource source;
   Vendor vendor = Vendor::cuda;
   std::string target;
   bool relocatable = false;
@@ -14,6 +14,6 @@ struct Translated {
 
 /// Reads a command that compiles `file` in `directory`. Adds its targets and notes to `draft`.
 Translated translate_command(const std::string& directory, const std::string& file,
-                             const Strings& words, Draft& draft, Disk& disk);
+                             const Strings& words, NewManifest& manifest, Disk& disk);
 
 }  // namespace kjit::init

@@ -45,20 +45,20 @@ const std::vector<Binary>& Binaries::listing(const std::string& directory) {
   const std::string out = path::parent(root);
   const bool has_build_log = path::name(root) == "aot" && disk_.is_file(build::build_log_path(out));
   const auto& records =
-      (ledgers_[out] = has_build_log ? build::load_build_log(out) : build::BuildLog{}).records;
-  std::vector<Binary> subjects;
+      (build_logs_[out] = has_build_log ? build::load_build_log(out) : build::BuildLog{}).records;
+  std::vector<Binary> binaries;
   for (auto& artifact : aot::parse_index(read_file(index), index).artifacts) {
     const auto record = records.find(artifact.path);
     const bool is_known = record != records.end() && !record->second.manifest.empty();
     const std::string file = path::join(root, artifact.path);
-    subjects.push_back({std::move(artifact), file, is_known ? out : ""});
+    binaries.push_back({std::move(artifact), file, is_known ? out : ""});
   }
   for (const auto& entry : records) {
     if (!entry.second.has_file()) {
-      subjects.push_back({entry.second.artifact, "", out});
+      binaries.push_back({entry.second.artifact, "", out});
     }
   }
-  return listings_[root] = std::move(subjects);
+  return listings_[root] = std::move(binaries);
 }
 
 Binary Binaries::of_file(const std::string& file) {
@@ -66,9 +66,9 @@ Binary Binaries::of_file(const std::string& file) {
   const std::string absolute = path::absolute(file);
   try {
     const std::string root = path::parent(path::parent(path::parent(absolute)));
-    for (const auto& subject : listing(root)) {
-      if (subject.file == absolute && subject.artifact.contents.sha256 == sha256(read_file(file))) {
-        return subject;
+    for (const auto& binary : listing(root)) {
+      if (binary.file == absolute && binary.artifact.contents.sha256 == sha256(read_file(file))) {
+        return binary;
       }
     }
   } catch (const Error& error) {
@@ -85,8 +85,8 @@ std::vector<Binary> Binaries::of_name(const std::string& name) {
     // A variant's own name wins over the stem of a spec's.
     const bool is_exact =
         std::ranges::any_of(all, [&](const Binary& one) { return one.artifact.name == name; });
-    std::ranges::copy_if(all, std::back_inserter(found), [&](const Binary& subject) {
-      const Artifact& artifact = subject.artifact;
+    std::ranges::copy_if(all, std::back_inserter(found), [&](const Binary& binary) {
+      const Artifact& artifact = binary.artifact;
       return matches(name, artifact.name) ||
              (!is_exact && (matches(name, artifact.spec) || aot::names_spec(name, artifact.spec)));
     });
@@ -115,12 +115,12 @@ std::vector<Binary> Binaries::select(const Strings& targets) {
                     "run `kjit build`, name a file, or pass --out or --aot");
       }
       std::ranges::copy_if(listing(target), std::back_inserter(found),
-                           [](const Binary& subject) { return !subject.file.empty(); });
+                           [](const Binary& binary) { return !binary.file.empty(); });
     } else if (found.empty()) {
       Strings names;
       for (const auto& directory : directories_) {
-        for (const auto& subject : listing(directory)) {
-          names.push_back(subject.artifact.name);
+        for (const auto& binary : listing(directory)) {
+          names.push_back(binary.artifact.name);
         }
       }
       throw Error(
@@ -130,8 +130,8 @@ std::vector<Binary> Binaries::select(const Strings& targets) {
           names.empty() ? "run `kjit build`, or pass --out or --aot" : suggest(target, names));
     }
     Archs held;
-    std::erase_if(found, [&](const Binary& subject) {
-      const Archs& archs = subject.artifact.archs;
+    std::erase_if(found, [&](const Binary& binary) {
+      const Archs& archs = binary.artifact.archs;
       append(held, archs);
       return !archs.empty() &&
              std::ranges::none_of(archs, [&](const Arch& arch) { return wants(arch.name); });
@@ -141,18 +141,18 @@ std::vector<Binary> Binaries::select(const Strings& targets) {
                                              join(target::names_of(target::in_order(held)), ", "),
                                              join(target::names_of(archs_), ", ")));
     }
-    std::ranges::copy_if(found, std::back_inserter(selected), [&](const Binary& subject) {
-      return seen.insert(subject.file + subject.artifact.path).second;
+    std::ranges::copy_if(found, std::back_inserter(selected), [&](const Binary& binary) {
+      return seen.insert(binary.file + binary.artifact.path).second;
     });
   }
   return selected;
 }
 
-std::pair<Binaries::Origin&, const Variant&> Binaries::origin(const Binary& subject) {
-  const build::BuildLog& build_log = ledgers_.at(subject.out);
-  const build::BuildLog::Record& record = build_log.records.at(subject.artifact.path);
+std::pair<Binaries::Origin&, const Variant&> Binaries::origin(const Binary& binary) {
+  const build::BuildLog& build_log = build_logs_.at(binary.out);
+  const build::BuildLog::Record& record = build_log.records.at(binary.artifact.path);
   Request request{
-      {record.manifest}, subject.artifact.archs, {}, record.mode, build_log.request.tools};
+      {record.manifest}, binary.artifact.archs, {}, record.mode, build_log.request.tools};
   for (const auto member : {&compiler::ToolChoices::nvcc, &compiler::ToolChoices::hipcc,
                             &compiler::ToolChoices::python}) {
     if (!(tools_.*member).empty()) {
@@ -161,25 +161,25 @@ std::pair<Binaries::Origin&, const Variant&> Binaries::origin(const Binary& subj
   }
   environment_.fall_back_on(build_log.variables);
   Origin& build = origins_
-                      .try_emplace(hash_value(std::pair(request, subject.out)), request,
-                                   subject.out, build_log, cache_, environment_)
+                      .try_emplace(hash_value(std::pair(request, binary.out)), request, binary.out,
+                                   build_log, cache_, environment_)
                       .first->second;
   for (const auto& variant : build.selection.variants) {
-    if (plan::artifact_path(variant, record.mode) == subject.artifact.path) {
+    if (plan::artifact_path(variant, record.mode) == binary.artifact.path) {
       return {build, variant};
     }
   }
   throw Error(Fault::failed,
-              fmt::format("{} no longer describes {}", record.manifest, subject.artifact.name),
+              fmt::format("{} no longer describes {}", record.manifest, binary.artifact.name),
               "run `kjit build` again");
 }
 
-bool Binaries::is_current(const Binary& subject) {
-  if (subject.out.empty()) {
+bool Binaries::is_current(const Binary& binary) {
+  if (binary.out.empty()) {
     return false;
   }
   try {
-    const auto [build, variant] = origin(subject);
+    const auto [build, variant] = origin(binary);
     return build.state.judge(variant).state == build::State::ready;
   } catch (const Error& error) {
     if (error.fault() == Fault::interrupted) {
@@ -190,29 +190,29 @@ bool Binaries::is_current(const Binary& subject) {
   }
 }
 
-std::string Binaries::bytes_of(const Binary& subject) {
-  if (!subject.file.empty()) {
-    std::string bytes = read_file(subject.file);
-    const std::string& expected = subject.artifact.contents.sha256;
+std::string Binaries::bytes_of(const Binary& binary) {
+  if (!binary.file.empty()) {
+    std::string bytes = read_file(binary.file);
+    const std::string& expected = binary.artifact.contents.sha256;
     if (!expected.empty() && sha256(bytes) != expected) {
-      throw Error(Fault::failed, subject.file + " is damaged: its checksum is not the index's",
+      throw Error(Fault::failed, binary.file + " is damaged: its checksum is not the index's",
                   "build or fetch it again");
     }
     return bytes;
   }
-  const auto [build, variant] = origin(subject);
+  const auto [build, variant] = origin(binary);
   const auto product = build.planner.resolve(variant).product;
   if (auto bytes = product ? cache::read_payload(*product) : std::nullopt) {
     return std::move(*bytes);
   }
-  const std::string& failure = build.state.build_log.records.at(subject.artifact.path).failure;
-  throw Error(Fault::failed, fmt::format("{} has not been built{}{}", subject.artifact.path,
+  const std::string& failure = build.state.build_log.records.at(binary.artifact.path).failure;
+  throw Error(Fault::failed, fmt::format("{} has not been built{}{}", binary.artifact.path,
                                          failure.empty() ? "" : ": ", failure));
 }
 
-std::vector<binary::ResourceUsage> Binaries::usage_of(const Binary& subject,
+std::vector<binary::ResourceUsage> Binaries::usage_of(const Binary& binary,
                                                       std::string_view bytes) const {
-  const Artifact& artifact = subject.artifact;
+  const Artifact& artifact = binary.artifact;
   if (artifact.path.ends_with(".ptx")) {
     return {};
   }
@@ -220,17 +220,17 @@ std::vector<binary::ResourceUsage> Binaries::usage_of(const Binary& subject,
   try {
     all = binary::usage_in(bytes, [&](const std::string& arch) { return wants(arch); });
   } catch (const Error& error) {
-    throw Error(Fault::failed, fmt::format("cannot read {}: {}", subject.file, error.what()),
+    throw Error(Fault::failed, fmt::format("cannot read {}: {}", binary.file, error.what()),
                 "name a cubin, hsaco, fatbin, offload bundle, object or library");
   }
   std::map<std::pair<std::string_view, std::string_view>, const binary::Kernel*> listed;
   for (const auto& kernel : artifact.contents.kernels) {
     listed.try_emplace({kernel.arch, kernel.symbol}, &kernel);
   }
-  for (auto& figures : all) {
-    if (const auto found = listed.find({figures.kernel.arch, figures.kernel.symbol});
+  for (auto& usage : all) {
+    if (const auto found = listed.find({usage.kernel.arch, usage.kernel.symbol});
         found != listed.end()) {
-      figures.kernel = *found->second;
+      usage.kernel = *found->second;
     }
   }
   return all;

@@ -55,13 +55,13 @@ class Binaries {
   [[nodiscard]] bool narrows_archs() const { return !archs_.empty(); }
 
   /// Checked against the index. What failed only its limits is taken from the cache.
-  std::string bytes_of(const Binary& subject);
+  std::string bytes_of(const Binary& binary);
   /// With the names, and what else only the build knew, from the index.
-  std::vector<binary::ResourceUsage> usage_of(const Binary& subject, std::string_view bytes) const;
+  std::vector<binary::ResourceUsage> usage_of(const Binary& binary, std::string_view bytes) const;
   /// Made on demand and kept in the cache. Throws Fault::usage for a stage that it lacks.
-  std::vector<StageText> stage_of(const Binary& subject, const std::string& stage);
+  std::vector<StageText> stage_of(const Binary& binary, const std::string& stage);
   /// Whether the sources that it was built from are at hand and unchanged.
-  bool is_current(const Binary& subject);
+  bool is_current(const Binary& binary);
 
  private:
   /// The build that a binary came from.
@@ -80,10 +80,10 @@ class Binaries {
   const std::vector<Binary>& listing(const std::string& directory);
   Binary of_file(const std::string& file);
   std::vector<Binary> of_name(const std::string& name);
-  std::pair<Origin&, const Variant&> origin(const Binary& subject);
-  std::vector<StageText> compiled_stage(const Binary& subject, const std::string& stage);
-  std::vector<StageText> stage_in_binary(const Binary& subject, const std::string& stage);
-  std::string disassembler(const Binary& subject, Vendor vendor);
+  std::pair<Origin&, const Variant&> origin(const Binary& binary);
+  std::vector<StageText> compiled_stage(const Binary& binary, const std::string& stage);
+  std::vector<StageText> stage_in_binary(const Binary& binary, const std::string& stage);
+  std::string disassembler(const Binary& binary, Vendor vendor);
 
   Strings directories_;
   Archs archs_;
@@ -92,7 +92,7 @@ class Binaries {
   Environment& environment_;
   Disk disk_;
   std::map<std::string, std::vector<Binary>> listings_;
-  std::map<std::string, build::BuildLog> ledgers_;
+  std::map<std::string, build::BuildLog> build_logs_;
   std::map<Digest, Origin> origins_;
 };
 

@@ -12,7 +12,7 @@
 namespace kjit::inspect {
 namespace {
 
-KernelCosts costs_of(Binaries& subjects, const std::vector<Binary>& selected,
+KernelCosts costs_of(Binaries& binaries, const std::vector<Binary>& selected,
                      const InspectOptions& options) {
   const auto threads = options.threads.empty() ? 0 : parse_count(options.threads, "--threads");
   if (!options.threads.empty() && (threads == 0 || threads > 1024)) {
@@ -21,30 +21,30 @@ KernelCosts costs_of(Binaries& subjects, const std::vector<Binary>& selected,
   const auto dynamic_shared =
       options.dynamic_shared.empty() ? 0 : parse_size(options.dynamic_shared, "--dynamic-shared");
   KernelCosts costs;
-  for (const auto& subject : selected) {
-    for (auto& figures : subjects.usage_of(subject, subjects.bytes_of(subject))) {
-      if (options.wants(figures.kernel)) {
-        costs.push_back(cost_of(subject.artifact.name, subject.file, std::move(figures), threads,
-                                dynamic_shared));
+  for (const auto& binary : selected) {
+    for (auto& usage : binaries.usage_of(binary, binaries.bytes_of(binary))) {
+      if (options.wants(usage.kernel)) {
+        costs.push_back(
+            cost_of(binary.artifact.name, binary.file, std::move(usage), threads, dynamic_shared));
       }
     }
   }
   return costs;
 }
 
-Inspection show_diff(Binaries& subjects, const InspectOptions& options, bool json) {
+Inspection show_diff(Binaries& binaries, const InspectOptions& options, bool json) {
   if (options.targets.size() != 2 || !options.stage.empty()) {
     throw Error(Fault::usage, "--diff takes two directories or files, OLD and NEW, and no --stage");
   }
   const Tolerances tolerances = parse_tolerances(options.fail_on);
-  auto before = subjects.select({options.targets[0]});
-  const auto after = subjects.select({options.targets[1]});
+  auto before = binaries.select({options.targets[0]});
+  const auto after = binaries.select({options.targets[1]});
   Disk disk;
   if (disk.is_file(options.targets[0]) && after.size() == 1) {
     before[0].artifact.name = after[0].artifact.name;
   }
-  const CostDiff diff = diff_costs(costs_of(subjects, before, options),
-                                   costs_of(subjects, after, options), tolerances);
+  const CostDiff diff = diff_costs(costs_of(binaries, before, options),
+                                   costs_of(binaries, after, options), tolerances);
   if (diff.compared == 0) {
     log::warning("{} and {} have no kernel in common", options.targets[0], options.targets[1]);
   }
@@ -53,7 +53,7 @@ Inspection show_diff(Binaries& subjects, const InspectOptions& options, bool jso
 }
 
 /// Where several are selected, those that lack the stage are passed over.
-Inspection show_stage(Binaries& subjects, const InspectOptions& options, bool json) {
+Inspection show_stage(Binaries& binaries, const InspectOptions& options, bool json) {
   const Strings stages{"source", "preprocessed", "ttir", "ttgir", "llir", "ptx", "sass", "amdgcn"};
   const std::string stage = lower(options.stage);
   if (!has(stages, stage)) {
@@ -64,15 +64,15 @@ Inspection show_stage(Binaries& subjects, const InspectOptions& options, bool js
     throw Error(Fault::usage, "--stage prints whole files, so it takes no --kernel");
   }
   std::vector<std::pair<std::string, StageText>> texts;
-  std::optional<Error> refusal;
-  for (const auto& subject : subjects.select(options.targets)) {
+  std::optional<Error> last_error;
+  for (const auto& binary : binaries.select(options.targets)) {
     try {
-      for (auto& text : subjects.stage_of(subject, stage)) {
+      for (auto& text : binaries.stage_of(binary, stage)) {
         const auto is_same = [&](const auto& other) {
           return other.second.label == text.label && other.second.text == text.text;
         };
         if (stage != "source" || std::ranges::none_of(texts, is_same)) {
-          texts.emplace_back(subject.artifact.name, std::move(text));
+          texts.emplace_back(binary.artifact.name, std::move(text));
         }
       }
     } catch (const Error& error) {
@@ -80,11 +80,11 @@ Inspection show_stage(Binaries& subjects, const InspectOptions& options, bool js
         throw;
       }
       log::debug("{}", error.what());
-      refusal = error;
+      last_error = error;
     }
   }
   if (texts.empty()) {
-    throw refusal.value_or(
+    throw last_error.value_or(
         Error(Fault::failed,
               fmt::format("there is no {} in {}", stage,
                           options.targets.empty() ? "the build" : join(options.targets, ", "))));
@@ -107,7 +107,7 @@ Inspection show_stage(Binaries& subjects, const InspectOptions& options, bool js
 
 }  // namespace
 
-Inspection inspect(Binaries& subjects, const InspectOptions& options, bool json) {
+Inspection inspect(Binaries& binaries, const InspectOptions& options, bool json) {
   if (!options.diff && (options.check || !options.fail_on.empty())) {
     throw Error(Fault::usage, "--check and --fail-on need --diff OLD NEW");
   }
@@ -115,17 +115,17 @@ Inspection inspect(Binaries& subjects, const InspectOptions& options, bool json)
   progress.doing(options.stage.empty() ? "reading the binaries"
                                        : "making the stage " + options.stage);
   if (options.diff) {
-    return show_diff(subjects, options, json);
+    return show_diff(binaries, options, json);
   }
   if (!options.stage.empty()) {
-    return show_stage(subjects, options, json);
+    return show_stage(binaries, options, json);
   }
-  const auto selected = subjects.select(options.targets);
-  const KernelCosts costs = costs_of(subjects, selected, options);
+  const auto selected = binaries.select(options.targets);
+  const KernelCosts costs = costs_of(binaries, selected, options);
   if (!costs.empty()) {
     return {json ? format_costs_json(costs) : format_costs_table(costs)};
   }
-  const bool is_narrowed = !options.kernels.empty() || subjects.narrows_archs();
+  const bool is_narrowed = !options.kernels.empty() || binaries.narrows_archs();
   return {.text = json ? format_costs_json(costs) : "",
           .error = Error(
               Fault::failed,

@@ -21,6 +21,6 @@ struct Inspection {
   std::optional<Error> error;
 };
 
-Inspection inspect(Binaries& subjects, const InspectOptions& options, bool json);
+Inspection inspect(Binaries& binaries, const InspectOptions& options, bool json);
 
 }  // namespace kjit::inspect

@@ -12,23 +12,23 @@
 namespace kjit::inspect {
 namespace {
 
-std::vector<std::pair<std::string, std::uint64_t>> compared_figures(const KernelCost& cost) {
-  const binary::ResourceUsage& figures = cost.figures;
+std::vector<std::pair<std::string, std::uint64_t>> metrics_of(const KernelCost& cost) {
+  const binary::ResourceUsage& usage = cost.usage;
   return {
-      {"registers", figures.kernel.registers},
-      {"agprs", figures.agprs},
-      {"sgprs", figures.sgprs},
-      {"spill_bytes", figures.kernel.spill_bytes},
-      {"stack_bytes", figures.stack_bytes},
-      {"shared_bytes", figures.kernel.shared_bytes},
-      {"code_bytes", figures.code_bytes},
+      {"registers", usage.kernel.registers},
+      {"agprs", usage.agprs},
+      {"sgprs", usage.sgprs},
+      {"spill_bytes", usage.kernel.spill_bytes},
+      {"stack_bytes", usage.stack_bytes},
+      {"shared_bytes", usage.kernel.shared_bytes},
+      {"code_bytes", usage.code_bytes},
       {"occupancy", cost.occupancy ? cost.occupancy->warps * 100 / cost.occupancy->most_warps : 0}};
 }
 
 bool is_regression(const CostChange& change, const Tolerances& tolerances) {
-  const auto found = tolerances.find(change.figure);
+  const auto found = tolerances.find(change.metric);
   const bool has_grown = change.after > change.before;
-  if (found == tolerances.end() || has_grown == (change.figure == "occupancy")) {
+  if (found == tolerances.end() || has_grown == (change.metric == "occupancy")) {
     return false;
   }
   const auto gap = has_grown ? change.after - change.before : change.before - change.after;
@@ -43,41 +43,39 @@ using CostGroups =
 CostGroups grouped(const KernelCosts& costs) {
   CostGroups groups;
   for (const auto& cost : costs) {
-    const binary::Kernel& kernel = cost.figures.kernel;
+    const binary::Kernel& kernel = cost.usage.kernel;
     groups[{cost.artifact, kernel.arch}].emplace(binary::common_name(kernel.symbol), &cost);
   }
   return groups;
 }
 
-CostChange change_of(const KernelCost& cost, std::string figure) {
-  return {cost.artifact, cost.figures.kernel.arch, cost.figures.kernel.name, std::move(figure)};
+CostChange change_of(const KernelCost& cost, std::string metric) {
+  return {cost.artifact, cost.usage.kernel.arch, cost.usage.kernel.name, std::move(metric)};
 }
 
 void compare(const KernelCost& before, const KernelCost& after, const Tolerances& tolerances,
              CostDiff& diff) {
   ++diff.compared;
-  const auto old_figures = compared_figures(before);
-  const auto new_figures = compared_figures(after);
-  for (std::size_t i = 0; i < new_figures.size(); ++i) {
-    if (old_figures[i] != new_figures[i]) {
-      CostChange& change = diff.changes.emplace_back(change_of(after, new_figures[i].first));
-      change.before = old_figures[i].second;
-      change.after = new_figures[i].second;
+  const auto old_metrics = metrics_of(before);
+  const auto new_metrics = metrics_of(after);
+  for (std::size_t i = 0; i < new_metrics.size(); ++i) {
+    if (old_metrics[i] != new_metrics[i]) {
+      CostChange& change = diff.changes.emplace_back(change_of(after, new_metrics[i].first));
+      change.before = old_metrics[i].second;
+      change.after = new_metrics[i].second;
       change.is_regression = is_regression(change, tolerances);
     }
   }
 }
 
-bool is_of_a_figure(const CostChange& change) {
-  return !is_one_of(change.figure, {"added", "removed"});
-}
+bool is_metric(const CostChange& change) { return !is_one_of(change.metric, {"added", "removed"}); }
 
 }  // namespace
 
 Tolerances parse_tolerances(const Strings& lists) {
   Strings known;
-  for (const auto& figure : compared_figures({})) {
-    known.push_back(figure.first);
+  for (const auto& metric : metrics_of({})) {
+    known.push_back(metric.first);
   }
   known.emplace_back("removed");
   const std::string all =
@@ -146,11 +144,10 @@ std::string format_diff_table(const CostDiff& diff) {
   std::vector<Strings> rows{{"NAME", "ARCH", "FIGURE", "OLD", "NEW", "", "KERNEL"}};
   for (const auto& change : diff.changes) {
     const auto shown = [&](std::uint64_t value) {
-      return is_of_a_figure(change)
-                 ? fmt::format("{}{}", value, change.figure == "occupancy" ? "%" : "")
-                 : "-";
+      return is_metric(change) ? fmt::format("{}{}", value, change.metric == "occupancy" ? "%" : "")
+                               : "-";
     };
-    rows.push_back({change.artifact, change.arch, change.figure, shown(change.before),
+    rows.push_back({change.artifact, change.arch, change.metric, shown(change.before),
                     shown(change.after), change.is_regression ? "regression" : "", change.kernel});
   }
   return fmt::format("{}{} compared: {}, {}\n",
@@ -165,8 +162,8 @@ std::string format_diff_json(const CostDiff& diff) {
     nlohmann::ordered_json row{{"artifact", change.artifact},
                                {"arch", change.arch},
                                {"kernel", change.kernel},
-                               {"figure", change.figure}};
-    if (is_of_a_figure(change)) {
+                               {"figure", change.metric}};
+    if (is_metric(change)) {
       row["old"] = change.before;
       row["new"] = change.after;
     }

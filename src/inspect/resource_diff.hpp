@@ -25,7 +25,7 @@ struct CostChange {
   std::string arch;
   std::string kernel;
   /// A figure, or "added" or "removed" for the kernel as a whole.
-  std::string figure;
+  std::string metric;
   std::uint64_t before = 0;
   std::uint64_t after = 0;
   bool is_regression = false;

@@ -11,35 +11,35 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-bool is_amd(const KernelCost& cost) { return cost.figures.kernel.arch.starts_with("gfx"); }
+bool is_amd(const KernelCost& cost) { return cost.usage.kernel.arch.starts_with("gfx"); }
 
 Json launch_of(const binary::Kernel& kernel) { return Json::parse(kernel.launch, nullptr, false); }
 
 Json row_of(const KernelCost& cost) {
-  const binary::ResourceUsage& figures = cost.figures;
-  const binary::Kernel& kernel = figures.kernel;
+  const binary::ResourceUsage& usage = cost.usage;
+  const binary::Kernel& kernel = usage.kernel;
   Json row{{"name", kernel.name},
            {"symbol", kernel.symbol},
            {"arch", kernel.arch},
            {"artifact", cost.artifact},
            {"file", cost.file}};
   using Counts = std::vector<std::pair<const char*, std::uint64_t>>;
-  Counts counts{{"registers", kernel.registers},      {"spill_bytes", kernel.spill_bytes},
-                {"stack_bytes", figures.stack_bytes}, {"shared_bytes", kernel.shared_bytes},
-                {"code_bytes", figures.code_bytes},   {"max_threads", figures.most_threads}};
+  Counts counts{{"registers", kernel.registers},    {"spill_bytes", kernel.spill_bytes},
+                {"stack_bytes", usage.stack_bytes}, {"shared_bytes", kernel.shared_bytes},
+                {"code_bytes", usage.code_bytes},   {"max_threads", usage.most_threads}};
   append(counts, is_amd(cost) ? Counts{{"vgprs", kernel.registers},
-                                       {"agprs", figures.agprs},
-                                       {"sgprs", figures.sgprs},
-                                       {"vgpr_spills", figures.vgpr_spills},
-                                       {"sgpr_spills", figures.sgpr_spills}}
-                              : Counts{{"spill_load_bytes", figures.spill_load_bytes},
-                                       {"reserved_shared_bytes", figures.reserved_shared_bytes},
-                                       {"barriers", figures.barriers}});
+                                       {"agprs", usage.agprs},
+                                       {"sgprs", usage.sgprs},
+                                       {"vgpr_spills", usage.vgpr_spills},
+                                       {"sgpr_spills", usage.sgpr_spills}}
+                              : Counts{{"spill_load_bytes", usage.spill_load_bytes},
+                                       {"reserved_shared_bytes", usage.reserved_shared_bytes},
+                                       {"barriers", usage.barriers}});
   for (const auto& [name, count] : counts) {
     row[name] = count;
   }
-  row["spills_exact"] = figures.spills_exact;
-  row["dynamic_stack"] = figures.dynamic_stack;
+  row["spills_exact"] = usage.spills_exact;
+  row["dynamic_stack"] = usage.dynamic_stack;
   Json& occupancy = row["occupancy"];
   if (const auto& fit = cost.occupancy) {
     occupancy["ratio"] = static_cast<double>(fit->warps) / static_cast<double>(fit->most_warps);
@@ -56,19 +56,19 @@ Json row_of(const KernelCost& cost) {
 }
 
 Strings cells_of(const KernelCost& cost) {
-  const binary::ResourceUsage& figures = cost.figures;
-  const binary::Kernel& kernel = figures.kernel;
+  const binary::ResourceUsage& usage = cost.usage;
+  const binary::Kernel& kernel = usage.kernel;
   const auto& fit = cost.occupancy;
   return {cost.artifact,
           kernel.arch,
           std::to_string(kernel.registers),
-          is_amd(cost) ? std::to_string(figures.agprs) : "-",
-          is_amd(cost) ? std::to_string(figures.sgprs) : "-",
-          fmt::format("{}{}", figures.spills_exact || kernel.spill_bytes == 0 ? "" : "~",
+          is_amd(cost) ? std::to_string(usage.agprs) : "-",
+          is_amd(cost) ? std::to_string(usage.sgprs) : "-",
+          fmt::format("{}{}", usage.spills_exact || kernel.spill_bytes == 0 ? "" : "~",
                       kernel.spill_bytes),
-          fmt::format("{}{}", figures.stack_bytes, figures.dynamic_stack ? "+" : ""),
+          fmt::format("{}{}", usage.stack_bytes, usage.dynamic_stack ? "+" : ""),
           std::to_string(kernel.shared_bytes),
-          std::to_string(figures.code_bytes),
+          std::to_string(usage.code_bytes),
           fit ? fmt::format("{}% ({} x {})", fit->warps * 100 / fit->most_warps, fit->blocks,
                             fit->threads)
               : "-",
@@ -78,15 +78,15 @@ Strings cells_of(const KernelCost& cost) {
 
 }  // namespace
 
-KernelCost cost_of(std::string artifact, std::string file, binary::ResourceUsage figures,
+KernelCost cost_of(std::string artifact, std::string file, binary::ResourceUsage usage,
                    std::uint64_t threads, std::uint64_t dynamic_shared_bytes) {
-  if (Json launch = launch_of(figures.kernel);
+  if (Json launch = launch_of(usage.kernel);
       launch.is_object() && launch["num_warps"].is_number_unsigned()) {
-    threads = std::uint64_t{launch["num_warps"].get<std::uint32_t>()} * figures.warp_size;
+    threads = std::uint64_t{launch["num_warps"].get<std::uint32_t>()} * usage.warp_size;
     dynamic_shared_bytes = 0;
   }
-  auto occupancy = binary::occupancy_of(figures, threads, dynamic_shared_bytes);
-  return {std::move(artifact), std::move(file), std::move(figures), std::move(occupancy)};
+  auto occupancy = binary::occupancy_of(usage, threads, dynamic_shared_bytes);
+  return {std::move(artifact), std::move(file), std::move(usage), std::move(occupancy)};
 }
 
 std::string format_columns(const std::vector<Strings>& rows, std::string_view alignment) {

@@ -12,13 +12,13 @@ namespace kjit::inspect {
 struct KernelCost {
   std::string artifact;
   std::string file;
-  binary::ResourceUsage figures;
+  binary::ResourceUsage usage;
   std::optional<binary::Occupancy> occupancy;
 };
 using KernelCosts = std::vector<KernelCost>;
 
 /// Adds the occupancy. A Triton kernel has its own block size and dynamic shared memory.
-KernelCost cost_of(std::string artifact, std::string file, binary::ResourceUsage figures,
+KernelCost cost_of(std::string artifact, std::string file, binary::ResourceUsage usage,
                    std::uint64_t threads, std::uint64_t dynamic_shared_bytes);
 
 std::string format_costs_table(const KernelCosts& costs);

@@ -91,14 +91,14 @@ std::string disassemble(const std::string& program, Vendor vendor, std::string_v
 
 }  // namespace
 
-std::string Binaries::disassembler(const Binary& subject, Vendor vendor) {
+std::string Binaries::disassembler(const Binary& binary, Vendor vendor) {
   const bool is_cuda = vendor == Vendor::cuda;
   const std::string name = is_cuda ? "nvdisasm" : "llvm-objdump";
   Strings directories;
   try {
     const bool is_chosen = !(is_cuda ? tools_.nvcc : tools_.hipcc).empty();
     const compiler::ToolChoices& tools =
-        is_chosen || subject.out.empty() ? tools_ : ledgers_.at(subject.out).request.tools;
+        is_chosen || binary.out.empty() ? tools_ : build_logs_.at(binary.out).request.tools;
     const compiler::Location location =
         compiler::backend_for(vendor, compiler::Engine::driver).locate(tools, environment_, disk_);
     const std::string beside = path::parent(disk_.real(location.driver));
@@ -117,9 +117,9 @@ std::string Binaries::disassembler(const Binary& subject, Vendor vendor) {
   return program;
 }
 
-std::vector<StageText> Binaries::stage_in_binary(const Binary& subject, const std::string& stage) {
-  const std::string bytes = bytes_of(subject);
-  const std::string& name = subject.artifact.name;
+std::vector<StageText> Binaries::stage_in_binary(const Binary& binary, const std::string& stage) {
+  const std::string bytes = bytes_of(binary);
+  const std::string& name = binary.artifact.name;
   if (!bytes.starts_with(ELFMAG) && contains(bytes.substr(0, 4096), "\n.version")) {
     return stage == "ptx" ? std::vector<StageText>{{name, bytes}} : std::vector<StageText>{};
   }
@@ -132,10 +132,9 @@ std::vector<StageText> Binaries::stage_in_binary(const Binary& subject, const st
     if (stage == "ptx" && !target.empty()) {
       texts.push_back({target, std::string(image)});
     } else if (stage != "ptx" && machine == (vendor == Vendor::cuda ? EM_CUDA : EM_AMDGPU)) {
-      texts.push_back(
-          {target.empty() ? join(target::names_of(subject.artifact.archs), " ") : target,
-           disassemble(disassembler(subject, vendor), vendor, image, name, store, disk_,
-                       environment_)});
+      texts.push_back({target.empty() ? join(target::names_of(binary.artifact.archs), " ") : target,
+                       disassemble(disassembler(binary, vendor), vendor, image, name, store, disk_,
+                                   environment_)});
     }
   };
   const auto is_wanted = [&](const std::string& arch) {
@@ -145,12 +144,12 @@ std::vector<StageText> Binaries::stage_in_binary(const Binary& subject, const st
   return texts;
 }
 
-std::vector<StageText> Binaries::compiled_stage(const Binary& subject, const std::string& stage) {
-  const auto [build, variant] = origin(subject);
+std::vector<StageText> Binaries::compiled_stage(const Binary& binary, const std::string& stage) {
+  const auto [build, variant] = origin(binary);
   plan::Planner& planner = build.planner;
   const Strings stages = stages_of(variant);
   if (!has(stages, stage)) {
-    throw Error(Fault::usage, fmt::format("{} has no stage '{}'", subject.artifact.path, stage),
+    throw Error(Fault::usage, fmt::format("{} has no stage '{}'", binary.artifact.path, stage),
                 "its stages are " + join(stages, ", "));
   }
   if (const build::Row row = build.state.judge(variant); row.state == build::State::stale) {
@@ -165,7 +164,7 @@ std::vector<StageText> Binaries::compiled_stage(const Binary& subject, const std
   const auto is_relocatable = [](const Step& step) { return step.unit.relocatable; };
   if (stage == "amdgcn" && (variant.engine == compiler::Engine::rtc ||
                             std::ranges::any_of(resolution.wanted, is_relocatable))) {
-    return stage_in_binary(subject, stage);
+    return stage_in_binary(binary, stage);
   }
   std::vector<StageText> texts;
   for (const auto& compile : resolution.wanted) {
@@ -187,18 +186,18 @@ std::vector<StageText> Binaries::compiled_stage(const Binary& subject, const std
   return texts;
 }
 
-std::vector<StageText> Binaries::stage_of(const Binary& subject, const std::string& stage) {
-  if (stage != "sass" && !subject.out.empty()) {
-    return compiled_stage(subject, stage);
+std::vector<StageText> Binaries::stage_of(const Binary& binary, const std::string& stage) {
+  if (stage != "sass" && !binary.out.empty()) {
+    return compiled_stage(binary, stage);
   }
   if (!is_one_of(stage, {"ptx", "sass", "amdgcn"})) {
     throw Error(
         Fault::usage,
         fmt::format("the stage '{}' is made from sources, and no build remembers those of {}",
-                    stage, subject.file),
+                    stage, binary.file),
         "name a variant in --out; a bare binary has only ptx, sass or amdgcn");
   }
-  return stage_in_binary(subject, stage);
+  return stage_in_binary(binary, stage);
 }
 
 }  // namespace kjit::inspect

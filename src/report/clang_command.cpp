@@ -13,7 +13,7 @@ bool starts_with_any(std::string_view flag, std::initializer_list<std::string_vi
 
 /// Of a flag in the spelling of gcc and clang. Those that only one of them knows are not among
 /// them.
-bool bears_on_parsing(std::string_view flag) {
+bool affects_parsing(std::string_view flag) {
   if (flag.starts_with("-W")) {
     return !starts_with_any(flag, {"-Wl,", "-Wa,", "-Wp,", "-Werror", "-Wfatal-errors"});
   }
@@ -40,7 +40,7 @@ Strings parsing_flags(const Strings& words) {
   return compiler::words_where(arguments, [](const compiler::Argument& argument) {
     return is_one_of(argument.name,
                      {"-isystem", "-include", "-imacros", "-x", "-std=", "--sysroot"}) ||
-           bears_on_parsing(argument.words[0]);
+           affects_parsing(argument.words[0]);
   });
 }
 
@@ -63,15 +63,14 @@ void add_toolkit_headers(Strings& flags, const Toolchain& toolchain) {
 
 /// clang refuses architectures and toolkit layouts that are new to it. So it is told of an old
 /// architecture and of no toolkit, and gets the real ones' macros and headers.
-Strings cuda_flags(std::string_view target, const Toolchain& toolchain,
-                   const std::string& stand_ins) {
+Strings cuda_flags(std::string_view target, const Toolchain& toolchain, const std::string& stubs) {
   const std::string arch(target.substr(0, target.find(',')));
   const std::string number = is_digit(arch.back()) ? arch : arch.substr(0, arch.size() - 1);
   Strings flags{"-x",
                 "cuda",
                 "--cuda-device-only",
                 "--cuda-gpu-arch=sm_80",
-                "--cuda-path=" + stand_ins,
+                "--cuda-path=" + stubs,
                 "-nocudainc",
                 "-nocudalib",
                 "-Xclang",
@@ -95,7 +94,7 @@ Strings cuda_flags(std::string_view target, const Toolchain& toolchain,
                    fmt::format("-D__CUDACC_VER_MINOR__={}", version[1])});
   }
   add_toolkit_headers(flags, toolchain);
-  flags.push_back("-idirafter" + stand_ins);
+  flags.push_back("-idirafter" + stubs);
   return flags;
 }
 
@@ -116,7 +115,7 @@ Strings hip_flags(const std::string& target) {
 }  // namespace
 
 Strings clang_command(const plan::CompileCommand& command, const ToolchainFinder& toolchain_of,
-                      const std::string& stand_ins) {
+                      const std::string& stubs) {
   const Strings& exact = command.arguments;
   if (exact.empty() || command.file.ends_with(".ptx")) {
     return {};
@@ -132,7 +131,7 @@ Strings clang_command(const plan::CompileCommand& command, const ToolchainFinder
     if (const auto host = std::ranges::find(exact, "-ccbin"); exact.end() - host > 1) {
       arguments[0] = host[1];
     }
-    append(arguments, cuda_flags(cuda_target, toolchain_of(Vendor::cuda, engine), stand_ins));
+    append(arguments, cuda_flags(cuda_target, toolchain_of(Vendor::cuda, engine), stubs));
   } else if (!hip_target.empty()) {
     append(arguments, hip_flags(hip_target));
   }

@@ -8,8 +8,7 @@
 
 namespace kjit::report {
 
-constexpr std::array kHeadersThatClangExpects{"texture_fetch_functions.h",
-                                              "curand_mtgp32_kernel.h"};
+constexpr std::array kStubHeaders{"texture_fetch_functions.h", "curand_mtgp32_kernel.h"};
 
 using ToolchainFinder = std::function<const Toolchain&(Vendor, compiler::Engine)>;
 
@@ -17,6 +16,6 @@ using ToolchainFinder = std::function<const Toolchain&(Vendor, compiler::Engine)
 /// parsing stay. GPU code is read as in the device pass for its newest architecture, even if clang
 /// is older than that. `stand_ins` is a directory with kHeadersThatClangExpects. Nothing for PTX.
 Strings clang_command(const plan::CompileCommand& command, const ToolchainFinder& toolchain_of,
-                      const std::string& stand_ins);
+                      const std::string& stubs);
 
 }  // namespace kjit::report

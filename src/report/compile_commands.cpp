@@ -11,7 +11,7 @@
 namespace kjit::report {
 namespace {
 
-constexpr const char* kClangStandIns = ".kjit/include";
+constexpr const char* kStubDirectory = ".kjit/include";
 
 /// `arguments_of` gives nothing for a command that is to be left out.
 std::string format_database(
@@ -57,14 +57,14 @@ bool write_compile_commands(plan::Planner& planner, const build::OutputState& st
     }
     return known->second;
   };
-  const std::string stand_ins = path::join(planner.out, kClangStandIns);
+  const std::string stubs = path::join(planner.out, kStubDirectory);
   const std::string text = format_database(state, [&](const plan::CompileCommand& command) {
-    return clang_command(command, find, stand_ins);
+    return clang_command(command, find, stubs);
   });
   const auto is_cuda = [](const auto& known) { return known.first.first == Vendor::cuda; };
   if (std::ranges::any_of(toolchains, is_cuda)) {
-    for (const char* header : kHeadersThatClangExpects) {
-      output.write(path::join(kClangStandIns, header),
+    for (const char* header : kStubHeaders) {
+      output.write(path::join(kStubDirectory, header),
                    "// clang includes this header, which not every CUDA toolkit has.\n");
     }
   }

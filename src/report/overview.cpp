@@ -155,7 +155,7 @@ Overview overview_of(const Status& status, const std::string& out,
       item.seconds = time->second;
     }
     if (!item.row.origin.empty() && item.row.origin != "compiled") {
-      ++overview.spared;
+      ++overview.reused;
       add_time(overview.saved_seconds, item.seconds);
     }
     if (row.state != build::State::skipped) {

@@ -42,7 +42,7 @@ struct Overview {
   /// Distinct texts, shortened where they are long.
   Strings logs;
   /// The artifacts that the last build did not have to compile, and their time.
-  std::size_t spared = 0;
+  std::size_t reused = 0;
   std::optional<double> saved_seconds;
   std::optional<CacheSummary> cache;
   /// Of the last build that ran jobs, and when it ended in seconds since 1970.

@@ -6,7 +6,7 @@
 namespace kjit::report {
 namespace {
 
-using PageJson = nlohmann::ordered_json;
+using Json = nlohmann::ordered_json;
 
 constexpr std::string_view kPage =
 #include "page.inc"
@@ -19,14 +19,14 @@ constexpr std::string_view kPageScript =
     ;
 
 template <class T>
-PageJson or_null(const std::optional<T>& value) {
-  return value ? PageJson(*value) : PageJson();
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
 }
 
-PageJson item_json(const Overview::Item& item) {
+Json item_json(const Overview::Item& item) {
   const Artifact& artifact = item.row.artifact;
   const bool has_file = !artifact.contents.sha256.empty();
-  PageJson kernels = PageJson::array();
+  Json kernels = Json::array();
   for (const auto& kernel : artifact.contents.kernels) {
     kernels.push_back({{"name", kernel.name},
                        {"arch", kernel.arch},
@@ -34,23 +34,23 @@ PageJson item_json(const Overview::Item& item) {
                        {"spills", kernel.spill_bytes},
                        {"shared", kernel.shared_bytes}});
   }
-  const PageJson params = PageJson::parse(artifact.params, nullptr, false);
+  const Json params = Json::parse(artifact.params, nullptr, false);
   return {{"name", artifact.name},
           {"spec", artifact.spec},
-          {"params", params.is_object() ? params : PageJson::object()},
+          {"params", params.is_object() ? params : Json::object()},
           {"archs", arch_list(artifact)},
           {"state", to_string(item.row.state)},
           {"origin", item.row.origin},
           {"reason", item.row.state == build::State::ready ? "" : item.row.reason},
           {"path", artifact.path},
-          {"bytes", has_file ? PageJson(artifact.contents.bytes) : PageJson()},
+          {"bytes", has_file ? Json(artifact.contents.bytes) : Json()},
           {"seconds", or_null(item.seconds)},
           {"log", or_null(item.log)},
           {"logFile", item.row.log},
           {"kernels", std::move(kernels)}};
 }
 
-PageJson group_json(const Overview::Group& group) {
+Json group_json(const Overview::Group& group) {
   return {{"name", group.name},
           {"artifacts", group.artifacts},
           {"ready", group.ready},
@@ -60,7 +60,7 @@ PageJson group_json(const Overview::Group& group) {
           {"spilling", group.spilling_kernels}};
 }
 
-PageJson span_json(const exec::Span& span) {
+Json span_json(const exec::Span& span) {
   return {{"label", span.label},
           {"start", span.start},
           {"seconds", span.seconds},
@@ -69,8 +69,8 @@ PageJson span_json(const exec::Span& span) {
 }
 
 template <class T>
-PageJson list_json(const std::vector<T>& items, PageJson (*convert)(const T&)) {
-  PageJson list = PageJson::array();
+Json list_json(const std::vector<T>& items, Json (*convert)(const T&)) {
+  Json list = Json::array();
   std::ranges::transform(items, std::back_inserter(list), convert);
   return list;
 }
@@ -78,13 +78,13 @@ PageJson list_json(const std::vector<T>& items, PageJson (*convert)(const T&)) {
 }  // namespace
 
 std::string format_html(const Overview& overview) {
-  PageJson data{{"out", overview.out},
-                {"summary", overview.summary},
-                {"total", group_json(overview.total)},
-                {"spared", overview.spared},
-                {"saved", or_null(overview.saved_seconds)},
-                {"builtAt", overview.built_at},
-                {"logs", overview.logs}};
+  Json data{{"out", overview.out},
+            {"summary", overview.summary},
+            {"total", group_json(overview.total)},
+            {"spared", overview.reused},
+            {"saved", or_null(overview.saved_seconds)},
+            {"builtAt", overview.built_at},
+            {"logs", overview.logs}};
   if (const auto& cache = overview.cache) {
     data["cache"] = {{"path", cache->path},
                      {"bytes", cache->size.bytes},

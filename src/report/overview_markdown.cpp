@@ -133,8 +133,8 @@ std::string format_markdown(const Overview& overview) {
   if (overview.total.seconds) {
     text += fmt::format(" Compile time: {}.", format_duration(*overview.total.seconds));
   }
-  if (overview.spared > 0) {
-    text += fmt::format(" The last build had no need to compile {}{}.", overview.spared,
+  if (overview.reused > 0) {
+    text += fmt::format(" The last build had no need to compile {}{}.", overview.reused,
                         overview.saved_seconds
                             ? ", which saved about " + format_duration(*overview.saved_seconds)
                             : "");

@@ -16,18 +16,18 @@
 namespace kjit::ship {
 namespace {
 
-struct MergePart {
+struct Part {
   std::string directory;
   aot::Index index;
   std::optional<dist::Shard> shard;
 };
 
 /// Where a file of the result comes from.
-struct MergeSource {
+struct Source {
   std::string directory;
   std::string sha256;
 };
-using MergeSources = std::map<std::string, MergeSource>;
+using Sources = std::map<std::string, Source>;
 
 std::string first_few(const Strings& names) {
   constexpr std::size_t kShown = 8;
@@ -38,7 +38,7 @@ std::string first_few(const Strings& names) {
 }
 
 /// A directory that was used before may hold more than its shard, and that may be out of date.
-void keep_own_artifacts(MergePart& part, const dist::Shard& shard) {
+void keep_own_artifacts(Part& part, const dist::Shard& shard) {
   std::set<std::string> lacking(shard.artifacts.begin(), shard.artifacts.end());
   std::erase_if(part.index.artifacts,
                 [&](const Artifact& artifact) { return lacking.erase(artifact.path) == 0; });
@@ -60,8 +60,8 @@ void keep_own_artifacts(MergePart& part, const dist::Shard& shard) {
   });
 }
 
-MergePart read_merge_part(const std::string& given) {
-  MergePart part{stamp_of_entry(given + "/index.json") ? given : path::join(given, "aot")};
+Part read_part(const std::string& given) {
+  Part part{stamp_of_entry(given + "/index.json") ? given : path::join(given, "aot")};
   const std::string index_path = path::join(part.directory, "index.json");
   const auto text = try_read_file(index_path, aot::kLargestIndex + 1);
   if (!text) {
@@ -82,8 +82,8 @@ MergePart read_merge_part(const std::string& given) {
   return part;
 }
 
-void check_shards(const std::vector<MergePart>& parts) {
-  const dist::Shard* model = nullptr;
+void check_shards(const std::vector<Part>& parts) {
+  const dist::Shard* first = nullptr;
   std::string described;
   std::set<std::size_t> present;
   std::size_t whole = 0;
@@ -94,10 +94,10 @@ void check_shards(const std::vector<MergePart>& parts) {
     const dist::Shard& shard = *part.shard;
     const std::string description = fmt::format("{} is {}/{} of plan {:.12}", part.directory,
                                                 shard.number, shard.count, shard.plan);
-    if (model == nullptr) {
-      model = &shard;
+    if (first == nullptr) {
+      first = &shard;
       described = description;
-    } else if (shard.plan != model->plan) {
+    } else if (shard.plan != first->plan) {
       throw Error(Fault::failed,
                   fmt::format("the shards conflict: {}, and {}", described, description),
                   "give every shard the same sources, toolkit, options, --timings and N");
@@ -105,9 +105,9 @@ void check_shards(const std::vector<MergePart>& parts) {
     whole += present.insert(shard.number).second ? shard.artifacts.size() : 0;
   }
   Strings missing;
-  for (std::size_t number = 1; model != nullptr && number <= model->count; ++number) {
+  for (std::size_t number = 1; first != nullptr && number <= first->count; ++number) {
     if (!present.contains(number)) {
-      missing.push_back(fmt::format("{}/{}", number, model->count));
+      missing.push_back(fmt::format("{}/{}", number, first->count));
     }
   }
   if (!missing.empty()) {
@@ -115,18 +115,18 @@ void check_shards(const std::vector<MergePart>& parts) {
                 fmt::format("{} missing: {}", missing.size() == 1 ? "a shard is" : "shards are",
                             first_few(missing)));
   }
-  if (model != nullptr && whole < model->total) {
+  if (first != nullptr && whole < first->total) {
     throw Error(
         Fault::failed,
         fmt::format(
             "{} of {} artifacts are missing, since --spread gave their units to several shards",
-            model->total - whole, model->total),
+            first->total - whole, first->total),
         "link them with `kjit build` on the shards' cache, or build without --spread");
   }
 }
 
 /// False for a file that an earlier part has too.
-bool add_merge_source(MergeSources& sources, const std::string& path, const MergeSource& source) {
+bool add_source(Sources& sources, const std::string& path, const Source& source) {
   const auto [known, is_new] = sources.try_emplace(path, source);
   if (known->second.sha256 != source.sha256) {
     throw Error(Fault::failed, fmt::format("conflict: {} differs between {} and {}", path,
@@ -135,7 +135,7 @@ bool add_merge_source(MergeSources& sources, const std::string& path, const Merg
   return is_new;
 }
 
-std::string read_merge_source(const std::string& path, const MergeSource& source) {
+std::string read_source(const std::string& path, const Source& source) {
   stop_if_interrupted();
   const std::string file = path::join(source.directory, path);
   auto bytes = try_read_file(file);
@@ -146,7 +146,7 @@ std::string read_merge_source(const std::string& path, const MergeSource& source
   return std::move(*bytes);
 }
 
-void write_merged(const aot::Index& index, const MergeSources& sources, const std::string& out) {
+void write_merged(const aot::Index& index, const Sources& sources, const std::string& out) {
   const std::string aot = out + "/aot";
   build::Ownership ownership(out);
   const build::BuildLog build_log = build::load_build_log(out);
@@ -175,7 +175,7 @@ void write_merged(const aot::Index& index, const MergeSources& sources, const st
     // Archives of CI systems drop the mode, and a build makes libraries executable.
     const bool is_library = !path.starts_with("prebuilt/") &&
                             !is_one_of(path::extension(path), {".cubin", ".hsaco", ".ptx"});
-    replace_file(path::join(aot, path), read_merge_source(path, source), aot, is_library);
+    replace_file(path::join(aot, path), read_source(path, source), aot, is_library);
   }
   const std::string text = aot::format_index(index);
   replace_file(aot + "/index.json", text, aot);
@@ -201,25 +201,25 @@ void write_merged(const aot::Index& index, const MergeSources& sources, const st
 }  // namespace
 
 aot::Index merge_directories(const Strings& directories, const std::string& out) {
-  std::vector<MergePart> parts;
-  std::ranges::transform(directories, std::back_inserter(parts), read_merge_part);
+  std::vector<Part> parts;
+  std::ranges::transform(directories, std::back_inserter(parts), read_part);
   check_shards(parts);
   aot::Index index;
-  MergeSources sources;
+  Sources sources;
   for (const auto& part : parts) {
     for (const auto& artifact : part.index.artifacts) {
-      if (add_merge_source(sources, artifact.path, {part.directory, artifact.contents.sha256})) {
+      if (add_source(sources, artifact.path, {part.directory, artifact.contents.sha256})) {
         index.artifacts.push_back(artifact);
       }
     }
     for (const auto& runtime : part.index.runtimes) {
-      if (add_merge_source(sources, runtime.path, {part.directory, runtime.sha256})) {
+      if (add_source(sources, runtime.path, {part.directory, runtime.sha256})) {
         index.runtimes.push_back(runtime);
       }
     }
   }
   for (const auto& [path, source] : sources) {
-    read_merge_source(path, source);
+    read_source(path, source);
   }
   std::map<std::string, aot::Lack> lacking;
   for (const auto& part : parts) {

@@ -64,7 +64,7 @@ std::uint64_t publish(const std::string& directory, const net::Listing& listing,
       throw Error(Fault::usage, fmt::format("{} has the name of another file to publish", extra));
     }
   }
-  require_sound(directory, listing.sums);
+  require_intact(directory, listing.sums);
   if (target.kind == net::Endpoint::Kind::directory) {
     fetch::require_replaceable(target.root, listing);
   }

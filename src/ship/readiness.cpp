@@ -62,7 +62,7 @@ void require_ready(const std::string& directory, const net::Filter& filter,
               "build them, or give them up with `kjit build --prune`");
 }
 
-void warn_of_lacks(const std::string& directory, const aot::Index& index) {
+void warn_of_missing(const std::string& directory, const aot::Index& index) {
   const std::string out = index.lacking.empty() ? output_directory_of(directory) : "";
   Strings paths;
   for (const auto& lack :

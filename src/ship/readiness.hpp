@@ -9,6 +9,6 @@ namespace kjit::ship {
 void require_ready(const std::string& directory, const net::Filter& filter,
                    const cache::CachePlaces& cache, const Environment& environment);
 /// A failed build leaves a sound directory, which only lacks something.
-void warn_of_lacks(const std::string& directory, const aot::Index& index);
+void warn_of_missing(const std::string& directory, const aot::Index& index);
 
 }  // namespace kjit::ship

@@ -70,32 +70,32 @@ Strings undefined_symbols(std::string_view messages, const Strings& provided) {
   return symbols;
 }
 
-Strings complaints_in(const Exit& listed, const Strings& provided) {
-  Strings complaints;
+Strings loader_problems(const Exit& listed, const Strings& provided) {
+  Strings problems;
   for (const auto raw : lines(listed.out)) {
     const auto line = trim(raw);
     const std::string name(line.substr(0, line.find(" => ")));
     if (line.ends_with("=> not found") && !matches_any(provided, name)) {
-      add_once(complaints, fmt::format("it needs {}, which is missing", name));
+      add_once(problems, fmt::format("it needs {}, which is missing", name));
     }
   }
   for (const auto line : lines(listed.out)) {
     if (contains(line, "version `") && contains(line, "not found") && !contains(line, "weak")) {
-      complaints.emplace_back(line_after(line, ": "));
+      problems.emplace_back(line_after(line, ": "));
     }
   }
   // A library that is not there may be the one that defines them.
   if (const Strings symbols = undefined_symbols(listed.out, provided);
-      !symbols.empty() && complaints.empty() && !contains(listed.out, "=> not found")) {
-    complaints.push_back(
+      !symbols.empty() && problems.empty() && !contains(listed.out, "=> not found")) {
+    problems.push_back(
         fmt::format("nothing defines {:.300}; link what does, or pass --provided for what the "
                     "loading process brings",
                     join(symbols, ", ")));
   }
-  if (complaints.empty() && listed.status != 0) {
-    complaints.push_back(fmt::format("the loader refuses it: {}", trim(listed.out)));
+  if (problems.empty() && listed.status != 0) {
+    problems.push_back(fmt::format("the loader refuses it: {}", trim(listed.out)));
   }
-  return complaints;
+  return problems;
 }
 
 /// The listed files that are missing or damaged.
@@ -178,15 +178,15 @@ Findings check_libraries(const std::string& directory, const Strings& libraries,
                          const Strings& provided, const Environment& environment) {
   const std::string loader = dynamic_loader();
   const std::string& search_path = environment.get("LD_LIBRARY_PATH");
-  std::vector<Strings> complaints(libraries.size());
+  std::vector<Strings> problems(libraries.size());
   for_each_file("checking libraries", directory, libraries,
                 [&](std::size_t i, const std::string& path) {
-                  complaints[i] = complaints_in(trace_loading(loader, path, search_path), provided);
+                  problems[i] = loader_problems(trace_loading(loader, path, search_path), provided);
                 });
   Findings findings;
   for (std::size_t i = 0; i < libraries.size(); ++i) {
-    for (auto& complaint : complaints[i]) {
-      findings.push_back({libraries[i], std::move(complaint)});
+    for (auto& problem : problems[i]) {
+      findings.push_back({libraries[i], std::move(problem)});
     }
   }
   return findings;
@@ -209,7 +209,7 @@ std::string find_shippable(const std::string& directory) {
                                         : "run `kjit build` first, or name an AOT directory");
 }
 
-void require_sound(const std::string& directory, const net::Checksums& sums) {
+void require_intact(const std::string& directory, const net::Checksums& sums) {
   std::string text;
   for (const auto& [path, cause] : check_files(directory, sums)) {
     text += fmt::format("\n  {}: {}", path, cause);
@@ -250,7 +250,7 @@ Verification verify_directory(const std::string& directory, const std::string& p
     }
     return result;
   }
-  warn_of_lacks(directory, *listing.index);
+  warn_of_missing(directory, *listing.index);
   append(result.problems, check_host(*listing.index, gpus, result.warnings));
   Strings libraries;
   for (const auto& artifact : listing.index->artifacts) {

@@ -20,7 +20,7 @@ using Findings = std::vector<Finding>;
 std::string find_shippable(const std::string& directory);
 
 /// Throws, naming the files, unless all are sound.
-void require_sound(const std::string& directory, const net::Checksums& sums);
+void require_intact(const std::string& directory, const net::Checksums& sums);
 
 struct Verification {
   std::string sha256;

@@ -21,7 +21,7 @@ struct ClearFlags {
   bool downloads = false;
 };
 
-constexpr int kDeepestDirectory = 3;
+constexpr int kMaxDepth = 3;
 
 /// A directory that cannot be listed would pass for an empty one.
 void require_readable(const std::string& directory, int depth) {
@@ -65,7 +65,7 @@ int clear_cache_command(const CommonOptions& common, const ClearFlags& flags,
                                !flags.max_size.empty() || !flags.max_files.empty();
   cache::Size freed;
   if (selects_entries || !flags.downloads) {
-    require_readable(cache::store_root(cache.writable), kDeepestDirectory);
+    require_readable(cache::store_root(cache.writable), kMaxDepth);
     freed = cache::sweep(cache.writable, what);
   }
   if (freed.files == 0 && !flags.names.empty()) {

@@ -11,7 +11,7 @@ namespace {
 enum class Value : std::uint8_t { none, text, file, directory, words };
 
 /// An option or a positional argument, as a shell has to know it.
-struct Completed {
+struct Completion {
   /// None for a positional argument.
   Strings names;
   std::string help;
@@ -19,12 +19,12 @@ struct Completed {
   std::string words;
 };
 
-struct CompletedCommand {
+struct CommandCompletion {
   std::string name;
   std::string summary;
-  std::vector<Completed> options;
+  std::vector<Completion> options;
   /// What its positional arguments are.
-  Completed arguments;
+  Completion arguments;
 };
 
 std::string choices_for(const std::string& name) {
@@ -42,8 +42,8 @@ std::string choices_for(const std::string& name) {
   return found == choices.end() ? "" : found->second;
 }
 
-Completed completed(const Option& option) {
-  Completed result{{}, option.help, Value::text, choices_for(option.names)};
+Completion completion_of(const Option& option) {
+  Completion result{{}, option.help, Value::text, choices_for(option.names)};
   const bool is_positional = !option.names.starts_with('-');
   for (const auto name : split(is_positional ? "" : std::string_view(option.names), ",")) {
     result.names.emplace_back(name);
@@ -61,8 +61,8 @@ Completed completed(const Option& option) {
   return result;
 }
 
-std::vector<CompletedCommand> completed_commands() {
-  std::vector<CompletedCommand> commands;
+std::vector<CommandCompletion> command_completions() {
+  std::vector<CommandCompletion> commands;
   CommonOptions common;
   bool help = false;
   for (auto& command : all_commands()) {
@@ -71,24 +71,24 @@ std::vector<CompletedCommand> completed_commands() {
     }
     append(command.options, common_options(common));
     command.options.push_back({"-h,--help", "", "Show the options and examples", &help});
-    CompletedCommand& added =
-        commands.emplace_back(CompletedCommand{command.name, command.summary});
+    CommandCompletion& added =
+        commands.emplace_back(CommandCompletion{command.name, command.summary});
     for (const auto& option : command.options) {
       (option.names.starts_with('-') ? added.options.emplace_back() : added.arguments) =
-          completed(option);
+          completion_of(option);
     }
   }
   return commands;
 }
 
-std::string bash_reply(const Completed& one) {
+std::string bash_reply(const Completion& one) {
   return one.value == Value::words       ? fmt::format("_kjit_reply -W '{}'", one.words)
          : one.value == Value::directory ? "_kjit_reply -d"
          : one.value == Value::file      ? "_kjit_reply -f"
                                          : ":";
 }
 
-std::string for_bash(const std::vector<CompletedCommand>& commands) {
+std::string for_bash(const std::vector<CommandCompletion>& commands) {
   Strings names;
   std::string cases;
   for (const auto& command : commands) {
@@ -129,14 +129,14 @@ complete -F _kjit kjit
                      join(names, " "), cases);
 }
 
-std::string zsh_action(const Completed& one) {
+std::string zsh_action(const Completion& one) {
   return one.value == Value::words       ? "(" + one.words + ")"
          : one.value == Value::directory ? "_files -/"
          : one.value == Value::file      ? "_files"
                                          : " ";
 }
 
-std::string for_zsh(const std::vector<CompletedCommand>& commands) {
+std::string for_zsh(const std::vector<CommandCompletion>& commands) {
   std::string list;
   std::string cases;
   for (const auto& command : commands) {
@@ -181,14 +181,14 @@ std::string fish_quoted(const std::string& text) {
   return "'" + replace_all(replace_all(text, "\\", "\\\\"), "'", "\\'") + "'";
 }
 
-std::string fish_action(const Completed& one) {
+std::string fish_action(const Completion& one) {
   return one.value == Value::words       ? " -f -a " + fish_quoted(one.words)
          : one.value == Value::directory ? " -f -a '(__fish_complete_directories)'"
          : one.value == Value::file      ? " -F"
                                          : " -f";
 }
 
-std::string for_fish(const std::vector<CompletedCommand>& commands) {
+std::string for_fish(const std::vector<CommandCompletion>& commands) {
   std::string text =
       "# Completion of kjit for fish: kjit completions fish | source\ncomplete -c kjit -e\n";
   for (const auto& command : commands) {
@@ -222,7 +222,7 @@ Subcommand describe_completions() {
                           "choose from bash, zsh, fish");
             }
             const auto write = *shell == "bash" ? for_bash : *shell == "zsh" ? for_zsh : for_fish;
-            print_result(write(completed_commands()));
+            print_result(write(command_completions()));
             return 0;
           }};
 }

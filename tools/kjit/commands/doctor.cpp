@@ -6,19 +6,19 @@
 namespace kjit {
 namespace {
 
-int doctor_command(const CommonOptions& common, doctor::Consultation asked,
+int doctor_command(const CommonOptions& common, doctor::DoctorOptions options,
                    const Environment& environment) {
-  for (auto& part : asked.parts) {
+  for (auto& part : options.parts) {
     part = lower(part);
-    if (!has(doctor::doctor_parts(), part)) {
+    if (!has(doctor::part_names(), part)) {
       throw Error(Fault::usage, fmt::format("there is no part '{}'", part),
-                  "choose from " + join(doctor::doctor_parts(), ", "));
+                  "choose from " + join(doctor::part_names(), ", "));
     }
   }
-  asked.archs = common.archs;
-  asked.out = common.out;
-  asked.cache_dir = common.cache_dir;
-  asked.cache_layers = common.cache_layers;
+  options.archs = common.archs;
+  options.out = common.out;
+  options.cache_dir = common.cache_dir;
+  options.cache_layers = common.cache_layers;
   // The report says all that the log would, piece by piece.
   if (log::shows(log::Level::info) && !log::shows(log::Level::debug)) {
     log::start(log::Level::warning, log::on_terminal(), environment.get("NO_COLOR").empty());
@@ -27,28 +27,28 @@ int doctor_command(const CommonOptions& common, doctor::Consultation asked,
 
   doctor::Diagnosis diagnosis;
   doctor::examine_devices(diagnosis);
-  doctor::examine_settings(asked, environment, diagnosis);
-  doctor::examine_places(asked, environment, diagnosis);
+  doctor::examine_settings(options, environment, diagnosis);
+  doctor::examine_directories(options, environment, diagnosis);
   show(doctor::format_machine(diagnosis));
-  doctor::examine_toolchains(asked, environment, diagnosis, [&](const doctor::Examined& examined) {
-    show(doctor::format_examined(examined));
-  });
+  doctor::examine_toolchains(
+      options, environment, diagnosis,
+      [&](const doctor::ToolchainInfo& info) { show(doctor::format_toolchain(info)); });
   print_result(common.json ? doctor::format_json(diagnosis) : doctor::format_findings(diagnosis));
   return diagnosis.exit_status();
 }
 
 Subcommand describe_doctor() {
-  const auto asked = std::make_shared<doctor::Consultation>();
+  const auto options = std::make_shared<doctor::DoctorOptions>();
   return {"doctor",
           "Check the toolchains, drivers, settings and cache, and say what to mend",
           {"kjit doctor", "kjit doctor --arch sm_100a",
            "kjit doctor cuda --nvcc /usr/local/cuda-12.9/bin/nvcc --json"},
           {{"PART", "", "Only cuda, nvrtc, hip, hiprtc or triton; machine compiles nothing",
-            &asked->parts},
-           {"--nvcc", "PATH", "The CUDA compiler", &asked->tools.nvcc},
-           {"--hipcc", "PATH", "The HIP compiler: hipcc or clang++", &asked->tools.hipcc},
-           {"--python", "PATH", "The Python for Triton", &asked->tools.python}},
-          run_with(asked, doctor_command)};
+            &options->parts},
+           {"--nvcc", "PATH", "The CUDA compiler", &options->tools.nvcc},
+           {"--hipcc", "PATH", "The HIP compiler: hipcc or clang++", &options->tools.hipcc},
+           {"--python", "PATH", "The Python for Triton", &options->tools.python}},
+          run_with(options, doctor_command)};
 }
 
 const Registration doctor_registration(47, describe_doctor);

@@ -23,8 +23,8 @@ Subcommand describe_embed() {
        "kjit embed tuned.hsaco --signature 'tuned(float* x, int n)' -o tuned"},
       options,
       [flags, where](const CommonOptions& common, Environment& environment) {
-        inspect::Binaries subjects = where->open(common, environment);
-        print_result(embed::write_embedding(subjects, *flags, common.out, common.json));
+        inspect::Binaries binaries = where->open(common, environment);
+        print_result(embed::write_embedding(binaries, *flags, common.out, common.json));
         return 0;
       }};
 }

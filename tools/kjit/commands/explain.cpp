@@ -9,7 +9,7 @@
 namespace kjit {
 namespace {
 
-struct ExplainFlags : explain::Inquiry {
+struct ExplainFlags : explain::ExplainOptions {
   SelectionFlags selection;
   bool commands = false;
 };

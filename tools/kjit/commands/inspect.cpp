@@ -26,8 +26,8 @@ Subcommand describe_inspect() {
        "kjit inspect gemm_4096x2048 --stage ptx", "kjit inspect --diff old/aot new/aot --check"},
       options,
       [flags, where](const CommonOptions& common, Environment& environment) {
-        inspect::Binaries subjects = where->open(common, environment);
-        const inspect::Inspection result = inspect::inspect(subjects, *flags, common.json);
+        inspect::Binaries binaries = where->open(common, environment);
+        const inspect::Inspection result = inspect::inspect(binaries, *flags, common.json);
         print_result(result.text);
         if (result.error) {
           throw Error(*result.error);

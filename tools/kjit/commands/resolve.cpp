@@ -19,7 +19,7 @@ struct ResolveFlags {
 /// A value is read as JSON where it is that, and is a string otherwise.
 std::string params_from(const Strings& assignments) {
   using Json = nlohmann::ordered_json;
-  constexpr std::ptrdiff_t kDeepest = 64;
+  constexpr std::ptrdiff_t kMaxDepth = 64;
   Json params = Json::object();
   for (const auto& assignment : assignments) {
     const auto equals = assignment.find('=');
@@ -32,7 +32,7 @@ std::string params_from(const Strings& assignments) {
     }
     const std::string text = assignment.substr(equals + 1);
     const bool is_shallow =
-        std::ranges::count_if(text, [](char c) { return c == '[' || c == '{'; }) < kDeepest;
+        std::ranges::count_if(text, [](char c) { return c == '[' || c == '{'; }) < kMaxDepth;
     params[key] = is_shallow && Json::accept(text) ? Json::parse(text) : Json(text);
   }
   return aot::dump_json(params);
@@ -41,19 +41,19 @@ std::string params_from(const Strings& assignments) {
 int resolve_command(const CommonOptions& common, const ResolveFlags& flags,
                     const Environment& environment) {
   const Arch gpu = jit::choose_gpu(common.archs, environment);
-  jit::JitQuery question{{flags.name, params_from(flags.assignments)},
-                         {gpu, gpu.vendor() == Vendor::cuda ? aot::installed_driver() : 0},
-                         flags.selection.manifests};
-  question.directory = path::absolute(".");
-  question.mode = flags.selection.mode;
-  question.no_jit = flags.no_jit || is_switched_on(environment.get("KJIT_NO_JIT"));
-  question.record = environment.get("KJIT_RECORD");
+  jit::JitQuery query{{flags.name, params_from(flags.assignments)},
+                      {gpu, gpu.vendor() == Vendor::cuda ? aot::installed_driver() : 0},
+                      flags.selection.manifests};
+  query.directory = path::absolute(".");
+  query.mode = flags.selection.mode;
+  query.no_jit = flags.no_jit || is_switched_on(environment.get("KJIT_NO_JIT"));
+  query.record = environment.get("KJIT_RECORD");
   const jit::JitSettings settings{cache_from(common, environment), flags.selection.tools,
                                   jit::on_demand_options(environment), environment};
-  jit::JitRequest demand(std::move(question), environment);
+  jit::JitRequest request(std::move(query), environment);
   aot::AotPath directories(aot::aot_directories(flags.aot, environment));
-  const auto found = jit::look_up(demand, directories, settings);
-  const jit::Answer answer = found ? *found : jit::compile_on_demand({&demand}, settings)[0];
+  const auto found = jit::look_up(request, directories, settings);
+  const jit::Answer answer = found ? *found : jit::compile_on_demand({&request}, settings)[0];
   if (answer.error) {
     throw Error(*answer.error);
   }
@@ -66,7 +66,7 @@ int resolve_command(const CommonOptions& common, const ResolveFlags& flags,
   auto row = aot::artifact_row(answer.artifact, "ready");
   row["path"] = file;
   row["origin"] = answer.origin;
-  row["warnings"] = demand.warnings;
+  row["warnings"] = request.warnings;
   print_result((common.json ? aot::dump_json(row) : file) + "\n");
   return 0;
 }

@@ -34,10 +34,10 @@ int verify_command(const CommonOptions& common, const VerifyFlags& flags,
   for (const auto& [path, cause] : result.problems) {
     log::error("{}: {}", path, cause);
   }
-  const bool is_sound = result.problems.empty();
+  const bool is_ok = result.problems.empty();
   if (common.json) {
     print_result(aot::dump_json({{"directory", directory},
-                                 {"ok", is_sound},
+                                 {"ok", is_ok},
                                  {"sha256", result.sha256},
                                  {"files", result.files},
                                  {"problems", findings_as_json(result.problems)},
@@ -45,10 +45,10 @@ int verify_command(const CommonOptions& common, const VerifyFlags& flags,
                  "\n");
   } else {
     print_result(fmt::format("{}: {}, {}; SHA-256 {}\n", directory, plural(result.files, "file"),
-                             is_sound ? "ok" : plural(result.problems.size(), "problem"),
+                             is_ok ? "ok" : plural(result.problems.size(), "problem"),
                              result.sha256));
   }
-  return is_sound ? 0 : 1;
+  return is_ok ? 0 : 1;
 }
 
 Subcommand describe_verify() {
