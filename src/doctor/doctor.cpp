@@ -16,7 +16,7 @@ using Json = nlohmann::ordered_json;
 
 const char* name_of(Severity severity) { return severity == Severity::error ? "error" : "warning"; }
 
-const char* name_of(ToolchainInfo::State state) {
+const char* name_of(State state) {
   constexpr std::array kNames{"works", "broken", "absent"};
   return kNames[static_cast<std::size_t>(state)];
 }
@@ -47,7 +47,7 @@ Json toolchain_row(const ToolchainInfo& info) {
         {"path", info.host}, {"version", info.host_version}, {"origin", info.host_origin}};
   }
   row["archs"] = real_archs(info);
-  if (info.state == ToolchainInfo::State::works) {
+  if (info.state == State::works) {
     row["trial"] = {{"arch", info.trial_arch}, {"seconds", info.trial_seconds}};
   }
   return row;
@@ -104,7 +104,7 @@ std::string format_machine(const Diagnosis& diagnosis) {
 }
 
 std::string format_toolchain(const ToolchainInfo& info) {
-  if (info.state == ToolchainInfo::State::absent) {
+  if (info.state == State::absent) {
     return fmt::format("\n{}: none\n  {}\n", info.title, info.reason);
   }
   std::string text = fmt::format(
@@ -119,7 +119,7 @@ std::string format_toolchain(const ToolchainInfo& info) {
     text += fmt::format("  knows {}, from {} to {}\n", plural(archs.size(), "architecture"),
                         archs.front(), archs.back());
   }
-  return text + (info.state == ToolchainInfo::State::works
+  return text + (info.state == State::works
                      ? fmt::format("  works: built a kernel for {} in {}\n", info.trial_arch,
                                    format_duration(info.trial_seconds))
                      : fmt::format("  does not work: {}\n", info.reason));
@@ -154,9 +154,8 @@ std::string format_json(const Diagnosis& diagnosis) {
                                 {"problem", finding.problem},
                                 {"remedy", finding.remedy}});
   }
-  for (const auto& info : diagnosis.toolchains) {
-    json["toolchains"].push_back(toolchain_row(info));
-  }
+  auto& toolchains = json["toolchains"];
+  std::ranges::transform(diagnosis.toolchains, std::back_inserter(toolchains), toolchain_row);
   if (diagnosis.cuda_driver != 0) {
     json["drivers"].push_back({{"vendor", "cuda"},
                                {"module", diagnosis.nvidia_module},

@@ -27,10 +27,10 @@ struct Finding {
 
 using Findings = std::vector<Finding>;
 
+enum class State : std::uint8_t { works, broken, absent };
+
 /// One installed toolchain, or the lack of any of its kind.
 struct ToolchainInfo {
-  enum class State : std::uint8_t { works, broken, absent };
-
   std::string kind;
   std::string title;
   compiler::Location location;

@@ -150,15 +150,14 @@ class Examiner {
       info.reason = message.substr(0, message.find('\n'));
       // Any Python may be asked for Triton.
       if (info.location.driver.empty() || (kind.engine == Engine::triton && info.version.empty())) {
-        info.state = ToolchainInfo::State::absent;
+        info.state = State::absent;
         info.used = false;
       }
       const bool is_explained =
           std::ranges::count(findings, Severity::error, &Finding::severity) > 0;
       // CUDA_HOME, ROCM_PATH or their like names a directory without a compiler.
       const bool is_misnamed = info.location.driver.empty() && error.code() == ENOENT;
-      if (!is_explained &&
-          (is_needed || is_misnamed || info.state == ToolchainInfo::State::broken)) {
+      if (!is_explained && (is_needed || is_misnamed || info.state == State::broken)) {
         findings.push_back({Severity::error, kind.name, info.reason,
                             info.trial_arch.empty() ? "" : trial_remedy(message)});
       }
@@ -179,7 +178,7 @@ class Examiner {
   bool try_out(const Kind& kind, const compiler::ToolChoices& tools, const Environment& environment,
                ToolchainInfo& info, Findings& findings) {
     Disk disk;
-    info.state = ToolchainInfo::State::broken;
+    info.state = State::broken;
     const std::string origin = info.location.origin;
     info.location =
         compiler::backend_for(kind.vendor, kind.engine).locate(tools, environment, disk);
@@ -209,7 +208,7 @@ class Examiner {
     const Stopwatch clock;
     compile_trial(info.location, arch, tools, environment, scratch.path());
     info.trial_seconds = clock.seconds();
-    info.state = ToolchainInfo::State::works;
+    info.state = State::works;
     return true;
   }
 
@@ -218,7 +217,7 @@ class Examiner {
                           const std::function<bool(const ToolchainInfo&)>& fits,
                           const std::string& otherwise) const {
     for (const auto& other : diagnosis_.toolchains) {
-      if (other.kind == used.kind && other.state == ToolchainInfo::State::works && fits(other)) {
+      if (other.kind == used.kind && other.state == State::works && fits(other)) {
         return fmt::format("pass --{} {}, which is {} {}", used.kind == "cuda" ? "nvcc" : "hipcc",
                            other.location.driver, other.title, other.version);
       }
@@ -250,7 +249,6 @@ class Examiner {
     }
     // Within a major release, machine code runs on older drivers, and PTX does not.
     const bool is_fatal = toolkit / 1000 > driver / 1000;
-
     const auto fits = [&](const ToolchainInfo& other) {
       const int number = driver_number(other.version);
       return is_fatal ? number / 1000 <= driver / 1000 : number <= driver;
@@ -293,8 +291,7 @@ void examine_toolchains(const DoctorOptions& options, const Environment& environ
   }
   examiner.compare();
   if (options.parts.empty() && diagnosis.exit_status() != static_cast<int>(Fault::toolchain) &&
-      std::ranges::count(diagnosis.toolchains, ToolchainInfo::State::works,
-                         &ToolchainInfo::state) == 0) {
+      std::ranges::count(diagnosis.toolchains, State::works, &ToolchainInfo::state) == 0) {
     diagnosis.findings.push_back({Severity::error, "toolchains", "there is no toolchain that works",
                                   "install the CUDA toolkit, ROCm or Triton", true});
   }

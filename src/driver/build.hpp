@@ -8,8 +8,17 @@
 
 namespace kjit::driver {
 
-/// What a build does beyond getting entries into the cache.
-struct BuildExtras {
+struct BuildSettings {
+  Request request;
+  /// The output directory, as the user wrote it.
+  std::string out;
+  cache::CachePlaces cache;
+  build::BuildOptions options;
+  /// For --slurm, and for the estimate of a dry run.
+  dist::SlurmOptions cluster;
+
+  // The flags of `kjit build` with the same names.
+  bool json = false;
   std::string trace;
   bool prune = false;
   bool audit = false;
@@ -19,17 +28,6 @@ struct BuildExtras {
   Strings timings;
   std::string write_timings;
   bool slurm = false;
-};
-
-struct BuildSettings : BuildExtras {
-  Request request;
-  /// As the user wrote it.
-  std::string out;
-  cache::CachePlaces cache;
-  build::BuildOptions options;
-  /// For --slurm, and for the estimate of a dry run.
-  dist::SlurmOptions cluster;
-  bool json = false;
 };
 
 struct BuildResult {

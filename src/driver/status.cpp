@@ -15,7 +15,7 @@
 namespace kjit::driver {
 namespace {
 
-using build::BuildLog, build::Row, build::State;
+using build::BuildLog, build::Row, build::State, report::Overview, report::Status;
 
 /// For a directory whose manifests are unknown or wrong.
 std::vector<Row> unchecked_rows(const BuildLog& build_log, const std::string& why) {
@@ -94,13 +94,12 @@ void check_index(const std::string& out, const BuildLog& build_log, std::vector<
 
 }  // namespace
 
-std::pair<report::Status, report::Overview> status_of(const StatusQuery& query,
-                                                      Environment& environment) {
+std::pair<Status, Overview> status_of(const StatusQuery& query, Environment& environment) {
   const Request& given = query.request;
   const cache::CachePlaces& cache = query.cache;
   const std::string out = path::absolute(query.out);
   const BuildLog build_log = build::load_build_log(out);
-  report::Status status;
+  Status status;
   std::map<std::string, double> times;
   if (given.manifests.empty() && build_log.request.manifests.empty()) {
     if (!query.aot.empty()) {
@@ -156,8 +155,8 @@ std::pair<report::Status, report::Overview> status_of(const StatusQuery& query,
   const cache::Counts counts = cache::read_counts(directory);
   status.cache = {directory, cache::measure(directory), counts.hits, counts.misses};
   status.downloads = fetch::list_downloads(cache);
-  report::Overview overview =
-      query.wants_overview ? report::overview_of(status, query.out, times) : report::Overview{};
+  Overview overview =
+      query.wants_overview ? report::overview_of(status, query.out, times) : Overview{};
   return {std::move(status), std::move(overview)};
 }
 

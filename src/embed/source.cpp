@@ -128,8 +128,7 @@ std::string declaration_of(const Launcher& launcher, const std::string& prefix) 
   text += prototype_of(launcher, prefix) + ";\n";
   for (const auto& constant : first.signature.fixed.value_or(binary::TritonLaunch{}).constants) {
     const auto agrees = [&](const EmbeddedKernel& other) {
-      const auto& constants = other.signature.fixed->constants;
-      return std::ranges::find(constants, constant) != constants.end();
+      return std::ranges::count(other.signature.fixed->constants, constant) > 0;
     };
     const std::string macro = upper(c_name(prefix + "_" + launcher.name + "_" + constant.first));
     if (std::ranges::all_of(launcher.kernels, agrees)) {

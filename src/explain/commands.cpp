@@ -96,10 +96,9 @@ class ScriptWriter {
     }
     if (link.output == compiler::Output::device) {
       if (!is_cuda) {
-        Strings argv{
-            toolchain_.device_linker, "-flavor", "gnu",
-            "--no-undefined",         "-shared", "-plugin-opt=mcpu=" + link.archs[0].processor(),
-            "-plugin-opt=O3",         "-o",      output};
+        Strings argv{toolchain_.device_linker, "-flavor", "gnu", "--no-undefined", "-shared"};
+        append(argv, {"-plugin-opt=mcpu=" + link.archs[0].processor(), "-plugin-opt=O3"});
+        append(argv, {"-o", output});
         append(argv, objects_);
         lines.push_back(quote_words(argv));
       }

@@ -12,6 +12,8 @@
 namespace kjit::explain {
 namespace {
 
+using aot::kLargestIndex, compiler::ToolChoices;
+
 bool is_selected(const Strings& names, const Artifact& artifact) {
   return names.empty() || std::ranges::any_of(names, [&](const std::string& name) {
            return matches(name, artifact.name) || matches(name, artifact.spec) ||
@@ -49,12 +51,10 @@ OtherBuild load_other_build(const std::string& place) {
   }
   for (const auto& index : {place + "/index.json", place + "/aot/index.json"}) {
     if (disk.is_file(index)) {
-      return {.shipped =
-                  aot::parse_index(read_file(index, aot::kLargestIndex + 1), index).artifacts};
+      return {.shipped = aot::parse_index(read_file(index, kLargestIndex + 1), index).artifacts};
     }
   }
-  const auto text =
-      disk.is_directory(place) ? std::nullopt : try_read_file(place, aot::kLargestIndex);
+  const auto text = disk.is_directory(place) ? std::nullopt : try_read_file(place, kLargestIndex);
   if (!text) {
     throw Error(Fault::usage, fmt::format("--against: there is no build in {}", place),
                 "name an output directory, an AOT directory, or a file from `kjit explain --json`");
@@ -125,8 +125,7 @@ class Explainer {
 
   std::vector<Group> requests(Strings& known) {
     Request given = options_.request;
-    for (const auto tool : {&compiler::ToolChoices::nvcc, &compiler::ToolChoices::hipcc,
-                            &compiler::ToolChoices::python}) {
+    for (const auto tool : {&ToolChoices::nvcc, &ToolChoices::hipcc, &ToolChoices::python}) {
       if ((given.tools.*tool).empty()) {
         given.tools.*tool = build_log_.request.tools.*tool;
       }
@@ -151,11 +150,10 @@ class Explainer {
       const Archs apart = aot::is_library(record.artifact) ? record.artifact.archs : Archs{};
       auto& [request, paths] = groups[wire::encode(std::tuple(record.manifest, mode, apart))];
       append(request.archs, record.artifact.archs);
-      request = {{record.manifest},
-                 given.archs.empty() ? target::in_order(request.archs) : given.archs,
-                 request.only,
-                 mode,
-                 given.tools};
+      request.manifests = {record.manifest};
+      request.archs = given.archs.empty() ? target::in_order(request.archs) : given.archs;
+      request.mode = mode;
+      request.tools = given.tools;
       add_once(request.only, record.artifact.spec);
       if (given.archs.empty() && mode.split_archs == record.mode.split_archs) {
         paths.insert(path);

@@ -37,7 +37,6 @@ struct OtherBuild {
   /// By path in the AOT directory. An entry has only its key and, if they are known, its inputs.
   std::map<std::string, std::vector<Entry>> entries;
   cache::DependencyLists lists;
-
   ProgramMap programs;
   /// Of an AOT directory, which keeps only digests.
   std::vector<Artifact> shipped;

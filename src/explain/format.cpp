@@ -10,7 +10,6 @@ namespace kjit::explain {
 namespace {
 
 using build::State;
-
 using Json = nlohmann::ordered_json;
 
 constexpr std::array<std::string_view, 6> kDependencyNames{"absent",  "file",    "directory",
@@ -61,10 +60,8 @@ Json step_json(const PlannedStep& planned) {
   }
   if (planned.inputs) {
     json["inputs"] = deps_json(planned.inputs->own);
-    json["shared_inputs"] = Json::array();
-    for (const auto& name : planned.inputs->shared) {
-      json["shared_inputs"].push_back(name.hex());
-    }
+    auto& shared = json["shared_inputs"] = Json::array();
+    std::ranges::transform(planned.inputs->shared, std::back_inserter(shared), &Digest::hex);
   }
   return json;
 }

@@ -36,7 +36,6 @@ std::vector<T> take_common_start(const std::vector<std::vector<T>*>& lists) {
 /// As people write it: on one line where that fits.
 std::string pretty_print(const Json& value, std::size_t indent, std::size_t taken) {
   constexpr std::size_t kWidth = 99;
-
   if (!value.is_structured()) {
     return aot::dump_json(value);
   }
@@ -152,8 +151,7 @@ class SpecWriter {
     auto common = sources[0].defines;
     for (const auto& source : sources) {
       std::erase_if(common, [&](const auto& define) {
-        const auto own = source.defines.find(define.first);
-        return own == source.defines.end() || own->second != define.second;
+        return std::ranges::count(source.defines, define) == 0;
       });
     }
     for (auto& source : sources) {

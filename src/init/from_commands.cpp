@@ -5,7 +5,6 @@
 #include <set>
 
 #include "init/translate.hpp"
-#include "spec/variant.hpp"
 #include "util/error.hpp"
 #include "util/file.hpp"
 #include "util/path.hpp"
@@ -13,8 +12,6 @@
 
 namespace kjit::init {
 namespace {
-
-using compiler::Language;
 
 std::vector<Translated> read_database(const std::string& file, const Strings& wanted,
                                       NewManifest& manifest, Disk& disk) {
@@ -31,7 +28,6 @@ std::vector<Translated> read_database(const std::string& file, const Strings& wa
           path::join(path::parent(file), entry.at("directory").get<std::string>());
       const std::string source = entry.at("file");
       const std::string real = disk.real(path::tidy(path::join(directory, source)));
-      const auto language = spec::language_of(source);
       const bool is_wanted = wanted.empty() || std::ranges::any_of(wanted, [&](const auto& place) {
                                return path::is_under(real, place);
                              });
@@ -39,8 +35,7 @@ std::vector<Translated> read_database(const std::string& file, const Strings& wa
                                 ? entry["arguments"].get<Strings>()
                                 : split_words(entry.at("command").get<std::string>());
       // ninja lists links and phony edges too.
-      if (!is_wanted || words.empty() || spec::is_header(source) ||
-          (language != Language::gpu && language != Language::cxx && language != Language::c)) {
+      if (!is_wanted || words.empty() || !is_compiled(source)) {
         continue;
       }
       commands.push_back(translate_command(directory, source, words, manifest, disk));

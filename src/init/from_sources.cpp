@@ -9,12 +9,6 @@
 namespace kjit::init {
 namespace {
 
-bool is_compiled(const std::string& file) {
-  const auto language = spec::language_of(file);
-  return is_gpu_source(file) || language == compiler::Language::c ||
-         language == compiler::Language::cxx;
-}
-
 /// A header is among the sources only with --device, which compiles it for the GPU.
 bool is_gpu_input(const std::string& file) { return is_gpu_source(file) || spec::is_header(file); }
 
@@ -51,7 +45,6 @@ Strings choose_sources(const InitOptions& options, Disk& disk, Strings& notes) {
       }
     }
   }
-
   if (std::ranges::none_of(chosen, is_gpu_input)) {
     std::erase_if(programs, [&](const auto& file) {
       return is_gpu_source(file) && (chosen.push_back(file), true);
@@ -152,8 +145,7 @@ NewManifest from_sources(const InitOptions& options, Disk& disk) {
     note_missing_headers(found.missing_headers, manifest);
     if (!spec.is_device && !found.launches) {
       manifest.note(
-          "no source launches a kernel; for cubins or hsacos in "
-          "place of a library, pass --device");
+          "no source launches a kernel; for cubins or hsacos in place of a library, pass --device");
     }
     if (spec.is_device && spec::is_header(spec.sources[0].path)) {
       manifest.note("list the instances of kernel templates in 'kernels'");

@@ -68,6 +68,8 @@ struct InitOptions {
 /// dependencies.
 Strings project_files(const std::string& directory, Disk& disk);
 bool is_gpu_source(const std::string& path);
+/// Whether the file is a CUDA, HIP, C++ or C source, by its extension.
+bool is_compiled(const std::string& path);
 /// Whether the path leads through a directory of third-party code.
 bool is_vendored(const std::string& path);
 

@@ -1,7 +1,5 @@
 // Reads a project's text for what a build of it needs. These are guesses, which a draft may be.
-#include <fmt/format.h>
 
-#include <array>
 #include <set>
 
 #include "compiler/deps/directives.hpp"
@@ -14,24 +12,26 @@
 namespace kjit::init {
 namespace {
 
-constexpr std::array<std::pair<std::string_view, const char*>, 16> kLibraryHeaders{{
-    {"cublas_v2.h", "-lcublas"},
-    {"cublas.h", "-lcublas"},
-    {"cublasLt.h", "-lcublasLt"},
-    {"cudnn.h", "-lcudnn"},
-    {"cufft.h", "-lcufft"},
-    {"curand.h", "-lcurand"},
-    {"cusolverDn.h", "-lcusolver"},
-    {"cusparse.h", "-lcusparse"},
-    {"nccl.h", "-lnccl"},
-    {"nvrtc.h", "-lnvrtc"},
-    {"hip/hiprtc.h", "-lhiprtc"},
-    {"hipblas/hipblas.h", "-lhipblas"},
-    {"hipblaslt/hipblaslt.h", "-lhipblaslt"},
-    {"hipfft/hipfft.h", "-lhipfft"},
-    {"rccl/rccl.h", "-lrccl"},
-    {"rocblas/rocblas.h", "-lrocblas"},
-}};
+/// The link flag for each header of a well-known library.
+const std::map<std::string, std::string>& library_headers() {
+  static const std::map<std::string, std::string> kFlags{{"cublas_v2.h", "-lcublas"},
+                                                         {"cublas.h", "-lcublas"},
+                                                         {"cublasLt.h", "-lcublasLt"},
+                                                         {"cudnn.h", "-lcudnn"},
+                                                         {"cufft.h", "-lcufft"},
+                                                         {"curand.h", "-lcurand"},
+                                                         {"cusolverDn.h", "-lcusolver"},
+                                                         {"cusparse.h", "-lcusparse"},
+                                                         {"nccl.h", "-lnccl"},
+                                                         {"nvrtc.h", "-lnvrtc"},
+                                                         {"hip/hiprtc.h", "-lhiprtc"},
+                                                         {"hipblas/hipblas.h", "-lhipblas"},
+                                                         {"hipblaslt/hipblaslt.h", "-lhipblaslt"},
+                                                         {"hipfft/hipfft.h", "-lhipfft"},
+                                                         {"rccl/rccl.h", "-lrccl"},
+                                                         {"rocblas/rocblas.h", "-lrocblas"}};
+  return kFlags;
+}
 
 /// Without comments, and with single spaces.
 std::string code_in(std::string_view text) {
@@ -131,10 +131,8 @@ class Scanner {
   void follow(const compiler::Directives::Mention& mention, const std::string& beside) {
     const std::string& name = mention.name;
     result_.includes_hip |= name.starts_with("hip/");
-    for (const auto& [header, library] : kLibraryHeaders) {
-      if (header == name) {
-        add_once(result_.libraries, std::string(library));
-      }
+    if (library_headers().contains(name)) {
+      add_once(result_.libraries, library_headers().at(name));
     }
     const std::string file = find(mention, beside);
     if (file.empty()) {
@@ -229,6 +227,12 @@ Strings project_files(const std::string& directory, Disk& disk) {
 
 bool is_gpu_source(const std::string& path) {
   return is_one_of(path::extension(path), {".cu", ".hip"});
+}
+
+bool is_compiled(const std::string& path) {
+  const auto language = spec::language_of(path);
+  return is_gpu_source(path) || language == compiler::Language::c ||
+         language == compiler::Language::cxx;
 }
 
 bool is_vendored(const std::string& path) {

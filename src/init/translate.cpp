@@ -5,7 +5,6 @@
 #include <deque>
 
 #include "compiler/nvcc_arguments.hpp"
-#include "spec/variant.hpp"
 #include "target/flags.hpp"
 #include "util/error.hpp"
 #include "util/file.hpp"

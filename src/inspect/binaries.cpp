@@ -11,6 +11,8 @@
 namespace kjit::inspect {
 namespace {
 
+using compiler::ToolChoices, binary::ResourceUsage;
+
 /// The directory that holds the index, of an AOT or output directory; empty without one.
 std::string aot_root(const std::string& directory, Disk& disk) {
   for (const auto& root : {directory, path::join(directory, "aot")}) {
@@ -23,8 +25,8 @@ std::string aot_root(const std::string& directory, Disk& disk) {
 
 }  // namespace
 
-Binaries::Binaries(Strings directories, Archs archs, compiler::ToolChoices tools,
-                   cache::CachePlaces cache, Environment& environment)
+Binaries::Binaries(Strings directories, Archs archs, ToolChoices tools, cache::CachePlaces cache,
+                   Environment& environment)
     : directories_(std::move(directories)),
       archs_(std::move(archs)),
       tools_(std::move(tools)),
@@ -153,8 +155,7 @@ std::pair<Binaries::Origin&, const Variant&> Binaries::origin(const Binary& bina
   const build::BuildLog::Record& record = build_log.records.at(binary.artifact.path);
   Request request{
       {record.manifest}, binary.artifact.archs, {}, record.mode, build_log.request.tools};
-  for (const auto member : {&compiler::ToolChoices::nvcc, &compiler::ToolChoices::hipcc,
-                            &compiler::ToolChoices::python}) {
+  for (const auto member : {&ToolChoices::nvcc, &ToolChoices::hipcc, &ToolChoices::python}) {
     if (!(tools_.*member).empty()) {
       request.tools.*member = tools_.*member;
     }
@@ -210,13 +211,12 @@ std::string Binaries::bytes_of(const Binary& binary) {
                                          failure.empty() ? "" : ": ", failure));
 }
 
-std::vector<binary::ResourceUsage> Binaries::usage_of(const Binary& binary,
-                                                      std::string_view bytes) const {
+std::vector<ResourceUsage> Binaries::usage_of(const Binary& binary, std::string_view bytes) const {
   const Artifact& artifact = binary.artifact;
   if (artifact.path.ends_with(".ptx")) {
     return {};
   }
-  std::vector<binary::ResourceUsage> all;
+  std::vector<ResourceUsage> all;
   try {
     all = binary::usage_in(bytes, [&](const std::string& arch) { return wants(arch); });
   } catch (const Error& error) {

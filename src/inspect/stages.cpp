@@ -12,6 +12,8 @@
 namespace kjit::inspect {
 namespace {
 
+using exec::makes_text;
+
 Strings stages_of(const Variant& variant) {
   Strings stages{"source"};
   if (variant.engine == compiler::Engine::triton) {
@@ -28,11 +30,9 @@ Strings stages_of(const Variant& variant) {
 plan::Resolution compiles_of(plan::Planner& planner, const Variant& variant) {
   plan::Mode mode = planner.request.mode;
   mode.no_unity = true;
-  const auto find = [&](Step& step) {
-    return exec::makes_text(step) ? planner.find(step) : nullptr;
-  };
+  const auto find = [&](Step& step) { return makes_text(step) ? planner.find(step) : nullptr; };
   for (const auto& step : planner.resolve(variant, mode, find).wanted) {
-    if (exec::makes_text(step)) {
+    if (makes_text(step)) {
       planner.make(step);
     }
   }

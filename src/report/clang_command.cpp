@@ -66,22 +66,13 @@ void add_toolkit_headers(Strings& flags, const Toolchain& toolchain) {
 Strings cuda_flags(std::string_view target, const Toolchain& toolchain, const std::string& stubs) {
   const std::string arch(target.substr(0, target.find(',')));
   const std::string number = is_digit(arch.back()) ? arch : arch.substr(0, arch.size() - 1);
-  Strings flags{"-x",
-                "cuda",
-                "--cuda-device-only",
-                "--cuda-gpu-arch=sm_80",
-                "--cuda-path=" + stubs,
-                "-nocudainc",
-                "-nocudalib",
-                "-Xclang",
-                "-target-sdk-version=11.8",
-                "-Xclang",
-                "-fcuda-allow-variadic-functions",
-                "-include",
-                "__clang_cuda_runtime_wrapper.h",
-                "-U__CUDA_ARCH__",
-                fmt::format("-D__CUDA_ARCH__={}0", number),
-                fmt::format("-D__CUDA_ARCH_LIST__={}0", number)};
+  Strings flags{"-x", "cuda", "--cuda-device-only", "--cuda-gpu-arch=sm_80"};
+  append(flags, {"--cuda-path=" + stubs, "-nocudainc", "-nocudalib"});
+  append(flags, {"-Xclang", "-target-sdk-version=11.8"});
+  append(flags, {"-Xclang", "-fcuda-allow-variadic-functions"});
+  append(flags, {"-include", "__clang_cuda_runtime_wrapper.h"});
+  append(flags, {"-U__CUDA_ARCH__", fmt::format("-D__CUDA_ARCH__={}0", number),
+                 fmt::format("-D__CUDA_ARCH_LIST__={}0", number)});
   if (arch.ends_with('a')) {
     append(flags, {fmt::format("-D__CUDA_ARCH_FEAT_SM{}_ALL", number),
                    fmt::format("-D__CUDA_ARCH_SPECIFIC__={}0", number)});

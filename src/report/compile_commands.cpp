@@ -11,12 +11,13 @@
 namespace kjit::report {
 namespace {
 
+using plan::CompileCommand;
+
 constexpr const char* kStubDirectory = ".kjit/include";
 
 /// `arguments_of` gives nothing for a command that is to be left out.
-std::string format_database(
-    const build::OutputState& state,
-    const std::function<Strings(const plan::CompileCommand&)>& arguments_of) {
+std::string format_database(const build::OutputState& state,
+                            const std::function<Strings(const CompileCommand&)>& arguments_of) {
   std::set<Digest> seen;
   Strings entries;
   for (const auto& record : state.build_log.records) {
@@ -58,9 +59,8 @@ bool write_compile_commands(plan::Planner& planner, const build::OutputState& st
     return known->second;
   };
   const std::string stubs = path::join(planner.out, kStubDirectory);
-  const std::string text = format_database(state, [&](const plan::CompileCommand& command) {
-    return clang_command(command, find, stubs);
-  });
+  const std::string text = format_database(
+      state, [&](const CompileCommand& command) { return clang_command(command, find, stubs); });
   const auto is_cuda = [](const auto& known) { return known.first.first == Vendor::cuda; };
   if (std::ranges::any_of(toolchains, is_cuda)) {
     for (const char* header : kStubHeaders) {
@@ -72,8 +72,7 @@ bool write_compile_commands(plan::Planner& planner, const build::OutputState& st
 }
 
 std::string format_exact_commands(const build::OutputState& state) {
-  return format_database(state,
-                         [](const plan::CompileCommand& command) { return command.arguments; });
+  return format_database(state, &CompileCommand::arguments);
 }
 
 }  // namespace kjit::report

@@ -38,10 +38,6 @@ std::string code_span(std::string_view text) {
 
 std::string code_cell(std::string_view text) { return replace_all(code_span(text), "|", "\\|"); }
 
-std::string time_cell(const std::optional<double>& seconds) {
-  return seconds ? format_duration(*seconds) : "-";
-}
-
 /// Empty if `body` is.
 std::string section(std::string_view title, const std::string& body) {
   return body.empty() ? "" : fmt::format("\n### {}\n{}", title, body);
@@ -64,8 +60,9 @@ std::string groups_table(std::string_view title, const std::vector<Overview::Gro
   for (const auto& group : groups) {
     rows.push_back(fmt::format(
         "| {} | {} of {} | {} | {} | {} | {} |", code_cell(group.name), group.ready,
-        group.artifacts, time_cell(group.seconds), format_size(group.bytes),
-        group.registers > 0 ? std::to_string(group.registers) : "-", group.spilling_kernels));
+        group.artifacts, group.seconds ? format_duration(*group.seconds) : "-",
+        format_size(group.bytes), group.registers > 0 ? std::to_string(group.registers) : "-",
+        group.spilling_kernels));
   }
   return markdown_table(fmt::format("| {} | Ready | Compile time | Size | Most registers | "
                                     "Kernels that spill |\n|---|--:|--:|--:|--:|--:|",
@@ -83,9 +80,10 @@ std::string failures_text(const Overview& overview) {
     }
     const std::string log = excerpt(item.log ? trim(overview.logs[*item.log]) : "", 4000);
     text += fmt::format(
-        "\n{0} for {1}: {2}\n\n<details><summary>Log</summary>\n\n{3}\n{4}\n{3}\n\n</details>\n",
-        "Building " + code_span(row.artifact.name), code_span(arch_list(row.artifact)),
-        code_span(row.reason), fence_for(log, 3), log);
+        "\nBuilding {0} for {1}: "
+        "{2}\n\n<details><summary>Log</summary>\n\n{3}\n{4}\n{3}\n\n</details>\n",
+        code_span(row.artifact.name), code_span(arch_list(row.artifact)), code_span(row.reason),
+        fence_for(log, 3), log);
   }
   if (count > kMostFailures) {
     text += fmt::format("\nAnd {} more.\n", count - kMostFailures);

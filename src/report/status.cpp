@@ -87,11 +87,10 @@ std::string format_table(const Status& status) {
       {"NAME", "STATE", "ARCHITECTURES", "SIZE", "REASON"}};
   for (const auto& row : status.rows) {
     const aot::Contents& contents = row.artifact.contents;
+    const std::string log = row.log.empty() ? "" : " (log: " + row.log + ")";
     table.push_back({row.artifact.name, to_string(row.state), arch_list(row.artifact),
                      contents.sha256.empty() ? "-" : format_size(contents.bytes),
-                     row.state == State::ready
-                         ? ""
-                         : row.reason + (row.log.empty() ? "" : " (log: " + row.log + ")")});
+                     row.state == State::ready ? "" : row.reason + log});
   }
   std::array<std::size_t, 4> widths{};
   for (const auto& cells : table) {

@@ -18,6 +18,7 @@
 namespace kjit::ship {
 namespace {
 
+using Format = ArchiveWriter::Format;
 using Items = std::vector<net::Item>;
 
 class Packer {
@@ -25,13 +26,12 @@ class Packer {
   explicit Packer(const PackRequest& request)
       : request_(request),
         listing_(net::read_listing(request.directory)),
-        format_(request.wheel_version.empty() ? ArchiveWriter::Format::tar_zst
-                                              : ArchiveWriter::Format::zip),
+        format_(request.wheel_version.empty() ? Format::tar_zst : Format::zip),
         meter_("packing", listing_.sums.size()) {
     if (listing_.index && !listing_.index->lacking.empty()) {
       listing_ = net::as_selection(std::move(listing_));
     }
-    if (!listing_.index && format_ == ArchiveWriter::Format::zip) {
+    if (!listing_.index && format_ == Format::zip) {
       throw Error(Fault::failed, fmt::format("{} has no index.json of kjit's", request.directory),
                   "libkjit could not use it as a wheel; pack it as a .tar.zst");
     }
@@ -178,7 +178,7 @@ class Packer {
   Pack write(const std::string& name, const Items& items, const std::string& staging) {
     const net::Listing part = net::narrow(listing_, items);
     std::optional<Wheel> wheel;
-    if (format_ == ArchiveWriter::Format::zip) {
+    if (format_ == Format::zip) {
       wheel.emplace(name, request_.wheel_version, part);
     }
     const std::string path = path::join(staging, wheel ? wheel->file_name() : name + ".tar.zst");
@@ -204,7 +204,7 @@ class Packer {
 
   const PackRequest& request_;
   net::Listing listing_;
-  ArchiveWriter::Format format_;
+  Format format_;
   Meter meter_;
 };
 

@@ -10,8 +10,8 @@ namespace kjit::ship {
 
 struct PackRequest {
   std::string directory;
-  std::string into;
-  std::string name;
+  std::string into = "dist";
+  std::string name = "kernels";
   /// Of a wheel. Without it the packs are .tar.zst files.
   std::string wheel_version;
   net::Filter filter;

@@ -1,7 +1,6 @@
 #include "ship/readiness.hpp"
 
 #include "build/faults.hpp"
-#include "ship/verify.hpp"
 #include "util/log.hpp"
 #include "util/path.hpp"
 #include "util/quantity.hpp"
@@ -64,11 +63,10 @@ void require_ready(const std::string& directory, const net::Filter& filter,
 
 void warn_of_missing(const std::string& directory, const aot::Index& index) {
   const std::string out = index.lacking.empty() ? output_directory_of(directory) : "";
+  const auto lacking =
+      out.empty() ? index.lacking : build::index_of(build::load_build_log(out)).lacking;
   Strings paths;
-  for (const auto& lack :
-       out.empty() ? index.lacking : build::index_of(build::load_build_log(out)).lacking) {
-    paths.push_back(lack.path);
-  }
+  std::ranges::transform(lacking, std::back_inserter(paths), &aot::Lack::path);
   if (!paths.empty()) {
     log::warning("{} lacks {} whose build failed or stopped, or that a build removed: {:.300}",
                  directory, plural(paths.size(), "artifact"), join(paths, ", "));

@@ -18,7 +18,6 @@
 #include "util/path.hpp"
 #include "util/process.hpp"
 #include "util/progress.hpp"
-#include "util/quantity.hpp"
 #include "util/signals.hpp"
 
 namespace kjit::ship {

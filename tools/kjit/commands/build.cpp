@@ -13,13 +13,10 @@
 namespace kjit {
 namespace {
 
-struct BuildFlags : driver::BuildExtras {
-  SelectionFlags selection;
+struct BuildFlags : driver::BuildSettings {
   std::string jobs;
   std::string max_memory;
   std::string time_limit;
-  std::string launcher;
-  build::BuildOptions options;
   std::string workers;
   std::string partition;
   std::string account;
@@ -70,7 +67,7 @@ Strings without_option(const Strings& words, const std::string& option) {
 }
 
 void check_build_flags(const BuildFlags& flags) {
-  const plan::Mode& mode = flags.selection.mode;
+  const plan::Mode& mode = flags.request.mode;
   if ((flags.audit && mode.plain) || (flags.write_groups && (mode.plain || mode.no_unity))) {
     throw Error(Fault::usage,
                 "--audit and --write-groups are about the fast build, which --plain and --no-unity "
@@ -101,7 +98,7 @@ build::BuildOptions options_from(const BuildFlags& flags, const Environment& env
   options.capacity = exec::choose_capacity(flags.jobs, flags.max_memory, environment);
   parse_option("--time-limit", flags.time_limit, parse_duration, options.time_limit);
   const std::string& launcher =
-      flags.launcher.empty() ? environment.get("KJIT_LAUNCHER") : flags.launcher;
+      flags.options.launcher.empty() ? environment.get("KJIT_LAUNCHER") : flags.options.launcher;
   if (!launcher.empty()) {
     Disk disk;
     options.launcher = find_program(launcher, environment, disk);
@@ -155,16 +152,18 @@ dist::SlurmOptions slurm_options_from(const BuildFlags& flags, const build::Buil
 }
 
 int build_command(const CommonOptions& common, BuildFlags flags, const Environment& environment) {
-  if (flags.selection.manifests.empty()) {
+  if (flags.request.manifests.empty()) {
     if (!stamp_of_entry("kjit.json")) {
       throw Error(Fault::usage, "no manifest was named, and there is no kjit.json here",
                   "name one, or write one with `kjit init`");
     }
-    flags.selection.manifests = {"kjit.json"};
+    flags.request.manifests = {"kjit.json"};
   }
   check_build_flags(flags);
-  driver::BuildSettings settings{flags, request_from(flags.selection), common.out,
-                                 cache_from(common, environment), options_from(flags, environment)};
+  driver::BuildSettings settings = flags;
+  settings.out = common.out;
+  settings.cache = cache_from(common, environment);
+  settings.options = options_from(flags, environment);
   if (flags.slurm && dist::is_slurm_task(environment)) {
     return dist::run_slurm_task(settings.request, settings.cache, settings.options, environment);
   }
@@ -187,25 +186,23 @@ int build_command(const CommonOptions& common, BuildFlags flags, const Environme
 
 Subcommand describe_build() {
   const auto flags = std::make_shared<BuildFlags>();
-  Options options{{"SPEC", "", "Manifest files (kjit.json)", &flags->selection.manifests}};
-  append(options, selection_options(flags->selection));
+  build::BuildOptions& steps = flags->options;
+  Options options{{"SPEC", "", "Manifest files (kjit.json)", &flags->request.manifests}};
+  append(options, selection_options(flags->request));
   append(
       options,
       {{"-j,--jobs", "N", "Jobs at once (MAX_JOBS, or the usable CPUs)", &flags->jobs},
        {"--max-memory", "SIZE", "Cap on the memory of all jobs", &flags->max_memory},
        {"--time-limit", "TIME", "Stop a compiler after this long", &flags->time_limit},
-       {"--launcher", "PATH", "Run compilers through ccache or sccache", &flags->launcher},
+       {"--launcher", "PATH", "Run compilers through ccache or sccache", &steps.launcher},
        {"--trace", "FILE", "Write a timeline for Perfetto", &flags->trace},
-       {"--aot", "DIR", "Take what this AOT directory holds from the same sources",
-        &flags->options.aot},
-       {"--remote", "URL", "A cache shared with other machines (KJIT_REMOTE)",
-        &flags->options.remote},
+       {"--aot", "DIR", "Take what this AOT directory holds from the same sources", &steps.aot},
+       {"--remote", "URL", "A cache shared with other machines (KJIT_REMOTE)", &steps.remote},
        {"--remote-read-only", "", "Upload nothing (KJIT_REMOTE_READ_ONLY)",
-        &flags->options.remote_read_only},
-       {"-k,--keep-going", "", "Build all that can be built", &flags->options.keep_going},
-       {"-n,--dry-run", "", "Say what would be built, and estimate the cost",
-        &flags->options.dry_run},
-       {"--force", "", "Compile even what the cache has", &flags->options.force},
+        &steps.remote_read_only},
+       {"-k,--keep-going", "", "Build all that can be built", &steps.keep_going},
+       {"-n,--dry-run", "", "Say what would be built, and estimate the cost", &steps.dry_run},
+       {"--force", "", "Compile even what the cache has", &steps.force},
        {"--prune", "", "Remove the artifacts of all other specs", &flags->prune},
        {"--audit", "", "Also build with --plain, and compare the two", &flags->audit},
        {"--write-groups", "", "Write the unity groups into the manifests", &flags->write_groups}});

@@ -8,9 +8,9 @@
 
 namespace kjit {
 
-Options compile_options(SelectionFlags& selection) {
-  plan::Mode& mode = selection.mode;
-  compiler::ToolChoices& tools = selection.tools;
+Options compile_options(Request& request) {
+  plan::Mode& mode = request.mode;
+  compiler::ToolChoices& tools = request.tools;
   return {{"--debug", "", "No optimisation, and full debug information", &mode.debug},
           {"--lineinfo", "", "Line tables for profilers", &mode.line_info},
           {"--plain", "", "One ordinary compiler call for each source", &mode.plain},
@@ -21,14 +21,10 @@ Options compile_options(SelectionFlags& selection) {
           {"--python", "PATH", "The Python for Triton and .jinja templates", &tools.python}};
 }
 
-Options selection_options(SelectionFlags& selection) {
-  Options options{{"--only", "GLOB", "Only variants or specs with such a name", &selection.only}};
-  append(options, compile_options(selection));
+Options selection_options(Request& request) {
+  Options options{{"--only", "GLOB", "Only variants or specs with such a name", &request.only}};
+  append(options, compile_options(request));
   return options;
-}
-
-Request request_from(const SelectionFlags& selection) {
-  return {selection.manifests, {}, selection.only, selection.mode, selection.tools};
 }
 
 cache::CachePlaces cache_from(const CommonOptions& common, const Environment& environment) {

@@ -7,21 +7,10 @@
 
 namespace kjit {
 
-/// What says which artifacts are meant, and how they are compiled.
-struct SelectionFlags {
-  Strings manifests;
-  Strings only;
-  plan::Mode mode;
-  compiler::ToolChoices tools;
-};
-
 /// --debug and the other modes, and the choice of compilers.
-Options compile_options(SelectionFlags& selection);
+Options compile_options(Request& request);
 /// Those, and --only. The manifests are left to the command.
-Options selection_options(SelectionFlags& selection);
-
-/// With the architectures left to the caller.
-Request request_from(const SelectionFlags& selection);
+Options selection_options(Request& request);
 
 /// From --cache-dir, --cache-layer and the environment.
 cache::CachePlaces cache_from(const CommonOptions& common, const Environment& environment);

@@ -9,14 +9,14 @@ namespace kjit {
 namespace {
 
 struct DatabaseFlags {
-  SelectionFlags selection;
+  Request request;
   bool exact = false;
 };
 
 int database_command(const CommonOptions& common, const DatabaseFlags& flags,
                      Environment& environment) {
   const driver::Database database =
-      driver::make_database(request_from(flags.selection), common.archs, common.out,
+      driver::make_database(flags.request, common.archs, common.out,
                             cache_from(common, environment), flags.exact, environment);
   const std::string file = path::join(common.out, build::kDatabaseFile);
   print_result(flags.exact ? database.text
@@ -27,9 +27,9 @@ int database_command(const CommonOptions& common, const DatabaseFlags& flags,
 Subcommand describe_database() {
   const auto flags = std::make_shared<DatabaseFlags>();
   Options options{{"SPEC", "", "Manifest files; without any, those of the last build",
-                   &flags->selection.manifests},
+                   &flags->request.manifests},
                   {"--exact", "", "Print the real compilers' commands instead", &flags->exact}};
-  append(options, selection_options(flags->selection));
+  append(options, selection_options(flags->request));
   return {"compile-commands",
           "Write compile_commands.json for an editor, without compiling",
           {"kjit compile-commands specs/*.json --arch sm_90a",

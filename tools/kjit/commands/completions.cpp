@@ -45,9 +45,8 @@ std::string choices_for(const std::string& name) {
 Completion completion_of(const Option& option) {
   Completion result{{}, option.help, Value::text, choices_for(option.names)};
   const bool is_positional = !option.names.starts_with('-');
-  for (const auto name : split(is_positional ? "" : std::string_view(option.names), ",")) {
-    result.names.emplace_back(name);
-  }
+  const auto names = split(is_positional ? "" : std::string_view(option.names), ",");
+  result.names.assign(names.begin(), names.end());
   const std::string& kind = is_positional ? option.names : option.kind;
   if (std::holds_alternative<bool*>(option.value)) {
     result.value = Value::none;

@@ -10,7 +10,6 @@ namespace kjit {
 namespace {
 
 struct ExplainFlags : explain::ExplainOptions {
-  SelectionFlags selection;
   bool commands = false;
 };
 
@@ -19,7 +18,7 @@ int explain_command(const CommonOptions& common, ExplainFlags flags, Environment
     throw Error(Fault::usage, "--commands prints only a script, so not with --json or --against");
   }
   const bool in_full = !flags.names.empty() && flags.against.empty();
-  flags.request = request_from(flags.selection);
+
   flags.out = path::absolute(common.out);
   flags.cache = cache_from(common, environment);
   flags.wants_commands = in_full || flags.commands || common.json;
@@ -40,11 +39,11 @@ Subcommand describe_explain() {
   Options options{
       {"NAME", "", "Globs on variants and specs; default: all, without keys and commands",
        &flags->names},
-      {"--spec", "FILE", "A manifest, for what was never built", &flags->selection.manifests},
+      {"--spec", "FILE", "A manifest, for what was never built", &flags->request.manifests},
       {"--against", "PATH", "Another build: its directory, or its `explain --json`",
        &flags->against},
       {"--commands", "", "Print only a script that compiles by hand", &flags->commands}};
-  append(options, compile_options(flags->selection));
+  append(options, compile_options(flags->request));
   return {"explain",
           "Say why something is or was rebuilt, or differs from another machine's",
           {"kjit explain", "kjit explain gemm_4096x2048", "kjit explain gemm --json > ci.json",

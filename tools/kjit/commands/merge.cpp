@@ -11,7 +11,8 @@
 namespace kjit {
 namespace {
 
-int merge_command(const CommonOptions& common, const Strings& directories) {
+int merge_command(const CommonOptions& common, const Strings& directories,
+                  const Environment& /*environment*/) {
   std::optional<Progress> progress(std::in_place);
   progress->doing("merging");
   const aot::Index index = ship::merge_directories(directories, path::absolute(common.out));
@@ -34,9 +35,7 @@ Subcommand describe_merge() {
           {"kjit merge shard-1 shard-2 shard-3 shard-4 --out kjit-out"},
           {{"DIR", "", "AOT directories, or the output directories that hold them",
             directories.get(), true}},
-          [directories](const CommonOptions& common, Environment&) {
-            return merge_command(common, *directories);
-          }};
+          run_with(directories, merge_command)};
 }
 
 const Registration merge_registration(70, describe_merge);

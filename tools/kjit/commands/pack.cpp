@@ -14,13 +14,9 @@
 namespace kjit {
 namespace {
 
-struct PackFlags {
-  std::string directory;
-  std::string into = "dist";
+struct PackFlags : ship::PackRequest {
   std::string format = "tar.zst";
-  std::string name = "kernels";
   std::string version;
-  Strings only;
   Strings splits;
   std::string max_size;
 };
@@ -42,7 +38,7 @@ ship::PackRequest pack_request(const CommonOptions& common, const PackFlags& fla
   if (flags.into.empty()) {
     throw Error(Fault::usage, "--into is empty");
   }
-  ship::PackRequest request{.into = flags.into, .name = flags.name};
+  ship::PackRequest request = flags;
   if (is_wheel) {
     request.wheel_version = flags.version.empty() ? "0.0.0" : flags.version;
   } else if (!flags.version.empty()) {
@@ -56,7 +52,7 @@ ship::PackRequest pack_request(const CommonOptions& common, const PackFlags& fla
     (way == "arch" ? request.by_arch : way == "spec" ? request.by_spec : request.by_name) = true;
   }
   parse_option("--max-size", flags.max_size, parse_size, request.largest);
-  request.filter = {target::given_archs(common.archs), flags.only};
+  request.filter.archs = target::given_archs(common.archs);
   request.directory = shipped_directory(flags.directory, common);
   return request;
 }
@@ -90,7 +86,7 @@ Subcommand describe_pack() {
            {"--format", "FORMAT", "tar.zst, the default, or wheel", &flags->format},
            {"--name", "NAME", "What the packs' names start with (kernels)", &flags->name},
            {"--version", "VERSION", "Their version (0.0.0 for a wheel)", &flags->version},
-           {"--only", "GLOB", "Only binaries with such a name, spec or path", &flags->only},
+           {"--only", "GLOB", "Only binaries with such a name, spec or path", &flags->filter.only},
            {"--split", "LIST", "One pack for each arch, spec or name", &flags->splits},
            {"--max-size", "SIZE", "Split so that no pack is larger", &flags->max_size}},
           run_with(flags, pack_command)};

@@ -9,7 +9,7 @@ namespace kjit {
 namespace {
 
 struct ResolveFlags {
-  SelectionFlags selection;
+  Request request;
   std::string name;
   Strings assignments;
   Strings aot;
@@ -43,12 +43,12 @@ int resolve_command(const CommonOptions& common, const ResolveFlags& flags,
   const Arch gpu = jit::choose_gpu(common.archs, environment);
   jit::JitQuery query{{flags.name, params_from(flags.assignments)},
                       {gpu, gpu.vendor() == Vendor::cuda ? aot::installed_driver() : 0},
-                      flags.selection.manifests};
+                      flags.request.manifests};
   query.directory = path::absolute(".");
-  query.mode = flags.selection.mode;
+  query.mode = flags.request.mode;
   query.no_jit = flags.no_jit || is_switched_on(environment.get("KJIT_NO_JIT"));
   query.record = environment.get("KJIT_RECORD");
-  const jit::JitSettings settings{cache_from(common, environment), flags.selection.tools,
+  const jit::JitSettings settings{cache_from(common, environment), flags.request.tools,
                                   jit::on_demand_options(environment), environment};
   jit::JitRequest request(std::move(query), environment);
   aot::AotPath directories(aot::aot_directories(flags.aot, environment));
@@ -77,10 +77,10 @@ Subcommand describe_resolve() {
       {"NAME", "", "A variant's name, or a spec's", &flags->name, true},
       {"PARAMS", "", "The spec's parameters, each as PARAM=VALUE", &flags->assignments},
       {"--spec", "FILE", "A manifest to compile from, and to check prebuilt files against",
-       &flags->selection.manifests},
+       &flags->request.manifests},
       {"--aot", "DIR", "An AOT directory to search first (KJIT_AOT_PATH)", &flags->aot},
       {"--no-jit", "", "Fail rather than compile (KJIT_NO_JIT)", &flags->no_jit}};
-  append(options, compile_options(flags->selection));
+  append(options, compile_options(flags->request));
   std::erase_if(options, [](const Option& option) { return option.names == "--split-archs"; });
   return {"resolve",
           "Print the path of a kernel's binary, compiling it if need be",

@@ -6,7 +6,7 @@ namespace kjit {
 namespace {
 
 struct ServeFlags {
-  SelectionFlags selection;
+  Request request;
   std::string jobs;
   Strings aot;
 };
@@ -15,9 +15,9 @@ Subcommand describe_serve() {
   const auto flags = std::make_shared<ServeFlags>();
   Options options{
       {"-j,--jobs", "N", "Compiles at once (MAX_JOBS, or by CPUs and memory)", &flags->jobs},
-      {"--spec", "FILE", "A manifest for requests that name none", &flags->selection.manifests},
+      {"--spec", "FILE", "A manifest for requests that name none", &flags->request.manifests},
       {"--aot", "DIR", "An AOT directory for requests that name none", &flags->aot}};
-  append(options, compile_options(flags->selection));
+  append(options, compile_options(flags->request));
   std::erase_if(options, [](const Option& option) { return option.names == "--split-archs"; });
   return {
       "serve",
@@ -25,8 +25,8 @@ Subcommand describe_serve() {
       {R"(echo '{"id": 1, "name": "gemm", "params": {"n": 512}}' | kjit serve --spec gemm.json)"},
       options,
       [flags](const CommonOptions& common, Environment& environment) {
-        jit::serve({request_from(flags->selection), common.archs, flags->jobs, flags->aot},
-                   {cache_from(common, environment), flags->selection.tools,
+        jit::serve({flags->request, common.archs, flags->jobs, flags->aot},
+                   {cache_from(common, environment), flags->request.tools,
                     jit::on_demand_options(environment), environment});
         return 0;
       }};

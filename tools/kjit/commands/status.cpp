@@ -6,24 +6,22 @@
 namespace kjit {
 namespace {
 
-struct StatusFlags {
-  SelectionFlags selection;
+struct StatusFlags : driver::StatusQuery {
   bool check = false;
-  Strings aot;
   std::string html;
   bool markdown = false;
 };
 
-int status_command(const CommonOptions& common, const StatusFlags& flags,
-                   Environment& environment) {
+int status_command(const CommonOptions& common, StatusFlags flags, Environment& environment) {
   if (flags.markdown && common.json) {
     throw Error(Fault::usage, "--markdown and --json would both print to the standard output",
                 "pass one of them");
   }
-  const auto [status, overview] = driver::status_of(
-      {request_from(flags.selection), common.archs, common.out, cache_from(common, environment),
-       flags.aot, flags.markdown || !flags.html.empty()},
-      environment);
+  flags.archs = common.archs;
+  flags.out = common.out;
+  flags.cache = cache_from(common, environment);
+  flags.wants_overview = flags.markdown || !flags.html.empty();
+  const auto [status, overview] = driver::status_of(flags, environment);
   if (!flags.html.empty()) {
     write_file(path::absolute(flags.html), report::format_html(overview));
   }
@@ -37,12 +35,12 @@ int status_command(const CommonOptions& common, const StatusFlags& flags,
 Subcommand describe_status() {
   const auto flags = std::make_shared<StatusFlags>();
   Options options{{"SPEC", "", "Manifest files; without any, those of the last build",
-                   &flags->selection.manifests},
+                   &flags->request.manifests},
                   {"--check", "", "Exit with 1 unless all are ready or skipped", &flags->check},
                   {"--aot", "DIR", "Show what lookups in these directories find", &flags->aot},
                   {"--html", "FILE", "Write a report as one self-contained page", &flags->html},
                   {"--markdown", "", "Print a summary for a CI job's page", &flags->markdown}};
-  append(options, selection_options(flags->selection));
+  append(options, selection_options(flags->request));
   return {"status",
           "Show the state of every artifact",
           {"kjit status", "kjit status specs/*.json --arch sm_90a --check",
