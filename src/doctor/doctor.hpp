@@ -21,7 +21,7 @@ struct Finding {
   std::string topic;
   std::string problem;
   std::string remedy;
-  /// The toolchain that a build would take is missing or unusable.
+  /// The finding is about a missing or unusable toolchain, which makes an error's exit status 3.
   bool in_toolchain = false;
 };
 
@@ -34,10 +34,10 @@ struct ToolchainInfo {
   std::string kind;
   std::string title;
   compiler::Location location;
-  /// It is the one of its kind that a build takes.
+  /// Whether a build would use this toolchain, of all those of its kind.
   bool used = false;
   State state = State::absent;
-  /// Why it is absent or broken.
+  /// Why the toolchain is absent or broken.
   std::string reason;
   std::string version;
   /// "classic", "conda", "pip" or "system".
@@ -54,18 +54,18 @@ struct ToolchainInfo {
 struct Setting {
   std::string name;
   std::string value;
-  /// The flag or variable, or "default".
+  /// Where the value comes from: a flag, a variable, or "default".
   std::string source;
 };
 
 struct Diagnosis {
   target::Devices devices;
-  /// As cuDriverGetVersion gives it; 0 without a driver.
+  /// The CUDA driver's version as cuDriverGetVersion gives it; 0 without a driver.
   int cuda_driver = 0;
-  /// Of the kernel modules; empty where they are not loaded.
+  /// The versions of the kernel modules; empty where they are not loaded.
   std::string nvidia_module;
   std::string amdgpu_module;
-  /// What a build would be for; none where it would have to be told.
+  /// The architectures that a build would choose; empty where it would need --arch.
   Archs archs;
   std::vector<Setting> settings;
   std::vector<ToolchainInfo> toolchains;
@@ -76,9 +76,9 @@ struct Diagnosis {
   [[nodiscard]] bool has_gpu(Vendor vendor) const;
 };
 
-/// What the command line says.
+/// The command line of `kjit doctor`.
 struct DoctorOptions {
-  /// Among `doctor_parts`; none means all that the architectures need.
+  /// The parts to check, from `part_names`; empty for all that the architectures need.
   Strings parts;
   Strings archs;
   std::string out;
@@ -87,21 +87,22 @@ struct DoctorOptions {
   compiler::ToolChoices tools;
 };
 
-/// The kinds of toolchain, and "machine" for none of them.
+/// The kinds of toolchain, and "machine", which selects no toolchain.
 Strings part_names();
 
 void examine_devices(Diagnosis& diagnosis);
 void examine_settings(const DoctorOptions& options, const Environment& environment,
                       Diagnosis& diagnosis);
-/// The cache, the scratch directory and the output directory. Leaves nothing in them.
+/// Checks that the cache, scratch and output directories can be written. Leaves no file in them.
 void examine_directories(const DoctorOptions& options, const Environment& environment,
                          Diagnosis& diagnosis);
-/// After the others. Compiles in a cache of its own, and tells `done` of each as it finishes.
+/// Tries each toolchain with a temporary cache, and calls `done` as each one finishes. Call it
+/// after the other checks, since it needs the devices and architectures that they find.
 void examine_toolchains(const DoctorOptions& options, const Environment& environment,
                         Diagnosis& diagnosis,
                         const std::function<void(const ToolchainInfo&)>& done);
 
-/// The parts of the text, in the order in which they become known.
+/// The sections of the text report, in the order in which they are printed.
 std::string format_machine(const Diagnosis& diagnosis);
 std::string format_toolchain(const ToolchainInfo& info);
 std::string format_findings(const Diagnosis& diagnosis);

@@ -40,7 +40,7 @@ std::string nearest_existing(std::string directory) {
   return directory;
 }
 
-/// A quota shows only to one who writes.
+/// Why a test file cannot be written, or nothing. Only a real write reveals an exhausted quota.
 std::string write_error(const std::string& directory) {
   const std::string file = path::join(directory, temporary_name(kTemporaryFile));
   std::string cause;

@@ -58,7 +58,7 @@ class SettingsReader {
     }
   }
 
-  /// The first of the variables that is set.
+  /// The name of the first of the variables that is set, or `otherwise`.
   std::string source_among(const Strings& variables, const std::string& otherwise = "default") {
     const auto found = std::ranges::find_if(
         variables, [&](const std::string& name) { return !environment_.get(name).empty(); });
@@ -141,7 +141,8 @@ class SettingsReader {
     add_variables(names, "environment; it goes into the keys");
   }
 
-  /// A report gets pasted into public places, so it shows no secret. No server is asked.
+  /// Shows the network settings without secrets, since reports get pasted into public places. It
+  /// contacts no server.
   void read_network() {
     if (!environment_.get("KJIT_TOKEN").empty()) {
       add("KJIT_TOKEN", "(hidden)", "environment");

@@ -1,4 +1,4 @@
-// Finds every toolchain, tries each, and sets them against the driver and the architectures.
+// Finds every toolchain, tries each, and checks them against the driver and the architectures.
 #include "exec/toolchains.hpp"
 
 #include <fmt/format.h>
@@ -88,7 +88,8 @@ class Examiner {
     }
   }
 
-  /// With all known, a remedy can name another toolchain.
+  /// Checks the toolchains in use against the architectures and the driver. It runs after all have
+  /// been tried, so that a remedy can name another installed toolchain.
   void compare() {
     for (const auto& info : diagnosis_.toolchains) {
       if (info.used && !info.version.empty()) {
@@ -126,7 +127,7 @@ class Examiner {
     throw Error(Fault::toolchain, "it knows no architecture");
   }
 
-  /// Of the one that a build takes, or of `other`. Returns its path.
+  /// Tries `other`, or if that is null the toolchain that a build would use. Returns its path.
   std::string examine_one(const Kind& kind, const Location* other, bool is_needed) {
     ToolchainInfo info{kind.name, compiler::title_of(kind.vendor, kind.engine),
                        other == nullptr ? Location{} : *other, other == nullptr};
@@ -148,7 +149,7 @@ class Examiner {
       log::debug("{}", error.what());
       const std::string message = error.what();
       info.reason = message.substr(0, message.find('\n'));
-      // Any Python may be asked for Triton.
+      // A Python without Triton counts as an absent toolchain, and not as a broken one.
       if (info.location.driver.empty() || (kind.engine == Engine::triton && info.version.empty())) {
         info.state = State::absent;
         info.used = false;
@@ -174,7 +175,8 @@ class Examiner {
     return diagnosis_.toolchains.back().location.driver;
   }
 
-  /// False for a script that only leads to a toolkit which has been tried.
+  /// Fills in `info` and compiles the trial kernel. Returns false for an nvcc that is only a
+  /// wrapper of a toolkit that has already been tried.
   bool try_out(const Kind& kind, const compiler::ToolChoices& tools, const Environment& environment,
                ToolchainInfo& info, Findings& findings) {
     Disk disk;

@@ -9,7 +9,8 @@
 namespace kjit::doctor {
 namespace {
 
-/// The C library's headers are where a host compiler and a toolkit usually fall out.
+/// The kernel calls sqrtf, since a host compiler and a toolkit usually clash over the C library's
+/// headers.
 constexpr const char* kTrialKernel = R"(extern "C" __global__ void trial(float* x) {
   x[threadIdx.x] = sqrtf(x[threadIdx.x]);
 }
@@ -25,7 +26,7 @@ def trial(x):
     tl.store(x + tl.arange(0, 32), 1.0)
 )";
 
-/// Returns the manifest's path.
+/// Writes a trial project for the toolchain, and returns its manifest's path.
 std::string write_trial(const compiler::Location& location, const std::string& directory) {
   std::string fields = R"("sources": ["trial.cu"])";
   if (location.engine == compiler::Engine::triton) {
@@ -66,7 +67,7 @@ std::string release_remedy(const ToolchainInfo& info) {
 
 void check_headers(const Toolchain& cuda, const Environment& environment, const ToolchainInfo& info,
                    Findings& findings) {
-  // In the order of a compile's include path, each with the variable that put it there.
+  // The include directories in search order, each with the variable that added it.
   std::vector<std::pair<std::string, std::string>> places;
   for (const char* variable : {"NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"}) {
     for (const auto& word : split_words(replace_all(environment.get(variable), "-I ", "-I"))) {
@@ -146,7 +147,7 @@ void compile_trial(const compiler::Location& location, const Arch& arch,
   request.tools = tools;
   plan::Planner planner(request, directory + "/out", {cache, {}, cache}, environment);
   const plan::Selection selection(planner);
-  // The object, the link, and a look at the result.
+  // Three rounds are enough: one compiles, one links, and one finds the result.
   for (int depth = 0; depth < 3; ++depth) {
     const plan::Resolution resolution = planner.resolve(selection.variants.at(0));
     if (resolution.product && !resolution.product->entry.contents.kernels.empty()) {

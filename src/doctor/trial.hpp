@@ -2,12 +2,12 @@
 
 #include "doctor/doctor.hpp"
 
-// What is done with one toolchain.
+// The checks and the trial compile of one toolchain.
 
 namespace kjit::doctor {
 
-/// Builds a tiny kernel as `kjit build` would, with `directory` for its files and its cache.
-/// Throws with the compiler's words.
+/// Builds a tiny kernel as `kjit build` would, with `directory` for its files and its cache. On
+/// failure, throws an Error that holds the compiler's output.
 void compile_trial(const compiler::Location& location, const Arch& arch,
                    const compiler::ToolChoices& tools, const Environment& environment,
                    const std::string& directory);

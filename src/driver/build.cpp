@@ -62,7 +62,7 @@ void write_found_groups(const std::vector<build::VariantState>& states) {
   write_groups(specs);
 }
 
-/// A build that the no-op stamp could not answer.
+/// A build that has to look at its variants, because the no-op stamp is missing or out of date.
 class Build {
  public:
   Build(const BuildSettings& settings, const dist::Timings& timings, const Environment& environment,
@@ -82,7 +82,8 @@ class Build {
     }
   }
 
-  /// `options` is a digest of those that change what Slurm's tasks do.
+  /// `digest` identifies the command for the no-op stamp, and `options` is a digest of the options
+  /// that change what Slurm's tasks do.
   BuildResult run(const Digest& digest, const Digest& options, const cache::Size& caps) {
     if (settings_.options.dry_run) {
       return {dry_run(planner_, selection_, state_, builder_, settings_, timings_)};
@@ -100,7 +101,7 @@ class Build {
     const bool succeeded = !error_ && status.is_complete() && has_work;
     const Strings notes = closing_notes(status, selection_, state_.build_log);
     build::NoopStamp noop = noop_stamp_after(status, builder_, settings_.out);
-    // A seal would not cover the objects of what was set aside, nor what is still to be uploaded.
+    // A no-op stamp would cover neither the objects of spread libraries nor pending uploads.
     if (succeeded && spread_.empty() && is_uploaded_) {
       noop.question = digest;
       noop.notes = selection_.expander.notes();
@@ -143,12 +144,14 @@ class Build {
 
   [[nodiscard]] build::BuildOptions local_options() const {
     build::BuildOptions options = settings_.options;
-    // What Slurm's tasks have compiled again is to be taken from the cache.
+    // With --force on Slurm, the tasks recompile and this process takes their results from the
+    // cache.
     options.force = options.force && (!settings_.slurm || options.dry_run);
     return options;
   }
 
-  /// A directory in an image is fine as long as nothing in it has to change.
+  /// Accepts a read-only output directory, as in a container image, if nothing in it has to change.
+  /// Returns the report.
   std::string accept_read_only() {
     report::Status status{{}, exec::Work{}};
     for (const auto& variant : selection_.variants) {
@@ -188,7 +191,8 @@ class Build {
     }
   }
 
-  /// Installs what the build finished, even if it was cut short. `error_` then says by what.
+  /// Builds, and installs the finished artifacts even if the build was cut short; `error_` then
+  /// holds the cause. Builds again where a cache entry turns out to be damaged.
   void build_and_install() {
     constexpr int kMaxTries = 8;
     for (int tries = 1;; ++tries) {
@@ -220,7 +224,7 @@ class Build {
     if (!report::write_compile_commands(planner_, state_, *output_)) {
       build::warn_of_foreign(path::join(out, build::kDatabaseFile));
     }
-    // This tells `kjit merge` which shard the directory is.
+    // The shard file tells `kjit merge` which shard this directory holds.
     const std::string mark = path::join("aot", dist::kShardFile);
     if (shard_ && !output_->offer(mark, dist::format_shard_file(*shard_))) {
       throw build::in_the_way(path::join(out, mark));

@@ -31,13 +31,13 @@ struct BuildSettings {
 };
 
 struct BuildResult {
-  /// For the standard output.
+  /// The report for the standard output.
   std::string text;
   bool succeeded = true;
-  /// What may be behind the failures, and the failures themselves.
+  /// Likely causes of the failures, and the failures themselves.
   Strings hints;
   Strings failures;
-  /// What ended the build, after it had written what was finished.
+  /// The error that ended the build. What had finished by then has been installed.
   std::optional<Error> error;
 };
 

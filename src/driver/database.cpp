@@ -30,8 +30,8 @@ Database make_database(const Request& request, const Strings& archs, const std::
   };
   builder.run();
 
-  // The build log takes the commands, and is not saved. Generated files go where those look for
-  // them.
+  // The commands go into the build log in memory only. Generated files are written to the paths
+  // that the commands name.
   build::OutputDirectory output(planner, selection, state);
   Database database;
   for (const auto& built : builder.states) {

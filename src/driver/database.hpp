@@ -11,8 +11,8 @@ struct Database {
   bool is_complete = true;
 };
 
-/// Runs only generators and templates. Without `exact`, it writes OUT/compile_commands.json.
-/// What `request` and `archs` leave open is as in the last build.
+/// Makes a compilation database, running only generators and templates. Without `exact`, it writes
+/// OUT/compile_commands.json. What `request` and `archs` leave open is taken from the last build.
 Database make_database(const Request& request, const Strings& archs, const std::string& out,
                        const cache::CachePlaces& cache, bool exact, Environment& environment);
 

@@ -3,15 +3,16 @@
 #include "build/builder.hpp"
 #include "report/status.hpp"
 
-// What a build says at its end.
+// The notes, warnings and failure messages of a build.
 
 namespace kjit::driver {
 
 void show_notes(const Strings& notes);
 void show_cached_warnings(const std::vector<build::VariantState>& states);
-/// A template that nothing instantiates compiles without a word.
+/// Warns of device code without kernels, since a template that nothing instantiates compiles
+/// silently.
 void warn_of_empty_code(const std::vector<build::VariantState>& states);
-/// Of skipped variants, and of files that stay although their spec has left its manifest.
+/// Notes on skipped variants, and on files that stay although their spec has left its manifest.
 Strings closing_notes(const report::Status& status, const plan::Selection& selection,
                       const build::BuildLog& build_log);
 /// Names what in the manifest may be behind a failure: compilers pass over a missing include

@@ -17,7 +17,7 @@ namespace {
 
 using build::BuildLog, build::Row, build::State, report::Overview, report::Status;
 
-/// For a directory whose manifests are unknown or wrong.
+/// Rows from the build log alone, for a directory whose manifests are unknown or invalid.
 std::vector<Row> unchecked_rows(const BuildLog& build_log, const std::string& why) {
   std::vector<Row> rows;
   for (const auto& [path, record] : build_log.records) {
@@ -30,7 +30,8 @@ std::vector<Row> unchecked_rows(const BuildLog& build_log, const std::string& wh
   return rows;
 }
 
-/// For a machine without the toolkit or the manifests, which judges as it does before shipping.
+/// Rows for a machine without the toolkit or the manifests. They come from the same checks that
+/// `pack` and `publish` make.
 std::vector<Row> shipped_rows(const std::string& out, const BuildLog& build_log,
                               const cache::CachePlaces& cache, const Environment& environment) {
   std::map<std::string, Row> by_path;
@@ -45,7 +46,7 @@ std::vector<Row> shipped_rows(const std::string& out, const BuildLog& build_log,
   return {rows.begin(), rows.end()};
 }
 
-/// The other shards' variants are not missing from a shard.
+/// Drops the variants of other shards, so that a shard's directory does not report them as missing.
 void narrow_to_built_shard(const std::string& out, plan::Selection& selected) {
   const std::string file = path::join(out + "/aot", dist::kShardFile);
   if (const auto text = try_read_file(file)) {
@@ -56,7 +57,8 @@ void narrow_to_built_shard(const std::string& out, plan::Selection& selected) {
   }
 }
 
-/// What earlier builds left is shipped with what the last one made. `archs` is empty for all.
+/// Adds rows for faulty artifacts of earlier builds, since those are shipped along with the last
+/// build's. An empty `archs` selects all.
 void add_other_faults(const plan::Planner& planner, const BuildLog& build_log, const Archs& archs,
                       std::vector<Row>& rows) {
   std::set<std::string> shown;
@@ -74,7 +76,8 @@ void add_other_faults(const plan::Planner& planner, const BuildLog& build_log, c
   }
 }
 
-/// The index and the checksums are part of what is shipped.
+/// Marks all ready rows stale if index.json or checksums.txt is damaged, since both are shipped
+/// too.
 void check_index(const std::string& out, const BuildLog& build_log, std::vector<Row>& rows) {
   const aot::Index index = build::index_of(build_log);
   const std::string on_disk = try_read_file(out + "/aot/index.json").value_or("");

@@ -5,7 +5,7 @@
 namespace kjit::driver {
 
 struct StatusQuery {
-  /// As the command line gives it. What it leaves open is as in the last build.
+  /// The request from the command line. What it leaves open is taken from the last build.
   Request request;
   /// The values of --arch.
   Strings archs;
@@ -16,7 +16,7 @@ struct StatusQuery {
   bool wants_overview = false;
 };
 
-/// The overview is empty unless it is wanted.
+/// The state of every artifact. The overview is empty unless `query.wants_overview` is set.
 std::pair<report::Status, report::Overview> status_of(const StatusQuery& query,
                                                       Environment& environment);
 

@@ -17,10 +17,11 @@
 namespace kjit::embed {
 namespace {
 
-/// A compiler takes about ten bytes of memory for each that is written as a literal.
+/// The default limit for inline data: a C compiler needs about ten bytes of memory for each byte of
+/// a literal.
 constexpr std::uint64_t kMaxInline = 16 * kMiB;
 
-/// Collects the binaries and kernels of the subjects.
+/// Collects the device images and the kernels of the selected binaries.
 class Collector {
  public:
   Collector(inspect::Binaries& binaries, const EmbedOptions& options)
@@ -42,7 +43,7 @@ class Collector {
       }
       add_image(binary, image, all);
     };
-    // For its message, where this is no binary.
+    // This throws a helpful error if the file is not a GPU binary.
     binaries_.usage_of(binary, bytes);
     binary::visit_images(bytes, {binary::is_machine_code, take});
   }
@@ -126,7 +127,7 @@ class Collector {
     return signature.value_or(sized_signature(parameters));
   }
 
-  /// The symbol of an extern "C" kernel tells no types.
+  /// Looks a kernel up in its preprocessed source, since an extern "C" symbol holds no types.
   std::string declaration_in_source(const inspect::Binary& binary, const binary::Kernel& kernel) {
     if (read_for_ != binary.file) {
       read_for_ = binary.file;
@@ -170,7 +171,8 @@ void write_unless_same(const std::string& file, std::string_view bytes) {
   }
 }
 
-/// `files` are the header, the source and perhaps its data. -o may have named one of them.
+/// Throws if one of `files` exists and was not written by `kjit embed`, unless it is `named`, the
+/// value of -o. `files` are the header, the source and perhaps the data file.
 void require_own_files(const Strings& files, const std::string& named) {
   const auto is_marked = [](const std::string& file) {
     constexpr std::string_view kMark = "/* Written by kjit embed.";

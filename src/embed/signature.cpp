@@ -37,7 +37,8 @@ std::optional<Scalar> scalar_of(const Strings& words) {
                                : Scalar{sign + "int", 4};
 }
 
-/// Words and stars. What stands in brackets stays with the word before it.
+/// Splits a parameter's declaration into words and stars, without the qualifiers that do not affect
+/// a launch. Text in brackets stays with the word before it.
 Strings type_words(std::string_view text) {
   Strings words{""};
   int depth = 0;

@@ -12,14 +12,15 @@
 namespace kjit::embed {
 
 struct Argument {
-  /// "$" stands for the embedding's prefix.
+  /// The C type, in which "$" stands for the embedding's prefix.
   std::string type;
   std::string name;
-  /// The caller gives the address of the value, which has this many bytes; 0 for the value itself.
+  /// The size of a value that the caller passes by address; 0 if it is passed by value.
   std::size_t bytes_at_address = 0;
-  /// What the kernel calls a type that C does not have.
+  /// The kernel's own name for the type, where C lacks that type.
   std::string remark;
-  /// Triton's hints. A value that must be equal to a number is not passed on.
+  /// Triton's specialisation hints. An argument with `equal_to` is checked, and not passed to the
+  /// kernel.
   std::uint64_t divisible_by = 0;
   std::optional<std::int64_t> equal_to;
 };
@@ -29,13 +30,13 @@ struct Signature {
   std::optional<binary::TritonLaunch> fixed;
 };
 
-/// From Kernel::launch. Throws where that is not understood.
+/// A Triton kernel's signature, from Kernel::launch. Throws where that cannot be parsed.
 Signature triton_signature(const binary::Kernel& kernel);
-/// From a declaration or demangled name, such as "f(const float* x, int)". Nothing unless it fits
-/// the sizes that the binary has.
+/// The signature in a declaration or demangled name, such as "f(const float* x, int)". Nothing
+/// unless it fits the parameter sizes in the binary.
 std::optional<Signature> declared_signature(std::string_view declaration,
                                             const binary::Parameters& parameters);
-/// For a kernel whose types are not known.
+/// A signature from the parameter sizes alone, for a kernel whose types are not known.
 Signature sized_signature(const binary::Parameters& parameters);
 
 /// The declaration of a kernel in preprocessed source, or nothing.

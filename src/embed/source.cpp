@@ -18,7 +18,8 @@ constexpr std::string_view kRuntime =
     ;
 constexpr std::size_t kImageAlignment = 256;
 
-/// Octal escapes end after three digits, and no trigraph can form.
+/// A C string literal. It uses octal escapes, which end after three digits, and escapes "?" so that
+/// no trigraph can form.
 std::string c_literal(std::string_view bytes) {
   std::string text = "\"";
   for (std::size_t i = 0; i < bytes.size(); ++i) {
@@ -49,7 +50,8 @@ std::string upper(std::string text) {
   return text;
 }
 
-/// The kernel's own names, where C, C++ and the launcher leave them free.
+/// The launcher's parameter names: the kernel's own, with "_" added to those that C, C++ or the
+/// launcher reserve.
 Strings argument_names(const Signature& signature) {
   static const auto taken = split(
       "config stream grid_x grid_y grid_z alignas alignof and asm auto bool break case catch char "
@@ -73,7 +75,7 @@ Strings argument_names(const Signature& signature) {
   return names;
 }
 
-/// Equal for kernels that one function can launch.
+/// A text that is equal for all kernels that one C function can launch.
 std::string interface_of(const Signature& signature) {
   std::string text = signature.fixed ? "triton" : "";
   for (const auto& argument : signature.arguments) {
@@ -198,7 +200,8 @@ std::string definition_of(const Launcher& launcher, std::size_t index, const std
                       : fmt::format("kjit_launch(&kjit_kernels[{}], config, kjit_values)", index));
 }
 
-/// Each image is aligned, and ends in a zero for the sake of PTX.
+/// Adds the images and their table to `source`. Each image is aligned, and ends in a zero byte
+/// because PTX is loaded as a C string.
 void add_images(const Embedding& embedding, bool is_inline, SourceFile& source) {
   constexpr std::size_t kBytesInALine = 2048;
   std::string& text = source.text;

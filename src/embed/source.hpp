@@ -11,7 +11,7 @@ namespace kjit::embed {
 
 /// A kernel in one binary.
 struct EmbeddedKernel {
-  /// Among the embedding's binaries.
+  /// An index into `Embedding::images`.
   std::size_t image = 0;
   std::string variant;
   binary::Kernel kernel;
@@ -20,23 +20,23 @@ struct EmbeddedKernel {
 
 /// One C function, and the kernels that it chooses from.
 struct Launcher {
-  /// Without the prefix.
+  /// The function's name, without the prefix.
   std::string name;
   std::vector<EmbeddedKernel> kernels;
 };
 
 struct Embedding {
-  /// Starts every name that the header declares.
+  /// The prefix of every name that the header declares.
   std::string prefix;
   Strings images;
   std::vector<Launcher> launchers;
 };
 
-/// Puts together the kernels that one function can launch, and gives each function a name of its
-/// own. `short_names` are the variants that have one kernel only, and are called after it.
+/// Groups the kernels that one function can launch, and gives each function a unique name.
+/// `short_names` are the variants with a single kernel, whose launcher is named after the variant.
 std::vector<Launcher> make_launchers(std::vector<EmbeddedKernel> kernels,
                                      const Strings& short_names);
-/// Has only the characters of a C identifier.
+/// `text` with only the characters of a C identifier, and "_" between its words.
 std::string c_name(std::string_view text);
 
 std::string prototype_of(const Launcher& launcher, const std::string& prefix);
@@ -44,10 +44,10 @@ std::string format_header(const Embedding& embedding);
 
 struct SourceFile {
   std::string text;
-  /// What must lie beside the source, under its name with ".bin" added. Empty if it is inline.
+  /// The content of the data file, whose name is the source's plus ".bin". Empty for inline data.
   std::string data;
 };
-/// `header` is the name to include.
+/// Writes the C source. `header` is the file name that it includes.
 SourceFile format_source(const Embedding& embedding, const std::string& header, bool is_inline);
 
 }  // namespace kjit::embed

@@ -28,7 +28,8 @@ class ScriptWriter {
 
   Strings lines;
 
-  /// The output directory has the generated files of the last build, which may not be today's.
+  /// Makes the script write the step's generated files, unless the output directory already has the
+  /// current ones.
   void provide_tree(Step& step) {
     if (!step.tree) {
       return;
@@ -47,7 +48,7 @@ class ScriptWriter {
     }
   }
 
-  /// `output` is empty for an object that is to be linked.
+  /// Adds a compile command. `output` is empty for an object that is to be linked.
   void compile(const Step& step, std::string output) {
     const Unit& unit = step.unit;
     const bool is_host = unit.language == Language::c || unit.language == Language::cxx;
@@ -134,7 +135,8 @@ class ScriptWriter {
     lines.push_back(quote_words(argv));
   }
 
-  /// The object of embedded files names them by their logical paths.
+  /// Adds a symbolic link for each embedded file, since the source that embeds them uses their
+  /// logical paths.
   void link_roots(const Step& step) {
     for (const auto& root : step.roots.items) {
       if (root.name.starts_with("file")) {
@@ -156,7 +158,8 @@ class ScriptWriter {
     return flags;
   }
 
-  /// Empty where the one source can be compiled as it is.
+  /// A source that includes the unit's sources and instantiates its kernels. Empty where the only
+  /// source can be compiled as it is.
   static std::string stub_of(const Step& step) {
     const Unit& unit = step.unit;
     const bool is_object = unit.product == Unit::Product::object;

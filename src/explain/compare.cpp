@@ -55,7 +55,7 @@ class StepComparer {
         compare_field(tag, field_of(entry.key, tag), field_of(key, tag), step);
       }
     }
-    // The headers of other sources, or of another toolchain, would bury the cause.
+    // With other sources or another toolchain, the many changed headers would hide the real cause.
     if (field_of(entry.key, "sources") != field_of(key, "sources")) {
       return;
     }
@@ -85,7 +85,7 @@ class StepComparer {
                      const Step& step) {
     if (tag.starts_with("file ")) {
       const std::string real = step.roots.resolve(tag.substr(5));
-      // That a file came or went shows in the sources or the flags.
+      // An added or removed file also shows as a change of the sources or the flags.
       (was.empty() || is.empty())
           ? derived_.push_back({"file", tag.substr(5), is.empty() ? "is no longer read" : "is new"})
           : add("file", real, "changed");
@@ -179,7 +179,7 @@ class StepComparer {
   Disk& disk_;
   std::set<std::string> seen_;
   std::vector<Difference> found_;
-  /// Those that usually only follow from another.
+  /// Differences that usually follow from others. They are shown only if nothing else is found.
   std::vector<Difference> derived_;
 };
 

@@ -1,4 +1,4 @@
-// Chooses the artifacts, and for each the build to set it against.
+// Selects the artifacts to explain, and for each the build to compare it with.
 #include "explain/explain.hpp"
 
 #include <fmt/format.h>
@@ -120,7 +120,7 @@ class Explainer {
   }
 
  private:
-  /// A request, and the paths that it is for; without any, all that the names select.
+  /// A request and the artifact paths to explain from it; no paths means all that the names select.
   using Group = std::pair<Request, std::set<std::string>>;
 
   std::vector<Group> requests(Strings& known) {
@@ -179,7 +179,8 @@ class Explainer {
     });
   }
 
-  /// Returns whether all steps are known.
+  /// Records the variant's steps in `explanation`. Returns false if some steps are unknown, because
+  /// a generator or template has to run first.
   bool plan_steps(plan::Planner& planner, const Variant& variant, Explanation& explanation) {
     const auto recorded = last_.entries.find(explanation.row.artifact.path);
     const auto find = [&](Step& step) -> std::shared_ptr<const cache::Stored> {
@@ -200,7 +201,7 @@ class Explainer {
         }
       }
       if (!stored) {
-        // With a stand-in for each object, the link is planned too.
+        // An empty entry stands in for the missing object, so that the link is planned too.
         return exec::makes_text(step) ? nullptr : std::make_shared<const cache::Stored>();
       }
       planned.inputs = stored->entry.inputs;
@@ -243,7 +244,7 @@ class Explainer {
     }
   }
 
-  /// Fills in the differences, and tells whether there are any.
+  /// A function that fills in an explanation's differences, and returns whether there are any.
   using Compare = std::function<bool(const std::vector<Entry>&, const OtherBuild&)>;
 
   void compare_with_earlier(Explanation& explanation, const Compare& compare) {

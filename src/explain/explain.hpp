@@ -7,24 +7,24 @@
 #include "build/output_state.hpp"
 #include "build/rebuild_log.hpp"
 
-// `kjit explain`: what an artifact is made from today, set against what it was made from earlier
-// or elsewhere.
+// `kjit explain`: compares an artifact's present inputs with those of an earlier build, or of
+// another directory or machine.
 
 namespace kjit::explain {
 
 struct Difference {
   /// "file", "program", "toolchain", "flags", "defines", "step", or another field of a key.
   std::string kind;
-  /// A real path, a program's name, or the words that came and went.
+  /// What differs: a real path, a program's name, or a field of the key.
   std::string subject;
-  /// In a few words, such as "changed".
+  /// How it differs, such as "changed", or the words that were added and removed.
   std::string change;
 };
 
 /// One compile, link, generator or template, as it would run today.
 struct PlannedStep {
   Step step;
-  /// Known where the cache or the output directory has its result.
+  /// What the step read; known only where the cache or the output directory has its result.
   std::optional<cache::Inputs> inputs;
   bool cached = false;
 };
@@ -32,13 +32,13 @@ struct PlannedStep {
 /// A toolchain's programs, by the value of a key's "toolchain" or "host compiler" field.
 using ProgramMap = std::map<std::string, build::Programs>;
 
-/// What another build made some artifacts from.
+/// The inputs from which another build made its artifacts.
 struct OtherBuild {
   /// By path in the AOT directory. An entry has only its key and, if they are known, its inputs.
   std::map<std::string, std::vector<Entry>> entries;
   cache::DependencyLists lists;
   ProgramMap programs;
-  /// Of an AOT directory, which keeps only digests.
+  /// Artifacts whose entries are unknown, as in an AOT directory, which keeps only digests.
   std::vector<Artifact> shipped;
 };
 
@@ -48,11 +48,11 @@ enum class Baseline : std::uint8_t { nothing, last_build, earlier_build, other }
 struct Explanation {
   build::Row row;
   Baseline against = Baseline::nothing;
-  /// A sentence that the differences follow.
+  /// The sentence that introduces the differences.
   std::string verdict;
   std::vector<Difference> differences;
   std::vector<PlannedStep> steps;
-  /// Lines for a POSIX shell.
+  /// A POSIX shell script that builds the artifact without kjit, line by line.
   Strings commands;
 };
 
@@ -63,7 +63,8 @@ struct Explanations {
   ProgramMap programs;
 };
 
-/// What the command line says. What it leaves open is as it was when each artifact was built.
+/// The command line of `kjit explain`. What it leaves open is taken from each artifact's last
+/// build.
 struct ExplainOptions {
   /// Globs on the names of variants and specs; none selects all.
   Strings names;
@@ -86,7 +87,8 @@ std::vector<Difference> compare_steps(const std::vector<Entry>& entries, const O
 /// A script that builds the variant in the current directory without kjit.
 Strings shell_script(plan::Planner& planner, const Variant& variant);
 
-/// With `in_full`, also the keys and the commands; with `all_files`, however many files differ.
+/// The text report. `in_full` adds the keys and the commands, and `all_files` lists every
+/// difference however many there are.
 std::string format_text(const Explanations& explanations, bool in_full, bool all_files);
 std::string format_commands(const Explanations& explanations);
 std::string format_json(const Explanations& explanations);

@@ -90,7 +90,7 @@ std::string differences_text(const Explanation& explanation, bool all_files) {
 
 std::string keys_text(const Explanation& explanation) {
   std::string text;
-  // What all steps share is said once.
+  // Fields and roots that are the same as in the previous step are printed only once.
   std::map<std::string, std::string> shown;
   for (const auto& planned : explanation.steps) {
     const exec::Goal& goal = planned.step.goals[0];

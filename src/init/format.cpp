@@ -1,4 +1,4 @@
-// A draft as the text of a manifest.
+// Formats a generated manifest as JSON.
 #include <fmt/format.h>
 
 #include <filesystem>
@@ -14,7 +14,7 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-/// Text that a manifest will not take for a template.
+/// Escapes text that the manifest reader would otherwise expand as a template.
 std::string verbatim(const std::string& text) {
   return contains(text, "{{") || contains(text, "{%") ? replace_all(text, "{", "{{ \"{\" }}")
                                                       : text;
@@ -33,7 +33,8 @@ std::vector<T> take_common_start(const std::vector<std::vector<T>*>& lists) {
   return common;
 }
 
-/// As people write it: on one line where that fits.
+/// Formats JSON as a person would, with a list or object on one line where it fits. `taken` is the
+/// width of the key before the value.
 std::string pretty_print(const Json& value, std::size_t indent, std::size_t taken) {
   constexpr std::size_t kWidth = 99;
   if (!value.is_structured()) {
@@ -121,7 +122,7 @@ class SpecWriter {
     return name;
   }
 
-  /// What lies within the project moves with it.
+  /// Makes a path inside the project relative to the manifest, so that the project can be moved.
   [[nodiscard]] std::string written(const std::string& word) const {
     const bool is_near = word.starts_with('/') && top_ != "/" &&
                          (path::is_under(word, top_) || path::is_under(word, directory_));

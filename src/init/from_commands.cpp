@@ -1,4 +1,4 @@
-// A draft from the compile_commands.json of another build system.
+// Generates a manifest from the compile_commands.json of another build system.
 #include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
@@ -47,7 +47,7 @@ std::vector<Translated> read_database(const std::string& file, const Strings& wa
   return commands;
 }
 
-/// PyTorch's own builder links an extension to these, which no compile command shows.
+/// The libraries that PyTorch's own builder links an extension to. No compile command shows them.
 Strings torch_link_flags(const NewSpec& spec, Disk& disk) {
   Strings directories = spec.sources[0].include_dirs;
   append(directories, spec.sources[0].system_include_dirs);

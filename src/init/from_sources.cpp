@@ -1,4 +1,4 @@
-// A draft from source files alone.
+// Generates a manifest from source files alone.
 #include <fmt/format.h>
 
 #include "init/manifest.hpp"
@@ -22,7 +22,8 @@ std::string few_names(const Strings& files) {
          (files.size() > kMostNames ? fmt::format(" and {} more", files.size() - kMostNames) : "");
 }
 
-/// A file that is named is taken as it is. From a directory come only the sources of a library.
+/// The sources to build. A named file is always taken; from a directory, third-party code is left
+/// out, and so are files with a main() unless there is no other GPU source.
 Strings choose_sources(const InitOptions& options, Disk& disk, Strings& notes) {
   Strings chosen;
   Strings programs;

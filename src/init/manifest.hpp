@@ -8,7 +8,7 @@
 #include "target/arch.hpp"
 #include "util/disk.hpp"
 
-// `kjit init`: the first draft of a manifest. Paths are absolute until it is printed.
+// The manifest that `kjit init` generates. Its paths are absolute until it is formatted.
 
 namespace kjit::init {
 
@@ -17,10 +17,10 @@ using FlagGroup = Strings;
 
 struct NewSource {
   std::string path;
-  /// Where the extension does not say it.
+  /// The language, where the file's extension does not imply it.
   std::string language;
   bool is_gpu = false;
-  /// A macro without a value has none.
+  /// The value is nullopt for a macro that is defined without one.
   std::map<std::string, std::optional<std::string>> defines;
   Strings include_dirs;
   Strings system_include_dirs;
@@ -38,7 +38,7 @@ struct NewSpec {
 
 struct NewManifest {
   std::vector<NewSpec> specs;
-  /// Those that the old build was for.
+  /// The architectures that the old build compiled for.
   Archs archs;
   /// What was left out or guessed, and what the user has still to do.
   Strings notes;
@@ -47,13 +47,13 @@ struct NewManifest {
 };
 
 struct InitOptions {
-  /// Files and directories.
+  /// The source files and directories to read.
   Strings paths;
-  /// Of the one spec; empty for a name taken from the files.
+  /// The name of the only spec; empty for a name taken from the files.
   std::string name;
-  /// Where headers are looked for.
+  /// The project's top directory, in which headers are looked for.
   std::string top;
-  /// A spec for each GPU source.
+  /// Whether each GPU source gets a spec of its own.
   bool each = false;
   bool device = false;
   /// A compile_commands.json, or its directory.
@@ -75,16 +75,16 @@ bool is_vendored(const std::string& path);
 
 /// Works out include directories and libraries from the sources' own text.
 NewManifest from_sources(const InitOptions& options, Disk& disk);
-/// Takes each source's flags from a compile_commands.json. `paths` narrows it.
+/// Takes each source's flags from a compile_commands.json. `options.paths` selects the sources.
 NewManifest from_commands(const std::string& file, const InitOptions& options, Disk& disk);
 
-/// What a spec's sources include and call, however their include path came about.
+/// What a scan of a spec's sources and their headers has found.
 struct SourceScan {
-  /// Directories below `top` in which headers were found that the include path lacks.
+  /// The project's directories that must be added to the include path.
   Strings found_dirs;
   Strings missing_headers;
   Strings libraries;
-  /// Sources that another includes.
+  /// Source files that another source includes.
   Strings included_sources;
   bool launches = false;
   bool declares_extern_device = false;
@@ -94,11 +94,12 @@ struct SourceScan {
 SourceScan scan_sources(const NewSpec& spec, const Strings& candidates, Disk& disk);
 bool defines_main(std::string_view text);
 
-/// The manifest, for a file in `directory`. What all sources of a spec share is said once.
+/// The text of a manifest that will lie in `directory`. Flags that all sources of a spec share are
+/// moved up to the spec.
 std::string format_manifest(const NewManifest& manifest, const std::string& directory,
                             const std::string& top);
 
-/// A small project, by path from its manifest. The manifest's own name is "".
+/// The starter project's files, by path relative to the manifest. The manifest itself is under "".
 std::map<std::string, std::string> starter_project(const std::string& name);
 
 }  // namespace kjit::init

@@ -1,4 +1,5 @@
-// Reads a project's text for what a build of it needs. These are guesses, which a draft may be.
+// Scans a project's sources for what a build of them needs. The results are guesses, for the user
+// to review in the generated manifest.
 
 #include <set>
 
@@ -33,7 +34,7 @@ const std::map<std::string, std::string>& library_headers() {
   return kFlags;
 }
 
-/// Without comments, and with single spaces.
+/// The text without comments, and with each run of white space as one space.
 std::string code_in(std::string_view text) {
   std::string code;
   for (std::size_t at = 0; at < text.size(); ++at) {
@@ -51,7 +52,7 @@ std::string code_in(std::string_view text) {
   return code;
 }
 
-/// As cuInit( or cuTensorMapEncodeTiled( does.
+/// Whether the code seems to call the CUDA driver API, as in cuInit( or cuTensorMapEncodeTiled(.
 bool calls_driver(std::string_view code) {
   for (auto at = code.find("cu"); at != std::string_view::npos; at = code.find("cu", at + 2)) {
     auto end = at;
@@ -67,7 +68,8 @@ bool calls_driver(std::string_view code) {
   return false;
 }
 
-/// The names of the __device__ functions without a body, and with one.
+/// Collects the names of the __device__ functions that are only declared, and of those that are
+/// defined.
 void scan_device_functions(std::string_view code, std::set<std::string>& declared,
                            std::set<std::string>& defined) {
   for (auto at = code.find("__device__"); at != std::string_view::npos;
@@ -142,7 +144,7 @@ class Scanner {
     if (spec::language_of(file) && !spec::is_header(file)) {
       add_once(result_.included_sources, disk_.real(file));
     }
-    // What a dependency's headers mention says nothing of this project.
+    // Only the project's own headers are scanned, since a dependency's say nothing of its needs.
     if (std::ranges::binary_search(candidates_, disk_.real(file)) && !is_vendored(file)) {
       read(file);
     }
@@ -181,7 +183,7 @@ class Scanner {
   const Strings& candidates_;
   Disk& disk_;
   SourceScan result_;
-  /// Of the source that is being read.
+  /// The state for the source that is being read, reset by `add`.
   Strings directories_;
   std::set<std::string> seen_;
   std::set<std::string> declared_;

@@ -48,14 +48,15 @@ class CommandReader {
     if (source.is_gpu && !is_gpu_source(source.path)) {
       source.language = is_hip ? "hip" : "cuda";
     }
-    // kjit gives CUDA sources to nvcc and host sources to the host compiler, whoever had them.
+    // kjit compiles CUDA sources with nvcc and host sources with the host compiler, whichever
+    // compiler the old build used.
     if (is_nvcc_ != (source.is_gpu && !is_hip)) {
       keep_portable_flags();
     }
     if (forwards_ && std::ranges::any_of(source.flags, is_host_flag)) {
       source.flags.insert(source.flags.begin(), {"-forward-unknown-to-host-compiler"});
     }
-    // kjit defines NDEBUG, and the old build's asserts are to stay.
+    // kjit defines NDEBUG by default, so it is undefined where the old build had asserts on.
     if (source.defines.erase("NDEBUG") == 0) {
       source.flags.insert(source.flags.begin(), {"-UNDEBUG"});
     }
@@ -105,7 +106,7 @@ class CommandReader {
     return disk_.real(path::tidy(path::join(directory_, written)));
   }
 
-  /// The value, where the word is one of the options.
+  /// The option's value, if the current word is one of `options`. It may consume the next word.
   std::optional<std::string> value(std::initializer_list<std::string_view> options) {
     for (const auto option : options) {
       if (word_ == option && !words_.empty()) {
@@ -211,7 +212,7 @@ class CommandReader {
           append(manifest_.archs, target::parse_arch(name));
         }
       } catch (const Error&) {
-        // Such as "native" or "all", for which the user will name some.
+        // A name such as "native" or "all" is no architecture; the user will have to name some.
       }
     }
   }
@@ -238,7 +239,7 @@ class CommandReader {
     return true;
   }
 
-  /// What kjit sets itself, or has by default.
+  /// Whether the current word is a flag that kjit sets itself, or has by default.
   bool is_dropped() {
     return value({"-MF", "-MT", "-MQ", "--dependency-output", "--rocm-path", "--cuda-path",
                   "--threads", "-t"}) ||

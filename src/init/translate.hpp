@@ -12,7 +12,8 @@ struct Translated {
   bool relocatable = false;
 };
 
-/// Reads a command that compiles `file` in `directory`. Adds its targets and notes to `draft`.
+/// Translates a command that compiles `file` in `directory`. Adds its architectures and notes to
+/// `manifest`.
 Translated translate_command(const std::string& directory, const std::string& file,
                              const Strings& words, NewManifest& manifest, Disk& disk);
 

@@ -64,7 +64,7 @@ const std::vector<Binary>& Binaries::listing(const std::string& directory) {
 }
 
 Binary Binaries::of_file(const std::string& file) {
-  // ROOT/VENDOR/NAME/FILE
+  // An indexed file lies at ROOT/VENDOR/NAME/FILE, so its index is three levels up.
   const std::string absolute = path::absolute(file);
   try {
     const std::string root = path::parent(path::parent(path::parent(absolute)));

@@ -11,17 +11,17 @@ namespace kjit::inspect {
 
 /// A binary that `inspect` or `embed` is asked about.
 struct Binary {
-  /// For a file that no index lists, only a name.
+  /// The index's record; for a file that no index lists, it holds only a name.
   Artifact artifact;
-  /// Empty for a variant whose build failed.
+  /// The binary's path; empty for a variant whose build failed.
   std::string file;
-  /// The output directory that it was built into, where that still remembers how.
+  /// The output directory that it was built into, if that has a build log for it; otherwise empty.
   std::string out;
 };
 
 /// Which binaries, and which of their kernels, a command is about.
 struct BinaryFilter {
-  /// As `Binaries::select` takes them.
+  /// Files, directories or globs on names, as `Binaries::select` takes them.
   Strings targets;
   /// Globs on names and symbols; none selects all.
   Strings kernels;
@@ -32,7 +32,7 @@ struct BinaryFilter {
   }
 };
 
-/// One text of a stage.
+/// The output of one compile stage, such as the PTX of one source for one architecture.
 struct StageText {
   /// The source, the architecture, or both.
   std::string label;
@@ -54,13 +54,16 @@ class Binaries {
 
   [[nodiscard]] bool narrows_archs() const { return !archs_.empty(); }
 
-  /// Checked against the index. What failed only its limits is taken from the cache.
+  /// The binary's content, checked against the index. A variant that was compiled but exceeded its
+  /// limits is read from the cache.
   std::string bytes_of(const Binary& binary);
-  /// With the names, and what else only the build knew, from the index.
+  /// The resource usage of each kernel in `bytes`, with the names and other details that only the
+  /// index has.
   std::vector<binary::ResourceUsage> usage_of(const Binary& binary, std::string_view bytes) const;
-  /// Made on demand and kept in the cache. Throws Fault::usage for a stage that it lacks.
+  /// The texts of a compile stage, made on demand and cached. Throws Fault::usage for a stage that
+  /// the binary does not have.
   std::vector<StageText> stage_of(const Binary& binary, const std::string& stage);
-  /// Whether the sources that it was built from are at hand and unchanged.
+  /// Whether the binary's sources are available and unchanged since it was built.
   bool is_current(const Binary& binary);
 
  private:

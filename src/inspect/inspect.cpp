@@ -52,7 +52,7 @@ Inspection show_diff(Binaries& binaries, const InspectOptions& options, bool jso
           (!options.check && options.fail_on.empty()) || diff.regressions() == 0};
 }
 
-/// Where several are selected, those that lack the stage are passed over.
+/// Prints one stage of the selected binaries, skipping those that do not have it.
 Inspection show_stage(Binaries& binaries, const InspectOptions& options, bool json) {
   const Strings stages{"source", "preprocessed", "ttir", "ttgir", "llir", "ptx", "sass", "amdgcn"};
   const std::string stage = lower(options.stage);

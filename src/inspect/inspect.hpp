@@ -15,9 +15,9 @@ struct InspectOptions : BinaryFilter {
 
 struct Inspection {
   std::string text;
-  /// False for a regression that was to be checked.
+  /// False where --check or --fail-on found a regression.
   bool passes = true;
-  /// Where there is no kernel to show.
+  /// Set where there is no kernel to show; `text` is still to be printed.
   std::optional<Error> error;
 };
 

@@ -36,7 +36,8 @@ bool is_regression(const CostChange& change, const Tolerances& tolerances) {
   return is_percentage ? gap * 100 > amount * change.before : gap > amount;
 }
 
-/// By artifact and architecture, then by name. Static kernels of several units can share a name.
+/// Kernels by artifact and architecture, then by name. Static kernels of several units can share a
+/// name.
 using CostGroups =
     std::map<std::pair<std::string, std::string>, std::multimap<std::string, const KernelCost*>>;
 

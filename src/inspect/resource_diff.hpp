@@ -8,23 +8,23 @@
 
 namespace kjit::inspect {
 
-/// How much worse a figure may become.
+/// How much worse a metric, such as the register count, may become.
 struct Tolerance {
   std::uint64_t amount = 0;
   bool is_percentage = false;
 };
-/// By figure. Those that are not listed never count as a regression.
+/// Tolerances by metric. A metric that is not listed never counts as a regression.
 using Tolerances = std::map<std::string, Tolerance>;
 
-/// From lists such as "registers=4,code_bytes=10%,removed". Without any, the figures that decide
-/// speed, with no tolerance. Throws Fault::usage.
+/// Parses lists such as "registers=4,code_bytes=10%,removed". Without any, the metrics that decide
+/// speed are checked with no tolerance. Throws Fault::usage.
 Tolerances parse_tolerances(const Strings& lists);
 
 struct CostChange {
   std::string artifact;
   std::string arch;
   std::string kernel;
-  /// A figure, or "added" or "removed" for the kernel as a whole.
+  /// The metric's name, or "added" or "removed" for the kernel as a whole.
   std::string metric;
   std::uint64_t before = 0;
   std::uint64_t after = 0;
@@ -32,7 +32,7 @@ struct CostChange {
 };
 
 struct CostDiff {
-  /// The kernels that both sides have.
+  /// The number of kernels that both sides have.
   std::size_t compared = 0;
   std::vector<CostChange> changes;
 

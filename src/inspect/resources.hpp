@@ -8,7 +8,7 @@
 
 namespace kjit::inspect {
 
-/// One kernel of one file, for one architecture.
+/// The resource usage of one kernel of one file, for one architecture.
 struct KernelCost {
   std::string artifact;
   std::string file;
@@ -17,14 +17,16 @@ struct KernelCost {
 };
 using KernelCosts = std::vector<KernelCost>;
 
-/// Adds the occupancy. A Triton kernel has its own block size and dynamic shared memory.
+/// Computes the occupancy. A Triton kernel has its own block size and dynamic shared memory, which
+/// replace the arguments.
 KernelCost cost_of(std::string artifact, std::string file, binary::ResourceUsage usage,
                    std::uint64_t threads, std::uint64_t dynamic_shared_bytes);
 
 std::string format_costs_table(const KernelCosts& costs);
 std::string format_costs_json(const KernelCosts& costs);
 
-/// Columns two spaces apart. Those whose place in `alignment` is '>' are flush right.
+/// Formats a table with columns two spaces apart. `alignment` has one character for each column,
+/// and '>' aligns it right.
 std::string format_columns(const std::vector<Strings>& rows, std::string_view alignment);
 /// A JSON list with one element to a line, to stand in a top-level object.
 std::string format_json_lines(const Strings& elements);

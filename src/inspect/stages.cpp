@@ -1,4 +1,4 @@
-// The stages of a subject: compiled anew from its sources, or taken from the binary.
+// The compile stages of a binary: compiled anew from its sources, or extracted from the file.
 #include <elf.h>
 #include <fmt/format.h>
 
@@ -26,7 +26,7 @@ Strings stages_of(const Variant& variant) {
   return stages;
 }
 
-/// One for each source, after running the generator and Jinja2 where that is needed.
+/// Plans one compile step for each source, after running the generator and Jinja2 where needed.
 plan::Resolution compiles_of(plan::Planner& planner, const Variant& variant) {
   plan::Mode mode = planner.request.mode;
   mode.no_unity = true;
@@ -37,7 +37,7 @@ plan::Resolution compiles_of(plan::Planner& planner, const Variant& variant) {
     }
   }
   plan::Resolution resolution = planner.resolve(variant, mode, find);
-  // That leaves out the object of embedded files.
+  // Only the compiles of the spec's sources stay, and not the one for its embedded files.
   std::erase_if(resolution.wanted, [&](const Step& step) {
     return step.kind != Step::Kind::compile || step.tree != resolution.tree;
   });

@@ -11,8 +11,8 @@ bool starts_with_any(std::string_view flag, std::initializer_list<std::string_vi
   return std::ranges::any_of(starts, [&](auto start) { return flag.starts_with(start); });
 }
 
-/// Of a flag in the spelling of gcc and clang. Those that only one of them knows are not among
-/// them.
+/// Whether a gcc or clang flag changes how a source is parsed. Flags that only one of the two knows
+/// are left out.
 bool affects_parsing(std::string_view flag) {
   if (flag.starts_with("-W")) {
     return !starts_with_any(flag, {"-Wl,", "-Wa,", "-Wp,", "-Werror", "-Wfatal-errors"});
@@ -26,7 +26,7 @@ bool affects_parsing(std::string_view flag) {
                           "-mfma", "-mf16c", "-mwavefrontsize64"});
 }
 
-/// nvcc's own flags that bear on parsing, and those that it gives to the host compiler.
+/// nvcc's own flags that affect parsing, and those that it gives to the host compiler.
 Strings from_nvcc(const Strings& arguments) {
   Strings flags = compiler::host_compiler_words(arguments);
   if (has(arguments, "-rdc=true")) {
@@ -89,7 +89,7 @@ Strings cuda_flags(std::string_view target, const Toolchain& toolchain, const st
   return flags;
 }
 
-/// For a processor that came after clang 17, its forerunner stands in under the real one's macro.
+/// A processor that is newer than clang 17 is replaced by an older one, and keeps its own macro.
 Strings hip_flags(const std::string& target) {
   const std::string processor = Arch{target}.processor();
   const bool is_gfx9 = processor.starts_with("gfx9");
@@ -111,7 +111,7 @@ Strings clang_command(const plan::CompileCommand& command, const ToolchainFinder
   if (exact.empty() || command.file.ends_with(".ptx")) {
     return {};
   }
-  // NVRTC and hipRTC are no programs, so their commands name a driver without a path.
+  // NVRTC and hipRTC are libraries, so their commands name a compiler without a path.
   const compiler::Engine engine =
       is_one_of(exact[0], {"nvcc", "hipcc"}) ? compiler::Engine::rtc : compiler::Engine::driver;
   const std::string cuda_target = last_value(exact, "-gencode=arch=compute_");

@@ -8,11 +8,11 @@
 
 namespace kjit::report {
 
-/// Writes compile_commands.json as clangd needs it, and the headers that clang would miss.
-/// False where another tool's file of that name stays in its place.
+/// Writes compile_commands.json as clangd needs it, and the headers that clang would miss. Returns
+/// false, leaving the file alone, where another tool wrote it.
 bool write_compile_commands(plan::Planner& planner, const build::OutputState& state,
                             build::OutputDirectory& output);
-/// With the real compilers and all their flags.
+/// A compilation database with the real compilers and all their flags.
 std::string format_exact_commands(const build::OutputState& state);
 
 }  // namespace kjit::report

@@ -12,7 +12,7 @@
 namespace kjit::report {
 namespace {
 
-/// Leaves each job with its part of the time that it takes together with those it shares work with.
+/// Scales the times of jobs that share work, so that they add up to the time they take together.
 void divide_shared_time(std::vector<dist::Jobs>& artifacts) {
   std::map<Digest, std::vector<dist::Job*>> sharers;
   for (auto& jobs : artifacts) {
@@ -39,7 +39,7 @@ void divide_shared_time(std::vector<dist::Jobs>& artifacts) {
   }
 }
 
-/// By the artifact's path. Nothing where status.json is lost or damaged.
+/// Where the last build got each artifact from, by path. Empty if status.json is lost or damaged.
 std::map<std::string, std::string> last_origins(const std::string& out) {
   std::map<std::string, std::string> origins;
   try {
@@ -54,7 +54,8 @@ std::map<std::string, std::string> last_origins(const std::string& out) {
   return origins;
 }
 
-/// The first errors stand at the start of a log, and the verdict at its end.
+/// Cuts the middle out of a long log, since its first errors are at the start and its verdict at
+/// the end.
 std::string shortened_log(const std::string& file, std::size_t most) {
   std::string text = try_read_file(file).value_or("(the log cannot be read)");
   if (text.size() <= most) {

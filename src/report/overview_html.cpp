@@ -95,8 +95,8 @@ std::string format_html(const Overview& overview) {
   data["archs"] = list_json(overview.archs, group_json);
   data["spans"] = list_json(overview.spans, span_json);
   data["rows"] = list_json(overview.items, item_json);
-  // Without a "<", no name or log can end the element that holds it. It goes in last, so that it
-  // is not searched for the other marks.
+  // With every "<" escaped, no name or log can close the script element. The data goes in last, so
+  // that it is not searched for the other placeholders.
   const std::string page =
       replace_all(replace_all(kPage, "/*STYLE*/", kPageStyle), "/*SCRIPT*/", kPageScript);
   return replace_all(page, "/*DATA*/", replace_all(aot::dump_json(data), "<", "\\u003c"));

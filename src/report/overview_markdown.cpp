@@ -23,7 +23,7 @@ std::string fence_for(std::string_view text, std::size_t least) {
   return std::string(least, '`');
 }
 
-/// At most `most` bytes of it, as valid UTF-8.
+/// At most `most` bytes of `text`, as valid UTF-8.
 std::string excerpt(std::string_view text, std::size_t most) {
   const std::string cut = std::string(text.substr(0, most)) + (text.size() > most ? " ..." : "");
   return nlohmann::json::parse(aot::dump_json(cut)).get<std::string>();
@@ -38,12 +38,12 @@ std::string code_span(std::string_view text) {
 
 std::string code_cell(std::string_view text) { return replace_all(code_span(text), "|", "\\|"); }
 
-/// Empty if `body` is.
+/// `body` under a heading, or nothing if `body` is empty.
 std::string section(std::string_view title, const std::string& body) {
   return body.empty() ? "" : fmt::format("\n### {}\n{}", title, body);
 }
 
-/// Empty without rows.
+/// A table of at most kMostTableRows rows, or nothing if there are none.
 std::string markdown_table(std::string_view head, Strings rows) {
   if (rows.empty()) {
     return {};

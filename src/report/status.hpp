@@ -18,7 +18,7 @@ struct CacheSummary {
 
 struct Status {
   std::vector<build::Row> rows;
-  /// A build has the first, and `kjit status` the second.
+  /// `work` is set by a build, and `cache` and `downloads` by `kjit status`.
   std::optional<exec::Work> work;
   std::optional<CacheSummary> cache;
   std::vector<fetch::DownloadState> downloads;
@@ -36,7 +36,7 @@ std::string arch_list(const Artifact& artifact);
 /// The text of status.json.
 std::string format_json(const Status& status);
 std::string format_table(const Status& status);
-/// Such as "12 ready (3 compiled), 1 failed".
+/// A one-line summary, such as "12 ready (3 compiled), 1 failed".
 std::string format_summary(const Status& status);
 /// One sentence for each spec and reason that had variants skipped.
 Strings skip_notes(const Status& status);

@@ -13,7 +13,7 @@ namespace kjit::report {
 constexpr const char* kTraceFile = ".kjit/trace.json";
 
 std::string format_trace(const std::vector<exec::Span>& spans);
-/// Of a text that `format_trace` wrote; nothing where that is damaged.
+/// Reads what `format_trace` wrote; no spans if the text is damaged.
 std::vector<exec::Span> parse_trace(std::string_view text);
 
 }  // namespace kjit::report

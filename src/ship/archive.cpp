@@ -54,7 +54,8 @@ const LibArchive& lib() {
   return loaded;
 }
 
-/// libarchive marks the names in a zip file as UTF-8 only under such a locale.
+/// Sets a UTF-8 locale for this thread, without which libarchive does not mark the names in a zip
+/// file as UTF-8.
 class Utf8Locale {
  public:
   Utf8Locale() : before_(uselocale(utf8())) {}
@@ -73,7 +74,7 @@ class Utf8Locale {
 }  // namespace
 
 bool is_own_archive(const std::string& path) {
-  // A zip file's time is a local one.
+  // A zip file holds local times, so the comparison allows for any time zone.
   constexpr time_t kTwoDays = 172'800;
   constexpr std::size_t kBlock = 1 << 16;
   const Utf8Locale locale;

@@ -19,7 +19,7 @@ class ArchiveWriter {
  public:
   enum class Format : std::uint8_t { tar_zst, zip };
 
-  /// With an empty path it only counts the bytes.
+  /// With an empty path, the writer makes no file and only counts the bytes.
   ArchiveWriter(Format format, std::string path);
   ArchiveWriter(const ArchiveWriter&) = delete;
   ArchiveWriter& operator=(const ArchiveWriter&) = delete;

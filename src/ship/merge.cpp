@@ -37,7 +37,8 @@ std::string first_few(const Strings& names) {
          (names.size() > kShown ? fmt::format(" and {} more", names.size() - kShown) : "");
 }
 
-/// A directory that was used before may hold more than its shard, and that may be out of date.
+/// Keeps only the shard's own artifacts, since a reused directory may also hold outdated ones.
+/// Throws if one of the shard's is missing.
 void keep_own_artifacts(Part& part, const dist::Shard& shard) {
   std::set<std::string> lacking(shard.artifacts.begin(), shard.artifacts.end());
   std::erase_if(part.index.artifacts,
@@ -125,7 +126,7 @@ void check_shards(const std::vector<Part>& parts) {
   }
 }
 
-/// False for a file that an earlier part has too.
+/// Returns false for a file that an earlier part has too, and throws if the two differ.
 bool add_source(Sources& sources, const std::string& path, const Source& source) {
   const auto [known, is_new] = sources.try_emplace(path, source);
   if (known->second.sha256 != source.sha256) {
@@ -164,7 +165,7 @@ void write_merged(const aot::Index& index, const Sources& sources, const std::st
   for (const auto& name : names) {
     ownership.claim(name);
   }
-  // The build log is about to go.
+  // Side files are claimed now, since the build log that lists them is removed below.
   for (const auto& [path, record] : build_log.records) {
     for (const auto& name : record.side_files) {
       ownership.claim(name);
@@ -191,7 +192,7 @@ void write_merged(const aot::Index& index, const Sources& sources, const std::st
       ownership.remove("aot/" + path);
     }
   }
-  // They describe what an earlier build left here.
+  // The build log and status.json describe an earlier build, and not the merged directory.
   unlink(build::build_log_path(out).c_str());
   if (!build::is_foreign(out, build::kStatusFile)) {
     ownership.remove(build::kStatusFile);

@@ -69,7 +69,7 @@ class Packer {
   }
 
  private:
-  /// By the name of the pack.
+  /// Groups the items by the name of their pack. There is always at least one group.
   [[nodiscard]] std::map<std::string, Items> group(const Items& items) const {
     constexpr std::size_t kLongestLabel = 48;
     std::map<Strings, Items> by_label;
@@ -83,7 +83,7 @@ class Packer {
       }
       by_label[label].push_back(item);
     }
-    // pip takes names for the same that differ only in case or punctuation.
+    // pip treats names as equal if they differ only in case or punctuation.
     std::map<std::string, int> uses;
     for (const auto& [label, members] : by_label) {
       ++uses[distribution_name(join(label, "_"))];
@@ -112,7 +112,8 @@ class Packer {
     return bytes;
   }
 
-  /// Fills parts in order, by what each file takes when it is compressed alone.
+  /// Divides items into parts under the size cap, in order. Each file's size is estimated by
+  /// compressing it alone.
   std::vector<Items> divide(const Items& items) {
     std::map<std::string, std::uint64_t> sizes;
     std::vector<Items> parts;
@@ -165,7 +166,8 @@ class Packer {
                                 request_.largest),
                     "raise --max-size, or build with --split-archs");
       }
-      // The estimate leaves out the index and the common files, so a tenth moves on.
+      // The estimate omits the index and the common files, so a part can be too large. A tenth of
+      // its items then moves to the next part.
       unlink(written.path.c_str());
       parts.resize(std::max(parts.size(), i + 2));
       const auto cut = parts[i].end() - static_cast<std::ptrdiff_t>((parts[i].size() + 9) / 10);

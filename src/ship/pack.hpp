@@ -12,13 +12,13 @@ struct PackRequest {
   std::string directory;
   std::string into = "dist";
   std::string name = "kernels";
-  /// Of a wheel. Without it the packs are .tar.zst files.
+  /// The version of a wheel. Without it the packs are .tar.zst files.
   std::string wheel_version;
   net::Filter filter;
   bool by_arch = false;
   bool by_spec = false;
   bool by_name = false;
-  /// For each file that is written.
+  /// The size cap for each pack, in bytes.
   std::uint64_t largest = UINT64_MAX;
 };
 

@@ -28,7 +28,8 @@ void require_ready(const std::string& directory, const net::Filter& filter,
   if (!listing.index) {
     return;
   }
-  // Another command may have filled the directory since its build log was written.
+  // A record of the build log counts only if it matches checksums.txt, since another command may
+  // have refilled the directory.
   const auto is_wanted = [&](const Artifact& artifact) {
     const auto listed = listing.sums.find(artifact.path);
     return (listed == listing.sums.end() ? "" : listed->second) == artifact.contents.sha256 &&

@@ -83,7 +83,7 @@ Strings loader_problems(const Exit& listed, const Strings& provided) {
       problems.emplace_back(line_after(line, ": "));
     }
   }
-  // A library that is not there may be the one that defines them.
+  // Undefined symbols are not reported while a library is missing, since it may define them.
   if (const Strings symbols = undefined_symbols(listed.out, provided);
       !symbols.empty() && problems.empty() && !contains(listed.out, "=> not found")) {
     problems.push_back(

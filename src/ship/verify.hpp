@@ -9,17 +9,18 @@
 namespace kjit::ship {
 
 struct Finding {
-  /// Of a file, relative to the directory; or a variant's name.
+  /// A file's path relative to the directory, or a variant's name.
   std::string path;
   std::string cause;
 };
 
 using Findings = std::vector<Finding>;
 
-/// DIR/aot where DIR is an output directory. Throws Fault::usage where there is no checksums.txt.
+/// The AOT directory: `directory` itself, or its aot/ if it is an output directory. Throws where
+/// neither has a checksums.txt.
 std::string find_shippable(const std::string& directory);
 
-/// Throws, naming the files, unless all are sound.
+/// Throws, naming the files, if any listed file is missing or damaged.
 void require_intact(const std::string& directory, const net::Checksums& sums);
 
 struct Verification {

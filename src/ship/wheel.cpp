@@ -13,7 +13,8 @@
 namespace kjit::ship {
 namespace {
 
-/// With it pip refuses a host whose CPU or glibc cannot load the libraries.
+/// The wheel's platform tag, with which pip refuses a host whose CPU or glibc cannot load the
+/// libraries.
 std::string platform_of(const net::Listing& listing) {
   std::string cpu;
   std::string glibc = "2.17";

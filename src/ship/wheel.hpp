@@ -16,7 +16,7 @@ class Wheel {
   [[nodiscard]] std::string file_name() const;
   /// Where the AOT directory's files go in the archive.
   [[nodiscard]] std::string directory() const { return "kjit_aot/" + name_; }
-  /// Must be told of every file in the archive.
+  /// Adds a file to RECORD. Call it for every file in the archive.
   void note(const std::string& name, std::string_view sha256, std::uint64_t bytes);
   void add_metadata(ArchiveWriter& archive);
 
@@ -27,9 +27,9 @@ class Wheel {
   std::string record_;
 };
 
-/// In lower case, with one "_" for each run of other characters than letters and digits.
+/// `text` in lower case, with one "_" for each run of characters other than letters and digits.
 std::string distribution_name(std::string_view text);
-/// In the normal form of PEP 440, such as 1.2, 1.2rc1, 1.2.post3.dev4 or 1.2+cu130.
+/// Whether `text` is in the normal form of PEP 440, such as 1.2rc1, 1.2.post3.dev4 or 1.2+cu130.
 bool is_wheel_version(std::string_view text);
 
 }  // namespace kjit::ship

@@ -9,7 +9,7 @@
 
 namespace kjit {
 
-/// What every command takes.
+/// The options that every command takes.
 struct CommonOptions {
   Strings archs;
   std::string out = "kjit-out";
@@ -38,7 +38,7 @@ struct Subcommand {
   /// Empty for a command that only kjit itself runs, which --help leaves out.
   std::string summary;
   Strings examples;
-  /// They point into what `run` owns.
+  /// The options' values point into an object that `run` owns.
   Options options;
   /// Returns the exit status, or throws an Error.
   std::function<int(const CommonOptions&, Environment&)> run;
@@ -57,7 +57,7 @@ struct Registration {
   Registration(int rank, Subcommand (*describe)());
 };
 
-/// All that have been registered, in order.
+/// All registered commands, by rank.
 std::vector<Subcommand> all_commands();
 
 Options common_options(CommonOptions& common);

@@ -68,7 +68,7 @@ void print_examples(const Subcommand* command) {
   }
 }
 
-/// For the first long option that the command does not have, or that lacks a dash.
+/// Suggests a spelling for the first long option that is unknown or lacks a dash.
 std::string suggest_option(const Subcommand& command, Options options, const Strings& arguments) {
   append(options, command.options);
   Strings names;
@@ -106,7 +106,7 @@ int run(int argc, char** argv) {
     add_option(app, option);
   }
   const auto commands = all_commands();
-  // Describing all commands to the parser would take a part of a no-op build's time.
+  // Only the named command is given to the parser, since adding all would slow a no-op build.
   const bool starts_with_command =
       argc > 1 && std::ranges::count(commands, argv[1], &Subcommand::name) > 0;
   Strings names;

@@ -135,14 +135,14 @@ dist::SlurmOptions slurm_options_from(const BuildFlags& flags, const build::Buil
   if (!flags.retries.empty()) {
     slurm.retries = std::min(parse_count(flags.retries, "--retries"), kMostRetries);
   }
-  // MAX_JOBS is about the login node.
+  // Only -j and --max-memory size the tasks; MAX_JOBS and the defaults describe the login node.
   slurm.cpus = flags.jobs.empty() ? 0 : options.capacity.jobs;
   slurm.memory = flags.max_memory.empty() ? 0 : options.capacity.memory;
   slurm.keep_going = options.keep_going;
   slurm.force = options.force;
   slurm.shares_cache = options.remote.empty() || options.remote_read_only;
   slurm.command = own_command();
-  // The command goes into a file.
+  // The command is written to a file, so a URL with secrets is passed in the environment instead.
   if (hide_secrets(flags.options.remote) != flags.options.remote ||
       public_url(flags.options.remote) != flags.options.remote) {
     slurm.variables["KJIT_REMOTE"] = flags.options.remote;

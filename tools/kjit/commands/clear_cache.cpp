@@ -23,7 +23,7 @@ struct ClearFlags {
 
 constexpr int kMaxDepth = 3;
 
-/// A directory that cannot be listed would pass for an empty one.
+/// Throws for a directory that cannot be listed, which would otherwise pass for an empty one.
 void require_readable(const std::string& directory, int depth) {
   struct stat status{};
   if (stat(directory.c_str(), &status) != 0 || !S_ISDIR(status.st_mode)) {

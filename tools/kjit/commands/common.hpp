@@ -9,10 +9,10 @@ namespace kjit {
 
 /// --debug and the other modes, and the choice of compilers.
 Options compile_options(Request& request);
-/// Those, and --only. The manifests are left to the command.
+/// `compile_options` and --only. Each command declares its own option for the manifests.
 Options selection_options(Request& request);
 
-/// From --cache-dir, --cache-layer and the environment.
+/// The cache that --cache-dir, --cache-layer and the environment choose.
 cache::CachePlaces cache_from(const CommonOptions& common, const Environment& environment);
 
 /// Sets `value` from the text of `option`, unless the option was not given.

@@ -12,7 +12,7 @@ enum class Value : std::uint8_t { none, text, file, directory, words };
 
 /// An option or a positional argument, as a shell has to know it.
 struct Completion {
-  /// None for a positional argument.
+  /// The option's spellings; none for a positional argument.
   Strings names;
   std::string help;
   Value value = Value::none;

@@ -19,7 +19,7 @@ int doctor_command(const CommonOptions& common, doctor::DoctorOptions options,
   options.out = common.out;
   options.cache_dir = common.cache_dir;
   options.cache_layers = common.cache_layers;
-  // The report says all that the log would, piece by piece.
+  // Info messages are hidden, since the report covers the same ground.
   if (log::shows(log::Level::info) && !log::shows(log::Level::debug)) {
     log::start(log::Level::warning, log::on_terminal(), environment.get("NO_COLOR").empty());
   }
