@@ -1,8 +1,8 @@
 #pragma once
 
 #include "build/builder.hpp"
+#include "build/output_state.hpp"
 #include "dist/slurm/build.hpp"
-#include "report/status.hpp"
 
 // All of `kjit build`: the no-op stamp, the steps here or on Slurm, the output directory, reports.
 

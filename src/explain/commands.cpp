@@ -189,8 +189,6 @@ class ScriptWriter {
 
 Strings shell_script(plan::Planner& planner, const Variant& variant) {
   const std::string output = path::name(plan::artifact_path(variant, planner.request.mode));
-  const std::string build_command =
-      "kjit build MANIFEST --force -v --only " + quote_words({variant.name});
   if (variant.engine == Engine::triton) {
     return {"# Triton compiles inside Python, so there is no command line. Its stages are shown by",
             "#   " + quote_words({"kjit", "inspect", variant.name, "--stage", "ttgir"})};
@@ -221,7 +219,7 @@ Strings shell_script(plan::Planner& planner, const Variant& variant) {
   planner.stays_here = false;
   if (!resolution.wanted.empty()) {
     return {"# Its generator or Jinja2 template has to run first. This runs all, and shows it:",
-            "#   " + build_command};
+            "#   kjit build MANIFEST --force -v --only " + quote_words({variant.name})};
   }
 
   ScriptWriter script(*toolchain, planner.disk);

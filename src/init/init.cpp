@@ -61,8 +61,7 @@ NewManifest make_manifest(InitOptions options, Disk& disk) {
 std::string next_command(const std::string& file, const NewManifest& manifest, const Strings& lists,
                          const Environment& environment) {
   Strings words{"kjit", "build", file};
-  Archs archs = lists.empty() ? manifest.archs
-                              : target::choose_archs(lists, environment, target::present_gpus);
+  Archs archs = lists.empty() ? manifest.archs : target::given_archs(lists);
   if (archs.empty() && environment.get("KJIT_ARCH").empty() && target::present_gpus().empty()) {
     for (const auto& spec : manifest.specs) {
       add_once(archs, Arch{spec.vendors[0] == Vendor::rocm ? "gfx942" : "sm_90"});

@@ -39,8 +39,7 @@ Inspection show_diff(Binaries& binaries, const InspectOptions& options, bool jso
   const Tolerances tolerances = parse_tolerances(options.fail_on);
   auto before = binaries.select({options.targets[0]});
   const auto after = binaries.select({options.targets[1]});
-  Disk disk;
-  if (disk.is_file(options.targets[0]) && after.size() == 1) {
+  if (Disk().is_file(options.targets[0]) && after.size() == 1) {
     before[0].artifact.name = after[0].artifact.name;
   }
   const CostDiff diff = diff_costs(costs_of(binaries, before, options),

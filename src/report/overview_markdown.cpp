@@ -137,11 +137,11 @@ std::string format_markdown(const Overview& overview) {
                             ? ", which saved about " + format_duration(*overview.saved_seconds)
                             : "");
   }
-  const std::string totals =
-      groups_table("Spec", overview.specs) + groups_table("Architectures", overview.archs);
-  return text + "\n" + section("Failures", failures_text(overview)) +
-         section("Stale or missing", waiting_table(overview)) + section("Time and size", totals) +
-         section("Spills", spills_table(overview));
+  text += "\n" + section("Failures", failures_text(overview));
+  text += section("Stale or missing", waiting_table(overview));
+  text += section("Time and size", groups_table("Spec", overview.specs) +
+                                       groups_table("Architectures", overview.archs));
+  return text + section("Spills", spills_table(overview));
 }
 
 }  // namespace kjit::report

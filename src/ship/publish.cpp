@@ -12,15 +12,16 @@
 namespace kjit::ship {
 namespace {
 
+using net::Endpoint, net::Listing, net::Reply;
+
 using Loaders = std::map<std::string, std::function<std::string()>>;
 
-void warn_of_replacing(net::Transport& transport, const net::Listing& listing,
-                       const net::Endpoint& target) {
-  const auto compare = [&](const net::Reply& reply) {
-    if (reply.is == net::Reply::Is::failed) {
+void warn_of_replacing(net::Transport& transport, const Listing& listing, const Endpoint& target) {
+  const auto compare = [&](const Reply& reply) {
+    if (reply.is == Reply::Is::failed) {
       throw Error(Fault::failed, fmt::format("cannot reach {}: {}", target.shown, reply.cause));
     }
-    if (reply.is == net::Reply::Is::done && reply.body != listing.text) {
+    if (reply.is == Reply::Is::done && reply.body != listing.text) {
       log::warning(
           "this replaces {}, whose pin {} will no longer work; {{sha256}} in the "
           "URL keeps each version",
@@ -34,14 +35,13 @@ void warn_of_replacing(net::Transport& transport, const net::Listing& listing,
 
 }  // namespace
 
-std::uint64_t publish(const std::string& directory, const net::Listing& listing,
-                      const Strings& extras, const net::Endpoint& target,
-                      const net::Network& network) {
-  if (network.offline && target.kind != net::Endpoint::Kind::directory) {
+std::uint64_t publish(const std::string& directory, const Listing& listing, const Strings& extras,
+                      const Endpoint& target, const net::Network& network) {
+  if (network.offline && target.kind != Endpoint::Kind::directory) {
     throw Error(Fault::failed, fmt::format("cannot publish to {}: kjit is offline", target.shown),
                 "unset KJIT_OFFLINE");
   }
-  if (target.kind == net::Endpoint::Kind::directory &&
+  if (target.kind == Endpoint::Kind::directory &&
       real_path(path::absolute(target.root)) == real_path(path::absolute(directory))) {
     throw Error(Fault::usage, fmt::format("{} is the directory that is to be published", directory),
                 "name the place where it goes, after it");
@@ -65,7 +65,7 @@ std::uint64_t publish(const std::string& directory, const net::Listing& listing,
     }
   }
   require_intact(directory, listing.sums);
-  if (target.kind == net::Endpoint::Kind::directory) {
+  if (target.kind == Endpoint::Kind::directory) {
     fetch::require_replaceable(target.root, listing);
   }
   const std::size_t count = files.size() + 1;
@@ -80,8 +80,8 @@ std::uint64_t publish(const std::string& directory, const net::Listing& listing,
   Meter meter("publishing to " + target.shown, count);
   for (const Loaders* stage : {&std::as_const(files), &std::as_const(index), &checksums}) {
     for (const auto& file : *stage) {
-      const auto then = [&](const net::Reply& reply) {
-        if (reply.is != net::Reply::Is::done) {
+      const auto then = [&](const Reply& reply) {
+        if (reply.is != Reply::Is::done) {
           throw Error(Fault::failed, fmt::format("cannot publish {} to {}: {}", file.first,
                                                  target.shown, reply.cause));
         }

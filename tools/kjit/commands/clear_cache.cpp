@@ -21,7 +21,7 @@ struct ClearFlags {
   bool downloads = false;
 };
 
-constexpr int kMaxDepth = 3;
+constexpr int kStoreDepth = 3;
 
 /// Throws for a directory that cannot be listed, which would otherwise pass for an empty one.
 void require_readable(const std::string& directory, int depth) {
@@ -65,7 +65,7 @@ int clear_cache_command(const CommonOptions& common, const ClearFlags& flags,
                                !flags.max_size.empty() || !flags.max_files.empty();
   cache::Size freed;
   if (selects_entries || !flags.downloads) {
-    require_readable(cache::store_root(cache.writable), kMaxDepth);
+    require_readable(cache::store_root(cache.writable), kStoreDepth);
     freed = cache::sweep(cache.writable, what);
   }
   if (freed.files == 0 && !flags.names.empty()) {

@@ -22,9 +22,7 @@ int explain_command(const CommonOptions& common, ExplainFlags flags, Environment
   flags.out = path::absolute(common.out);
   flags.cache = cache_from(common, environment);
   flags.wants_commands = in_full || flags.commands || common.json;
-  if (!common.archs.empty()) {
-    flags.request.archs = target::choose_archs(common.archs, environment, target::present_gpus);
-  }
+  flags.request.archs = target::given_archs(common.archs);
   const Progress progress;
   const explain::Explanations found = explain::explain(flags, environment);
   print_result(common.json ? explain::format_json(found)

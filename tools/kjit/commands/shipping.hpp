@@ -3,7 +3,6 @@
 
 #include "common.hpp"
 #include "net/endpoint.hpp"
-#include "net/listing.hpp"
 #include "target/choose.hpp"
 
 namespace kjit {
