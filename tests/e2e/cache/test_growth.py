@@ -139,7 +139,7 @@ def test_the_least_recently_used_is_evicted_first(project, how, measure):
     use_in_turn(project, "b", "a")
     two = usage(project)[measure]
     # The small files that name an object by its preprocessed text go first.
-    cap = two + (two - one) * 2 // 3 if measure == "bytes" else two - (two - one) * 3 // 4
+    cap = two + (two - one) * 2 // 3 if measure == "bytes" else two - (two - one) * 2 // 5
     if how == "automatically":
         project.but(env={CAPS[measure]: cap}).build("--only", "c")
     else:
