@@ -152,7 +152,7 @@ def _load(what: Path, name: str | None = None, /, **params: Any) -> Module:
     return _default().load(what, name, **params)
 
 
-load = _native.remembering(_load, _loaded, _MAX_MODULES)
+load = _native.memoize(_load, _loaded, _MAX_MODULES)
 
 
 def load_source(

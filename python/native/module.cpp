@@ -316,7 +316,7 @@ NB_MODULE(_native, scope) {
   bind_loader(scope);
   bind_module(scope);
   scope.attr("version") = kjit_version();
-  scope.def("remembering", remembering);
+  scope.def("memoize", memoize);
   scope.def("read_tensor", [](nb::handle object) -> nb::object {
     const auto tensor = as_tensor(object);
     if (!tensor) {

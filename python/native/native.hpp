@@ -64,6 +64,6 @@ class Arguments {
 };
 
 /// `function`, with its results kept in `memory` for arguments that are strings, numbers or paths.
-nb::object remembering(nb::callable function, nb::dict memory, std::size_t capacity);
+nb::object memoize(nb::callable function, nb::dict memory, std::size_t capacity);
 
 }  // namespace kjit::python

@@ -13,10 +13,9 @@ using Json = nlohmann::ordered_json;
 
 /// The member of an axis that a value stands for, or null.
 const Json* member_like(const Json& axis, const Json& value) {
-  auto found = std::ranges::find(axis, value);
-  if (found == axis.end()) {
-    found = std::ranges::find_if(axis, [&](const Json& own) { return is_same_value(own, value); });
-  }
+  const auto is_alike = [&](const Json& own) { return is_same_value(own, value); };
+  const auto exact = std::ranges::find(axis, value);
+  const auto found = exact != axis.end() ? exact : std::ranges::find_if(axis, is_alike);
   return found == axis.end() ? nullptr : &*found;
 }
 
@@ -77,8 +76,8 @@ Json axes_of(const Json& choices) {
   }
   Json axes = Json::object();
   for (const auto& item : listed[0].items()) {
-    if (std::ranges::all_of(listed,
-                            [&](const Json& point) { return point.contains(item.key()); })) {
+    const auto has_key = [&](const Json& point) { return point.contains(item.key()); };
+    if (std::ranges::all_of(listed, has_key)) {
       for (const auto& point : listed) {
         axes[item.key()].push_back(point[item.key()]);
       }
@@ -110,8 +109,8 @@ Point choose_point(const Json& choices, const Json& given, Strings& missing) {
     return std::move(*listed);
   }
   Point point = point_on(axes_of(choices), known, missing);
-  auto twin = listed_point(choices, point.values);
-  return twin && twin->values.size() == point.values.size() ? std::move(*twin) : point;
+  auto listed = listed_point(choices, point.values);
+  return listed && listed->values.size() == point.values.size() ? std::move(*listed) : point;
 }
 
 bool are_choices(const Json& value) {

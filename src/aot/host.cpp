@@ -49,10 +49,9 @@ bool is_library(const Artifact& artifact) {
 
 std::string why_not(const Artifact& artifact, const Host& host) {
   if (!target::best_for(artifact.archs, host.gpu, artifact.toolkit_version)) {
-    Strings reasons;
-    for (const auto& arch : artifact.archs) {
-      reasons.push_back(why_not(arch, host.gpu, artifact.toolkit_version));
-    }
+    const Strings reasons = transformed(artifact.archs, [&](const Arch& arch) {
+      return why_not(arch, host.gpu, artifact.toolkit_version);
+    });
     return reasons.empty() ? "it names no architecture" : join(reasons, "; ");
   }
   if (!is_library(artifact)) {

@@ -113,6 +113,14 @@ Json parse_shallow(std::string_view text) {
 
 }  // namespace
 
+std::vector<Runtime> files_of(const Index& index) {
+  auto files = transformed(index.artifacts, [](const Artifact& artifact) {
+    return Runtime{artifact.path, artifact.contents.sha256, artifact.contents.bytes};
+  });
+  append(files, index.runtimes);
+  return files;
+}
+
 std::string describe(Lack::Why why) {
   constexpr std::array kSentences{
       "its build failed", "the last build stopped before it",
@@ -236,11 +244,8 @@ Index parse_index(std::string_view text, std::string_view path) {
 
 std::string format_checksums(const Index& index, std::string_view index_text) {
   std::map<std::string, std::string> sums{{"index.json", sha256(index_text)}};
-  for (const auto& artifact : index.artifacts) {
-    sums[artifact.path] = artifact.contents.sha256;
-  }
-  for (const auto& runtime : index.runtimes) {
-    sums[runtime.path] = runtime.sha256;
+  for (const auto& file : files_of(index)) {
+    sums[file.path] = file.sha256;
   }
   std::string text;
   for (const auto& [path, sum] : sums) {

@@ -19,6 +19,9 @@ struct Index {
   std::vector<Lack> lacking;
 };
 
+/// The path, checksum and size of every artifact, and then of every runtime file.
+std::vector<Runtime> files_of(const Index& index);
+
 /// Such as "its build failed".
 std::string describe(Lack::Why why);
 

@@ -208,10 +208,7 @@ std::string AotPath::nearest(const Query& query, const Host& host) const {
 }
 
 std::string AotPath::explain(const Query& query, const Host& host, const Lookup& lookup) const {
-  Strings places;
-  for (const auto& directory : directories_) {
-    places.push_back(directory.given);
-  }
+  const Strings places = transformed(directories_, &Directory::given);
   Strings lines{
       fmt::format("no prebuilt {} for {}{}", describe(query), host.gpu.arch.name,
                   places.empty() ? ": no AOT directory was given" : " in " + join(places, ", "))};

@@ -36,12 +36,9 @@ std::string print(const Json& value) {
 
 bool is_same_value(const Json& one, const Json& other) {
   if (one.is_object() && other.is_object()) {
-    for (const auto& [key, value] : one.items()) {
-      if (!other.contains(key) || !is_same_value(value, other[key])) {
-        return false;
-      }
-    }
-    return one.size() == other.size();
+    return one.size() == other.size() && std::ranges::all_of(one.items(), [&](const auto& item) {
+             return other.contains(item.key()) && is_same_value(item.value(), other[item.key()]);
+           });
   }
   return one == other || (!(one.is_number() && other.is_number()) && print(one) == print(other));
 }

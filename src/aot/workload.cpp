@@ -14,14 +14,14 @@
 namespace kjit::aot {
 namespace {
 
-using RecordJson = nlohmann::ordered_json;
+using Json = nlohmann::ordered_json;
 
-RecordJson read_recorded(const std::string& file) {
+Json read_recorded(const std::string& file) {
   const std::string text = stamp_of_entry(file) ? read_file(file) : "";
   if (trim(text).empty()) {
-    return RecordJson::array();
+    return Json::array();
   }
-  RecordJson root = RecordJson::parse(text, nullptr, false, true);
+  Json root = Json::parse(text, nullptr, false, true);
   if (!root.is_object() || root.size() != 2 || root["version"] != 1 ||
       !root["recorded"].is_array()) {
     throw Error(Fault::usage, fmt::format("{} is not a record of variants", file),
@@ -31,7 +31,7 @@ RecordJson read_recorded(const std::string& file) {
 }
 
 /// Without regard to the order of parameters, or to the text of a spec that has no file.
-nlohmann::json identity_of(const RecordJson& entry) {
+nlohmann::json identity_of(const Json& entry) {
   nlohmann::json identity(entry);
   if (identity.is_object()) {
     identity.erase("definition");
@@ -40,7 +40,7 @@ nlohmann::json identity_of(const RecordJson& entry) {
 }
 
 /// A URL that takes its secrets from variables holds none.
-void drop_url_secrets(RecordJson& value) {
+void drop_url_secrets(Json& value) {
   for (const auto& [key, member] : value.items()) {
     if (member.is_structured()) {
       drop_url_secrets(member);
@@ -55,8 +55,7 @@ void drop_url_secrets(RecordJson& value) {
 void record_variant(const std::string& file, const Recorded& variant) {
   constexpr int kMostTries = 16;
   const std::string target = real_path(path::absolute(file));
-  RecordJson entry{{"name", variant.name},
-                   {"params", RecordJson::parse(variant.params, nullptr, false)}};
+  Json entry{{"name", variant.name}, {"params", Json::parse(variant.params, nullptr, false)}};
   if (!entry["params"].is_object()) {
     throw Error(Fault::usage, "the parameters are not a JSON object");
   }
@@ -64,13 +63,12 @@ void record_variant(const std::string& file, const Recorded& variant) {
     entry["manifest"] = variant.manifest;
   }
   if (!variant.definition.empty()) {
-    entry["definition"] = RecordJson::parse(variant.definition, nullptr, false);
+    entry["definition"] = Json::parse(variant.definition, nullptr, false);
     drop_url_secrets(entry["definition"]);
   }
-  entry = RecordJson::parse(dump_json(entry));
+  entry = Json::parse(dump_json(entry));
   const auto holds_entry = [&] {
-    const RecordJson entries = read_recorded(target);
-    return std::ranges::any_of(entries, [&](const RecordJson& held) {
+    return std::ranges::any_of(read_recorded(target), [&](const Json& held) {
       return nlohmann::json(held) == nlohmann::json(entry);
     });
   };

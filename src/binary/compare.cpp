@@ -8,7 +8,7 @@
 
 #include "binary/images.hpp"
 #include "binary/kernels.hpp"
-#include "binary/placeless_code.hpp"
+#include "binary/normalized_code.hpp"
 #include "util/hash.hpp"
 
 namespace kjit::binary {
@@ -25,7 +25,7 @@ Kernels kernels_of(std::string_view bytes, std::set<std::string>& indexing) {
     for (const auto& kernel : read_kernels(file)) {
       const auto symbol = std::ranges::find(file.symbols, kernel.symbol, &ElfFile::Symbol::name);
       const auto code =
-          symbol == file.symbols.end() ? PlacelessCode{} : placeless_code(file, *symbol);
+          symbol == file.symbols.end() ? NormalizedCode{} : normalized_code(file, *symbol);
       const std::string name =
           common_name(kernel.symbol) + (image.target.empty() ? "" : " for " + image.target);
       kernels[name].insert(
@@ -47,7 +47,7 @@ Kernels device_symbols_of(std::string_view bytes) {
     for (const auto& symbol : file.symbols) {
       const bool is_function = symbol.type == STT_FUNC && file.machine != EM_CUDA;
       if (is_function || is_device_variable(file, symbol)) {
-        const std::string content = is_function ? placeless_code(file, symbol).bytes
+        const std::string content = is_function ? normalized_code(file, symbol).bytes
                                                 : std::string(content_of(file, symbol));
         symbols[(is_unnamed_data(symbol) ? "a string" : common_name(symbol.name)) +
                 (image.target.empty() ? "" : " for " + image.target)]
@@ -119,9 +119,8 @@ Comparison compare_builds(std::string_view fast, std::string_view plain) {
       result.differences.push_back(fmt::format("the machine code of {} differs", name));
     }
   }
-  for (const auto& kernel : expected) {
-    result.differences.push_back(
-        fmt::format("the kernel {} is only in the plain build", kernel.first));
+  for (const auto& [name, bodies] : expected) {
+    result.differences.push_back(fmt::format("the kernel {} is only in the plain build", name));
   }
 
   const Kernels plain_symbols = device_symbols_of(plain);
@@ -143,11 +142,10 @@ Comparison compare_builds(std::string_view fast, std::string_view plain) {
   for (const auto& [own, other, where] : {std::tuple(&fast_exports, &plain_exports, "not"),
                                           {&plain_exports, &fast_exports, "only"}}) {
     for (const auto& [name, is_weak] : *own) {
-      if (other->contains(name)) {
-        continue;
-      }
-      result.weak_differences += is_weak ? 1 : 0;
-      if (!is_weak) {
+      const bool is_missing = !other->contains(name);
+      if (is_missing && is_weak) {
+        ++result.weak_differences;
+      } else if (is_missing) {
         result.differences.push_back(
             fmt::format("the symbol {} is {} in the plain build", demangle(name), where));
       }

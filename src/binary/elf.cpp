@@ -49,11 +49,9 @@ void read_dynamic(Elf* elf, Elf_Data* data, std::size_t names, ElfFile& file) {
   for (int i = 0; gelf_getdyn(data, i, &entry) != nullptr; ++i) {
     if (entry.d_tag == DT_NEEDED) {
       file.needed.push_back(name_at(elf, names, entry.d_un.d_val));
-    }
-    if (entry.d_tag == DT_RUNPATH || entry.d_tag == DT_RPATH) {
+    } else if (entry.d_tag == DT_RUNPATH || entry.d_tag == DT_RPATH) {
       file.run_path = name_at(elf, names, entry.d_un.d_val);
-    }
-    if (entry.d_tag == DT_SONAME) {
+    } else if (entry.d_tag == DT_SONAME) {
       file.soname = name_at(elf, names, entry.d_un.d_val);
     }
   }
@@ -96,11 +94,7 @@ ElfFile parse_elf(std::string_view bytes) {
       elf_getshdrstrndx(elf.get(), &section_names) != 0) {
     refuse();
   }
-  ElfFile file;
-  file.type = header.e_type;
-  file.machine = header.e_machine;
-  file.abi_version = header.e_ident[EI_ABIVERSION];
-  file.flags = header.e_flags;
+  ElfFile file{header.e_type, header.e_machine, header.e_ident[EI_ABIVERSION], header.e_flags};
   file.sections.emplace_back();
   std::map<std::size_t, std::vector<ElfFile::Relocation>> relocations;
   for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf.get(), section)) != nullptr;) {
@@ -116,17 +110,13 @@ ElfFile parse_elf(std::string_view bytes) {
     const auto data = [&] { return elf_getdata(section, nullptr); };
     if (about.sh_type == SHT_SYMTAB) {
       file.symbols = read_symbols(elf.get(), data(), about.sh_link);
-    }
-    if (about.sh_type == SHT_RELA && file.type == ET_REL && file.machine != EM_CUDA) {
+    } else if (about.sh_type == SHT_RELA && file.type == ET_REL && file.machine != EM_CUDA) {
       relocations[about.sh_info] = read_relocations(data());
-    }
-    if (about.sh_type == SHT_DYNSYM) {
+    } else if (about.sh_type == SHT_DYNSYM) {
       file.dynamic_symbols = read_symbols(elf.get(), data(), about.sh_link);
-    }
-    if (about.sh_type == SHT_DYNAMIC) {
+    } else if (about.sh_type == SHT_DYNAMIC) {
       read_dynamic(elf.get(), data(), about.sh_link, file);
-    }
-    if (about.sh_type == SHT_GNU_verneed) {
+    } else if (about.sh_type == SHT_GNU_verneed) {
       read_versions(elf.get(), data(), about.sh_link, file);
     }
   }

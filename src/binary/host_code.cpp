@@ -22,7 +22,7 @@ bool is_standard(const std::string& symbol) {
 }
 
 /// What a compiler or a standard header gives each unit for itself.
-bool is_of_each_unit(std::string_view name) {
+bool is_per_unit(std::string_view name) {
   return mentions_any(name, {"__nv_", "__cuda", "__hip", "__device_stub", "__sti__", "__ioinit",
                              "ios_base", "__cxa_atexit", "__dso_handle", "_GLOBAL__sub_I",
                              "__static_initialization", "__cxx_global_var_init", ".text.startup"});
@@ -47,10 +47,7 @@ class HostProgram {
     std::int64_t offset = 0;
   };
 
-  explicit HostProgram(const Strings& objects) {
-    for (const auto& bytes : objects) {
-      files.push_back(parse_elf(bytes));
-    }
+  explicit HostProgram(const Strings& objects) : files(transformed(objects, parse_elf)) {
     for (const auto& file : files) {
       for (const auto& symbol : file.symbols) {
         if (is_defined(file, symbol) && symbol.binding != STB_LOCAL &&
@@ -77,10 +74,9 @@ class HostProgram {
     // x86 counts from the end of the instruction.
     const std::int64_t lead =
         file.machine == EM_X86_64 && (from.flags & SHF_EXECINSTR) != 0 ? 4 : 0;
-    return {"",
-            {&file, symbol.section,
-             static_cast<std::uint64_t>(symbol.type == STT_SECTION ? offset + lead
-                                                                   : offset - relocation.addend)}};
+    const std::int64_t start =
+        symbol.type == STT_SECTION ? offset + lead : offset - relocation.addend;
+    return {"", {&file, symbol.section, static_cast<std::uint64_t>(start)}};
   }
 
   [[nodiscard]] std::string_view bytes_of(const Node& node) const {
@@ -109,7 +105,7 @@ class HostProgram {
   }
 
   /// What the initialisers of static objects refer to, apart from each unit's own machinery.
-  [[nodiscard]] std::map<std::string, Node> initialisers_uses() const {
+  [[nodiscard]] std::map<std::string, Node> initialiser_uses() const {
     std::map<std::string, Node> names;
     for (const auto& file : files) {
       std::set<std::uint32_t> seen;
@@ -144,10 +140,10 @@ class HostProgram {
       const std::string& name =
           symbol.type == STT_SECTION && section != nullptr ? section->name : symbol.name;
       const bool registers_kernels = mentions_any(name, {"__cudaRegister", "__hip_module"});
-      if (is_of_each_unit(name) && section != nullptr && !registers_kernels &&
+      if (is_per_unit(name) && section != nullptr && !registers_kernels &&
           seen.insert(symbol.section).second) {
         add_uses(file, *section, seen, names);
-      } else if (!is_of_each_unit(name) && (section == nullptr || !is_pool(*section))) {
+      } else if (!is_per_unit(name) && (section == nullptr || !is_pool(*section))) {
         const bool is_own_code =
             section != nullptr && section->name.starts_with(".text.") && !is_standard(name);
         names.try_emplace(common_name(name.substr(name.starts_with('.') ? name.rfind('.') + 1 : 0)),
@@ -217,7 +213,7 @@ class HostComparer {
   bool is_shared_by_merging(const Node& ours, const Node& theirs) {
     const auto& section = ours.whole();
     return (section.flags & (SHF_WRITE | SHF_GROUP)) == SHF_WRITE &&
-           !section.name.starts_with(".data.rel.ro") && !is_of_each_unit(section.name) &&
+           !section.name.starts_with(".data.rel.ro") && !is_per_unit(section.name) &&
            partners_.try_emplace(ours, theirs).first->second != theirs;
   }
 
@@ -246,8 +242,8 @@ void compare_host_code(const Strings& fast, const Strings& plain, Comparison& re
       }
     }
   }
-  const auto own = ours.initialisers_uses();
-  const auto expected = theirs.initialisers_uses();
+  const auto own = ours.initialiser_uses();
+  const auto expected = theirs.initialiser_uses();
   for (const auto& [one, other] : {std::pair{&own, &expected}, {&expected, &own}}) {
     for (const auto& [name, node] : *one) {
       const auto partner = other->find(name);

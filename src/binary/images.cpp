@@ -173,40 +173,30 @@ std::vector<Image> images_in(std::string_view bytes) {
 }
 
 std::vector<ResourceUsage> usage_in(std::string_view bytes, const TargetFilter& wants) {
-  const auto cost = [](const ResourceUsage& figures) {
-    return std::tie(figures.kernel.spill_bytes, figures.kernel.registers,
-                    figures.kernel.shared_bytes);
+  const auto cost = [](const ResourceUsage& usage) {
+    return std::tie(usage.kernel.spill_bytes, usage.kernel.registers, usage.kernel.shared_bytes);
   };
   std::map<std::pair<std::string, std::string>, ResourceUsage> found;
   const auto take = [&](const std::string& target, std::string_view image) {
-    for (auto& figures : read_figures(parse_elf(image))) {
-      Kernel& kernel = figures.kernel;
+    for (auto& usage : read_figures(parse_elf(image))) {
+      Kernel& kernel = usage.kernel;
       kernel.arch = target.empty() ? kernel.arch : target;
       if (!wants(kernel.arch)) {
         continue;
       }
       const auto [kept, is_new] = found.try_emplace({kernel.arch, kernel.symbol});
-      if (is_new || cost(figures) > cost(kept->second)) {
-        kept->second = std::move(figures);
+      if (is_new || cost(usage) > cost(kept->second)) {
+        kept->second = std::move(usage);
       }
     }
   };
-  visit_images(
-      bytes,
-      {[&](const std::string& target) { return is_machine_code(target) && wants(target); }, take});
-  std::vector<ResourceUsage> all;
-  for (auto& entry : found) {
-    all.push_back(std::move(entry.second));
-  }
-  return all;
+  const auto unpacks = [&](const auto& target) { return is_machine_code(target) && wants(target); };
+  visit_images(bytes, {unpacks, take});
+  return transformed(found, [](const auto& entry) { return entry.second; });
 }
 
 std::vector<Kernel> library_kernels(std::string_view bytes) {
-  std::vector<Kernel> kernels;
-  for (auto& figures : usage_in(bytes)) {
-    kernels.push_back(std::move(figures.kernel));
-  }
-  return kernels;
+  return transformed(usage_in(bytes), &ResourceUsage::kernel);
 }
 
 }  // namespace kjit::binary

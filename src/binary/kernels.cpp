@@ -17,42 +17,42 @@ namespace kjit::binary {
 namespace {
 
 /// Counts the instruction at `offset` if it is an STL or LDL, in the encoding of sm_70 and later.
-void add_spill(std::string_view code, std::size_t offset, ResourceUsage& figures) {
+void add_spill(std::string_view code, std::size_t offset, ResourceUsage& usage) {
   const auto operation = number_at<std::uint32_t>(code, offset) & 0x1ff;
   const auto width = number_at<std::uint32_t>(code, offset + 8) >> 9 & 7;
   const std::uint64_t bytes = width < 4 ? 1 + width / 2 : 4U << (width - 4);
-  figures.kernel.spill_bytes += operation == 0x187 ? bytes : 0;
-  figures.spill_load_bytes += operation == 0x183 ? bytes : 0;
+  usage.kernel.spill_bytes += operation == 0x187 ? bytes : 0;
+  usage.spill_load_bytes += operation == 0x183 ? bytes : 0;
 }
 
 /// ptxas marks its spills and refills since 12.6. Before that, all accesses through the stack
 /// pointer R1 must stand for them.
 void add_cubin_details(const Attributes& attributes, std::string_view code, int sm,
-                       ResourceUsage& figures) {
+                       ResourceUsage& usage) {
   constexpr std::uint32_t kSpillOrRefill = 1;
   bool marks_spills = false;
   for (const auto& [kind, value] : attributes) {
     if (kind == Attribute::max_threads || kind == Attribute::reqntid) {
-      figures.most_threads = word_at(value, 0) * word_at(value, 1) * word_at(value, 2);
+      usage.most_threads = word_at(value, 0) * word_at(value, 1) * word_at(value, 2);
     } else if (kind == Attribute::num_barriers) {
-      figures.barriers = number_at<std::uint8_t>(value, 0);
+      usage.barriers = number_at<std::uint8_t>(value, 0);
     } else if (kind == Attribute::cuda_api_version) {
       marks_spills = marks_spills || word_at(value, 0) >= 126;
     } else if (kind == Attribute::annotations) {
       for (std::size_t i = 0; word_at(value, i) == kSpillOrRefill; i += 2) {
-        add_spill(code, word_at(value, i + 1), figures);
+        add_spill(code, word_at(value, i + 1), usage);
         marks_spills = true;
       }
     }
   }
-  if (figures.stack_bytes == 0 || (marks_spills && sm >= 70)) {
+  if (usage.stack_bytes == 0 || (marks_spills && sm >= 70)) {
     return;
   }
-  figures.spills_exact = false;
-  figures.kernel.spill_bytes = figures.spill_load_bytes = sm < 70 ? figures.stack_bytes : 0;
+  usage.spills_exact = false;
+  usage.kernel.spill_bytes = usage.spill_load_bytes = sm < 70 ? usage.stack_bytes : 0;
   for (std::size_t at = 0; sm >= 70 && at + 16 <= code.size(); at += 16) {
     if (code[at + 3] == 1) {
-      add_spill(code, at, figures);
+      add_spill(code, at, usage);
     }
   }
 }
@@ -73,7 +73,7 @@ std::string cubin_arch(const ElfFile& file) {
   return is_specific ? arch + "a" : arch;
 }
 
-std::vector<ResourceUsage> cubin_figures(const ElfFile& file) {
+std::vector<ResourceUsage> cubin_usage(const ElfFile& file) {
   constexpr std::uint8_t kEntry = 0x10;
   constexpr std::uint32_t kUnknown = 0xffffffff;
   const ElfFile::Section absent;
@@ -96,43 +96,43 @@ std::vector<ResourceUsage> cubin_figures(const ElfFile& file) {
     if (symbol.type != STT_FUNC || (symbol.other & kEntry) == 0 || symbol.section == SHN_UNDEF) {
       continue;
     }
-    ResourceUsage& figures = all.emplace_back();
-    figures.kernel.symbol = symbol.name;
-    figures.kernel.arch = arch;
-    figures.kernel.registers = by_symbol[{Attribute::regcount, i}];
+    ResourceUsage& usage = all.emplace_back();
+    usage.kernel.symbol = symbol.name;
+    usage.kernel.arch = arch;
+    usage.kernel.registers = by_symbol[{Attribute::regcount, i}];
     const auto shared = section(".nv.shared." + symbol.name)->size;
     const bool holds_reserve =
         sm_number(file) >= 90 && file.type != ET_REL && shared >= kReservedShared;
-    figures.reserved_shared_bytes = holds_reserve ? kReservedShared : 0;
-    figures.kernel.shared_bytes = shared - figures.reserved_shared_bytes;
+    usage.reserved_shared_bytes = holds_reserve ? kReservedShared : 0;
+    usage.kernel.shared_bytes = shared - usage.reserved_shared_bytes;
     const auto stack = by_symbol[{Attribute::min_stack_size, i}];
-    figures.dynamic_stack = stack == kUnknown;
-    figures.stack_bytes =
-        std::max(by_symbol[{Attribute::frame_size, i}], figures.dynamic_stack ? 0 : stack);
+    usage.dynamic_stack = stack == kUnknown;
+    usage.stack_bytes =
+        std::max(by_symbol[{Attribute::frame_size, i}], usage.dynamic_stack ? 0 : stack);
     const auto code = section(".text." + symbol.name)->bytes;
-    figures.code_bytes = code.size();
+    usage.code_bytes = code.size();
     add_cubin_details(attributes_in(section(".nv.info." + symbol.name)->bytes), code,
-                      sm_number(file), figures);
+                      sm_number(file), usage);
   }
   return all;
 }
 
 ResourceUsage hsaco_kernel(const nlohmann::json& kernel) {
-  ResourceUsage figures;
-  figures.kernel.symbol = kernel.at(".name");
-  figures.kernel.registers = number_in(kernel, ".vgpr_count");
-  figures.kernel.shared_bytes = number_in(kernel, ".group_segment_fixed_size");
-  figures.agprs = number_in(kernel, ".agpr_count");
-  figures.sgprs = number_in(kernel, ".sgpr_count");
-  figures.vgpr_spills = number_in(kernel, ".vgpr_spill_count");
-  figures.sgpr_spills = number_in(kernel, ".sgpr_spill_count");
-  figures.kernel.spill_bytes = 4 * (figures.vgpr_spills + figures.sgpr_spills);
-  figures.stack_bytes = number_in(kernel, ".private_segment_fixed_size");
-  figures.dynamic_stack = kernel.value(".uses_dynamic_stack", nlohmann::json()) == true;
-  figures.most_threads = number_in(kernel, ".max_flat_workgroup_size");
-  figures.warp_size = number_in(kernel, ".wavefront_size") == 32 ? 32 : 64;
-  figures.spans_two_units = number_in(kernel, ".workgroup_processor_mode") != 0;
-  return figures;
+  ResourceUsage usage;
+  usage.kernel.symbol = kernel.at(".name");
+  usage.kernel.registers = number_in(kernel, ".vgpr_count");
+  usage.kernel.shared_bytes = number_in(kernel, ".group_segment_fixed_size");
+  usage.agprs = number_in(kernel, ".agpr_count");
+  usage.sgprs = number_in(kernel, ".sgpr_count");
+  usage.vgpr_spills = number_in(kernel, ".vgpr_spill_count");
+  usage.sgpr_spills = number_in(kernel, ".sgpr_spill_count");
+  usage.kernel.spill_bytes = 4 * (usage.vgpr_spills + usage.sgpr_spills);
+  usage.stack_bytes = number_in(kernel, ".private_segment_fixed_size");
+  usage.dynamic_stack = kernel.value(".uses_dynamic_stack", nlohmann::json()) == true;
+  usage.most_threads = number_in(kernel, ".max_flat_workgroup_size");
+  usage.warp_size = number_in(kernel, ".wavefront_size") == 32 ? 32 : 64;
+  usage.spans_two_units = number_in(kernel, ".workgroup_processor_mode") != 0;
+  return usage;
 }
 
 /// For metadata without a target, as assembly often has: the processor by the header's flags.
@@ -146,7 +146,7 @@ std::string hsaco_arch(const ElfFile& file) {
   return found == kProcessors.end() ? "gfx" : found->second;
 }
 
-std::vector<ResourceUsage> hsaco_figures(const ElfFile& file) {
+std::vector<ResourceUsage> hsaco_usage(const ElfFile& file) {
   std::vector<ResourceUsage> all;
   for (const auto& section : file.sections) {
     if (section.type == SHT_NOTE) {
@@ -161,10 +161,10 @@ std::vector<ResourceUsage> hsaco_figures(const ElfFile& file) {
   for (const auto& symbol : file.symbols.empty() ? file.dynamic_symbols : file.symbols) {
     sizes[symbol.name] = symbol.size;
   }
-  for (auto& figures : all) {
-    figures.code_bytes = sizes[figures.kernel.symbol];
-    if (figures.kernel.arch.empty()) {
-      figures.kernel.arch = hsaco_arch(file);
+  for (auto& usage : all) {
+    usage.code_bytes = sizes[usage.kernel.symbol];
+    if (usage.kernel.arch.empty()) {
+      usage.kernel.arch = hsaco_arch(file);
     }
   }
   return all;
@@ -173,21 +173,17 @@ std::vector<ResourceUsage> hsaco_figures(const ElfFile& file) {
 }  // namespace
 
 std::vector<ResourceUsage> read_figures(const ElfFile& file) {
-  auto all = file.machine == EM_CUDA ? cubin_figures(file) : hsaco_figures(file);
-  for (auto& figures : all) {
-    figures.kernel.name = demangle(figures.kernel.symbol);
+  auto all = file.machine == EM_CUDA ? cubin_usage(file) : hsaco_usage(file);
+  for (auto& usage : all) {
+    usage.kernel.name = demangle(usage.kernel.symbol);
   }
   std::ranges::sort(all, {},
-                    [](const ResourceUsage& figures) -> auto& { return figures.kernel.symbol; });
+                    [](const ResourceUsage& usage) -> auto& { return usage.kernel.symbol; });
   return all;
 }
 
 std::vector<Kernel> read_kernels(const ElfFile& file) {
-  std::vector<Kernel> kernels;
-  for (auto& figures : read_figures(file)) {
-    kernels.push_back(std::move(figures.kernel));
-  }
-  return kernels;
+  return transformed(read_figures(file), &ResourceUsage::kernel);
 }
 
 std::string demangle(const std::string& symbol) {

@@ -20,11 +20,11 @@ struct Processor {
   std::uint64_t register_step = 8;
   std::uint64_t warps_by_scalars = 0;
   std::uint64_t shared = 0;
-  std::uint64_t shared_for_a_block = 0;
+  std::uint64_t shared_per_block = 0;
   std::uint64_t shared_step = 0;
   std::uint64_t reserved = 0;
-  /// A block of one warp needs no barrier, so that the count of blocks does not bind it.
-  bool frees_single_warps = false;
+  /// On AMD a block of one warp needs no barrier, so the limit on blocks does not apply to it.
+  bool limits_single_warps = false;
 };
 
 std::uint64_t round_up(std::uint64_t value, std::uint64_t step) {
@@ -59,63 +59,59 @@ std::optional<Processor> nvidia_processor(std::string_view arch) {
   }
   Processor processor{row->warps, row->blocks, sm >= 90 ? row->barriers : 0};
   processor.warps_by_scalars = row->warps;
-  processor.shared = processor.shared_for_a_block = row->shared_kib * kKiB;
+  processor.shared = processor.shared_per_block = row->shared_kib * kKiB;
   processor.shared_step = sm >= 80 ? 128 : 256;
   processor.reserved = sm >= 80 ? kReservedShared : 0;
+  processor.limits_single_warps = true;
   return processor;
 }
 
-Processor gcn_processor(std::string_view name, const ResourceUsage& figures) {
+Processor gcn_processor(std::string_view name, const ResourceUsage& usage) {
   const bool has_one_file = !is_one_of(name, {"gfx900", "gfx906", "gfx908"});
   Processor processor{has_one_file ? 32U : 40U, 16};
   processor.registers = has_one_file ? 512 : 256;
   processor.register_step = has_one_file ? 8 : 4;
-  const auto sgprs = figures.sgprs;
+  const auto sgprs = usage.sgprs;
   processor.warps_by_scalars = sgprs <= 80 ? 40 : sgprs <= 88 ? 36 : sgprs <= 100 ? 32 : 28;
-  processor.shared = processor.shared_for_a_block = (name == "gfx950" ? 160 : 64) * kKiB;
+  processor.shared = processor.shared_per_block = (name == "gfx950" ? 160 : 64) * kKiB;
   processor.shared_step = name == "gfx950" ? 1280 : 512;
   return processor;
 }
 
-Processor rdna_processor(std::string_view name, const ResourceUsage& figures) {
+Processor rdna_processor(std::string_view name, const ResourceUsage& usage) {
   const bool has_more_registers =
       is_one_of(name, {"gfx1100", "gfx1101", "gfx1151", "gfx1200", "gfx1201"});
-  const std::uint64_t units = figures.spans_two_units ? 2 : 1;
+  const std::uint64_t units = usage.spans_two_units ? 2 : 1;
   Processor processor{32 * units, 16 * units, 0, 2 * units};
-  processor.registers = (has_more_registers ? 1536U : 1024U) * 32 / figures.warp_size;
+  processor.registers = (has_more_registers ? 1536U : 1024U) * 32 / usage.warp_size;
   processor.register_step = processor.registers / 64;
   processor.warps_by_scalars = processor.warps;
   processor.shared = 64 * kKiB * units;
-  processor.shared_for_a_block = 64 * kKiB;
+  processor.shared_per_block = 64 * kKiB;
   processor.shared_step = 512;
   return processor;
 }
 
-std::optional<Processor> processor_of(const ResourceUsage& figures) {
-  const std::string& arch = figures.kernel.arch;
+std::optional<Processor> processor_of(const ResourceUsage& usage) {
+  const std::string& arch = usage.kernel.arch;
   if (arch.starts_with("sm_")) {
     return nvidia_processor(arch);
   }
   const std::string name = arch.substr(0, arch.find(':'));
-  std::optional<Processor> processor;
   if (is_one_of(name,
                 {"gfx900", "gfx906", "gfx908", "gfx90a", "gfx940", "gfx941", "gfx942", "gfx950"})) {
-    processor = gcn_processor(name, figures);
-  } else if (name.starts_with("gfx103") || name.starts_with("gfx110") ||
-             name.starts_with("gfx115") || name.starts_with("gfx120")) {
-    processor = rdna_processor(name, figures);
+    return gcn_processor(name, usage);
   }
-  if (processor) {
-    processor->frees_single_warps = true;
+  if (is_one_of(name.substr(0, 6), {"gfx103", "gfx110", "gfx115", "gfx120"})) {
+    return rdna_processor(name, usage);
   }
-  return processor;
+  return std::nullopt;
 }
 
-Occupancy fit(const Processor& processor, const ResourceUsage& figures, std::uint64_t threads,
+Occupancy fit(const Processor& processor, const ResourceUsage& usage, std::uint64_t threads,
               std::uint64_t dynamic_shared_bytes) {
-  const auto warps = round_up(threads, figures.warp_size) / figures.warp_size;
-  const bool is_allowed =
-      threads <= (figures.most_threads == 0 ? kLargestBlock : figures.most_threads);
+  const auto warps = round_up(threads, usage.warp_size) / usage.warp_size;
+  const bool is_allowed = threads <= (usage.most_threads == 0 ? kLargestBlock : usage.most_threads);
   Occupancy result{threads, is_allowed ? processor.warps / warps : 0, 0, processor.warps,
                    "threads"};
   const auto limit = [&](std::uint64_t blocks, const char* what) {
@@ -124,22 +120,21 @@ Occupancy fit(const Processor& processor, const ResourceUsage& figures, std::uin
       result.limited_by = what;
     }
   };
-  if (warps > 1 || !processor.frees_single_warps) {
+  if (warps > 1 || processor.limits_single_warps) {
     limit(processor.blocks, "blocks");
   }
   const auto registers =
-      round_up(std::max<std::uint64_t>(figures.kernel.registers, 1), processor.register_step);
-  limit(processor.registers / std::max<std::uint64_t>(registers, 1) * processor.partitions / warps,
-        "registers");
+      round_up(std::max<std::uint64_t>(usage.kernel.registers, 1), processor.register_step);
+  limit(processor.registers / registers * processor.partitions / warps, "registers");
   limit(processor.warps_by_scalars / warps, "registers");
   if (const auto shared =
-          round_up(figures.kernel.shared_bytes + dynamic_shared_bytes + processor.reserved,
+          round_up(usage.kernel.shared_bytes + dynamic_shared_bytes + processor.reserved,
                    processor.shared_step);
       shared > 0) {
-    limit(shared > processor.shared_for_a_block ? 0 : processor.shared / shared, "shared memory");
+    limit(shared > processor.shared_per_block ? 0 : processor.shared / shared, "shared memory");
   }
-  if (processor.barriers > 0 && figures.barriers > 0) {
-    limit(processor.barriers / figures.barriers, "barriers");
+  if (processor.barriers > 0 && usage.barriers > 0) {
+    limit(processor.barriers / usage.barriers, "barriers");
   }
   result.warps = result.blocks * warps;
   return result;
@@ -147,23 +142,23 @@ Occupancy fit(const Processor& processor, const ResourceUsage& figures, std::uin
 
 }  // namespace
 
-std::optional<Occupancy> occupancy_of(const ResourceUsage& figures, std::uint64_t threads,
+std::optional<Occupancy> occupancy_of(const ResourceUsage& usage, std::uint64_t threads,
                                       std::uint64_t dynamic_shared_bytes) {
-  const auto processor = processor_of(figures);
+  const auto processor = processor_of(usage);
   if (!processor) {
     return std::nullopt;
   }
   // AMD's metadata gives the largest block as the bound of a kernel that has none.
   if (threads == 0 &&
-      (figures.kernel.arch.starts_with("sm_") || figures.most_threads < kLargestBlock)) {
-    threads = figures.most_threads;
+      (usage.kernel.arch.starts_with("sm_") || usage.most_threads < kLargestBlock)) {
+    threads = usage.most_threads;
   }
   if (threads != 0) {
-    return fit(*processor, figures, threads, dynamic_shared_bytes);
+    return fit(*processor, usage, threads, dynamic_shared_bytes);
   }
   Occupancy best;
-  for (threads = figures.warp_size; threads <= kLargestBlock; threads += figures.warp_size) {
-    if (auto tried = fit(*processor, figures, threads, dynamic_shared_bytes);
+  for (threads = usage.warp_size; threads <= kLargestBlock; threads += usage.warp_size) {
+    if (auto tried = fit(*processor, usage, threads, dynamic_shared_bytes);
         best.threads == 0 || (tried.warps >= best.warps && tried.warps > 0)) {
       best = std::move(tried);
     }

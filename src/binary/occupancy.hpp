@@ -21,7 +21,7 @@ struct Occupancy {
 
 /// With `threads` of 0, for the kernel's launch bounds, or without any for the best block size.
 /// Nothing for a GPU whose limits are not known.
-std::optional<Occupancy> occupancy_of(const ResourceUsage& figures, std::uint64_t threads = 0,
+std::optional<Occupancy> occupancy_of(const ResourceUsage& usage, std::uint64_t threads = 0,
                                       std::uint64_t dynamic_shared_bytes = 0);
 
 }  // namespace kjit::binary

@@ -21,11 +21,7 @@ Parameters cubin_parameters(std::string_view info) {
           kind == Attribute::kparam_info ? word_at(value, 2) >> 18 : word_at(value, 2) & 0xffff;
     }
   }
-  Parameters parameters;
-  for (const auto& size : sizes) {
-    parameters.push_back({size.second});
-  }
-  return parameters;
+  return transformed(sizes, [](const auto& size) { return Parameter{size.second}; });
 }
 
 Parameters hsaco_parameters(const nlohmann::json& kernel) {
@@ -75,28 +71,23 @@ std::string type_named(std::string_view cxx) {
   const bool is_pointer = cxx.ends_with('*');
   cxx.remove_suffix(is_pointer ? 1 : 0);
   cxx.remove_suffix(cxx.ends_with(" const") ? 6 : 0);
-  constexpr std::pair<std::string_view, const char*> kTypes[] = {{"bool", "u1"},
-                                                                 {"signed char", "i8"},
-                                                                 {"unsigned char", "u8"},
-                                                                 {"short", "i16"},
-                                                                 {"unsigned short", "u16"},
-                                                                 {"int", "i32"},
-                                                                 {"unsigned int", "u32"},
-                                                                 {"long", "i64"},
-                                                                 {"long long", "i64"},
-                                                                 {"unsigned long", "u64"},
-                                                                 {"unsigned long long", "u64"},
-                                                                 {"float", "fp32"},
-                                                                 {"double", "fp64"},
-                                                                 {"__half", "fp16"},
-                                                                 {"_Float16", "fp16"},
-                                                                 {"cutlass::half_t", "fp16"},
-                                                                 {"__nv_bfloat16", "bf16"},
-                                                                 {"__hip_bfloat16", "bf16"},
-                                                                 {"cutlass::bfloat16_t", "bf16"}};
+  const std::vector<std::pair<const char*, std::vector<std::string_view>>> spellings{
+      {"u1", {"bool"}},
+      {"i8", {"signed char"}},
+      {"u8", {"unsigned char"}},
+      {"i16", {"short"}},
+      {"u16", {"unsigned short"}},
+      {"i32", {"int"}},
+      {"u32", {"unsigned int"}},
+      {"i64", {"long", "long long"}},
+      {"u64", {"unsigned long", "unsigned long long"}},
+      {"fp32", {"float"}},
+      {"fp64", {"double"}},
+      {"fp16", {"__half", "_Float16", "cutlass::half_t"}},
+      {"bf16", {"__nv_bfloat16", "__hip_bfloat16", "cutlass::bfloat16_t"}}};
   std::string type = is_pointer ? "*" : "";
-  for (const auto& [name, notation] : kTypes) {
-    type += name == cxx ? notation : "";
+  for (const auto& [notation, names] : spellings) {
+    type += has(names, cxx) ? notation : "";
   }
   return type;
 }

@@ -59,22 +59,22 @@ Strings crawl(net::Transport& transport, const net::Endpoint& endpoint) {
     if (directories.size() > kMostDirectories || std::ranges::count(directory, '/') > kDeepest) {
       throw Error(Fault::failed, fmt::format("the listing of {} does not end", endpoint.shown));
     }
-    transport.add({directory, [&, directory](const net::Reply& reply) {
-                     if (reply.is != net::Reply::Is::done) {
-                       throw Error(Fault::failed,
-                                   fmt::format("cannot list {}/{}: {}", endpoint.shown, directory,
-                                               reply.cause));
-                     }
-                     ++listed;
-                     for (const auto& link : links_in(reply.body)) {
-                       const std::string name = entry_of(link, endpoint.address(directory));
-                       if (name.ends_with('/')) {
-                         visit(directory + name);
-                       } else if (!name.empty()) {
-                         files.insert(directory + name);
-                       }
-                     }
-                   }});
+    const auto read_page = [&, directory](const net::Reply& reply) {
+      if (reply.is != net::Reply::Is::done) {
+        throw Error(Fault::failed,
+                    fmt::format("cannot list {}/{}: {}", endpoint.shown, directory, reply.cause));
+      }
+      ++listed;
+      for (const auto& link : links_in(reply.body)) {
+        const std::string name = entry_of(link, endpoint.address(directory));
+        if (name.ends_with('/')) {
+          visit(directory + name);
+        } else if (!name.empty()) {
+          files.insert(directory + name);
+        }
+      }
+    };
+    transport.add({directory, read_page});
   };
   visit("");
   Meter meter("listing " + endpoint.shown, 0);

@@ -31,7 +31,7 @@ class Fetcher {
     const bool is_offline =
         request_.network.offline && request_.source.kind != net::Endpoint::Kind::directory;
     const bool is_listed = read_listings();
-    if (is_listed && survey() && is_recorded(outcome())) {
+    if (is_listed && verify_local() && is_recorded(local_listing())) {
       return result_;
     }
     if (is_offline && !(is_listed && result_.missing.empty())) {
@@ -41,7 +41,7 @@ class Fetcher {
       return result_;
     }
     const Locks lock = take_lock();
-    may_ask_ = !is_offline;
+    may_download_ = !is_offline;
     if (!read_listings()) {
       throw Error(Fault::failed, fmt::format("{} changed meanwhile", request_.into));
     }
@@ -49,7 +49,7 @@ class Fetcher {
       require_replaceable(request_.into,
                           net::narrow(listing_, net::select_items(listing_, request_.filter)));
     }
-    if (!survey()) {
+    if (!verify_local()) {
       download();
     }
     if (result_.missing.empty()) {
@@ -95,7 +95,7 @@ class Fetcher {
         return text;
       }
     }
-    if (!may_ask_) {
+    if (!may_download_) {
       result_.missing = {name};
       return std::nullopt;
     }
@@ -128,7 +128,7 @@ class Fetcher {
       listing_.text = std::move(*text);
       listing_.sums = net::parse_checksums(listing_.text, request_.source.shown + "/checksums.txt");
       result_.sha256 = sha256(listing_.text);
-    } else if (may_ask_ && request_.sha256.empty()) {
+    } else if (may_download_ && request_.sha256.empty()) {
       for (const auto& path : crawl(transport(), request_.source)) {
         listing_.sums[path];
       }
@@ -147,12 +147,13 @@ class Fetcher {
   }
 
   /// Finds out which files are sound. True where all are that were asked for.
-  bool survey() {
+  bool verify_local() {
     std::vector<std::pair<const std::string*, Stamp>> unknown;
     for (const auto& [path, sum] : listing_.sums) {
       const auto stamp = stamp_of_entry(local(path));
-      if (const auto known = sound_.find(path); known == sound_.end() || known->second != stamp) {
-        sound_.erase(path);
+      if (const auto known = verified_.find(path);
+          known == verified_.end() || known->second != stamp) {
+        verified_.erase(path);
         if (stamp) {
           unknown.emplace_back(&path, *stamp);
         }
@@ -165,7 +166,7 @@ class Fetcher {
     for (std::size_t i = 0; i < unknown.size(); ++i) {
       const std::string& sum = listing_.sums[*unknown[i].first];
       if (!found[i].empty() && (sum.empty() || sum == found[i])) {
-        sound_[*unknown[i].first] = unknown[i].second;
+        verified_[*unknown[i].first] = unknown[i].second;
       }
     }
     result_.files = 0;
@@ -174,7 +175,7 @@ class Fetcher {
          net::narrow(listing_, net::select_items(listing_, request_.filter)).sums) {
       if (path != net::kIndexFile || listing_.text.empty()) {
         ++result_.files;
-        if (!sound_.contains(path)) {
+        if (!verified_.contains(path)) {
           result_.missing.push_back(path);
         }
       }
@@ -198,7 +199,7 @@ class Fetcher {
           transport().abandon();
         }
         if (reply.is == net::Reply::Is::done) {
-          sound_[path] = {};
+          verified_[path] = {};
           ++result_.fetched;
         } else {
           result_.problems.push_back(fmt::format("{}: {}", path, reply.cause));
@@ -212,15 +213,15 @@ class Fetcher {
     const std::uint64_t before = transport().moved;
     transport().run([&] { meter.show(result_.fetched, transport().moved - before); });
     result_.bytes = transport().moved - before;
-    std::erase_if(result_.missing, [&](const auto& path) { return sound_.contains(path); });
+    std::erase_if(result_.missing, [&](const auto& path) { return verified_.contains(path); });
     std::ranges::sort(result_.problems);
   }
 
   /// The listing of what is here.
-  [[nodiscard]] net::Listing outcome() const {
+  [[nodiscard]] net::Listing local_listing() const {
     auto items = net::items_of(listing_);
     std::erase_if(items, [&](const net::Item& item) {
-      return !std::ranges::all_of(item.files, [&](auto& path) { return sound_.contains(path); });
+      return !std::ranges::all_of(item.files, [&](auto& path) { return verified_.contains(path); });
     });
     return net::narrow(listing_, items);
   }
@@ -233,7 +234,7 @@ class Fetcher {
   }
 
   void record() {
-    net::Listing here = outcome();
+    net::Listing here = local_listing();
     if (listing_.text.empty()) {
       for (auto& [path, sum] : here.sums) {
         sum = net::sha256_of_file(local(path));
@@ -267,10 +268,10 @@ class Fetcher {
   const FetchRequest& request_;
   std::string state_;
   std::unique_ptr<net::Transport> transport_;
-  bool may_ask_ = false;
+  bool may_download_ = false;
   /// The server's. Its text and sums are empty where it comes from HTML.
   net::Listing listing_;
-  std::map<std::string, Stamp> sound_;
+  std::map<std::string, Stamp> verified_;
   Fetched result_;
 };
 

@@ -60,7 +60,7 @@ void require_replaceable(const std::string& directory, const net::Listing& listi
   bool is_copy = is_aot || std::ranges::any_of(earlier, [&](const auto& listed) {
                    return listing.sums.contains(listed.first);
                  });
-  std::optional<std::set<std::string>> unfinished;
+  const auto unfinished = sums_of_unfinished_fetches(directory);
   Strings foreign;
   Strings listings;
   net::Checksums wanted = listing.sums;
@@ -76,13 +76,8 @@ void require_replaceable(const std::string& directory, const net::Listing& listi
       is_copy = is_copy || (earlier.empty() && !sum.empty());
     } else if (is_one_of(name, {net::kChecksumsFile, net::kIndexFile})) {
       listings.push_back(name);
-    } else if (!is_aot || !looks_like_an_artifact(name, file)) {
-      if (!unfinished) {
-        unfinished = sums_of_unfinished_fetches(directory);
-      }
-      if (!unfinished->contains(found)) {
-        foreign.push_back(name);
-      }
+    } else if (!(is_aot && looks_like_an_artifact(name, file)) && !unfinished.contains(found)) {
+      foreign.push_back(name);
     }
   }
   append(foreign, is_copy ? Strings{} : listings);

@@ -23,7 +23,7 @@ PartialFile::PartialFile(std::string path, std::string sha256, const std::string
       partial_(path::join(staging, hash(sha256_ + path_).hex() + ".part")) {}
 
 PartialFile::~PartialFile() {
-  stop_following();
+  stop_hasher();
   if (file_ && (size_ == 0 || sha256_.empty())) {
     unlink(partial_.c_str());
   }
@@ -46,7 +46,7 @@ std::uint64_t PartialFile::begin() {
 }
 
 void PartialFile::clear() {
-  stop_following();
+  stop_hasher();
   if (ftruncate(file_.get(), 0) != 0) {
     throw os_error("write", partial_);
   }
@@ -55,12 +55,12 @@ void PartialFile::clear() {
 }
 
 void PartialFile::add(std::string_view bytes) {
-  if (!follower_.joinable() && hashed_ == size_ && size_ < kStride) {
+  if (!hasher_.joinable() && hashed_ == size_ && size_ < kStride) {
     sum_->add(bytes);
     hashed_ += bytes.size();
-  } else if (!follower_.joinable()) {
+  } else if (!hasher_.joinable()) {
     written_ = size_;
-    follower_ = std::thread([this] { follow(); });
+    hasher_ = std::thread([this] { hash_in_background(); });
   }
   while (!bytes.empty()) {
     const auto count = TEMP_FAILURE_RETRY(
@@ -75,7 +75,7 @@ void PartialFile::add(std::string_view bytes) {
   written_.notify_one();
 }
 
-void PartialFile::follow() {
+void PartialFile::hash_in_background() {
   block_signals_in_this_thread();
   for (std::uint64_t end = written_; end != kStop; end = written_) {
     const std::uint64_t before = hashed_;
@@ -86,16 +86,16 @@ void PartialFile::follow() {
   }
 }
 
-void PartialFile::stop_following() {
-  if (follower_.joinable()) {
+void PartialFile::stop_hasher() {
+  if (hasher_.joinable()) {
     written_ = kStop;
     written_.notify_one();
-    follower_.join();
+    hasher_.join();
   }
 }
 
 std::string PartialFile::finish() {
-  stop_following();
+  stop_hasher();
   sum_->add_file(file_.get(), hashed_, size_);
   if (const std::string found = sum_->finish(); !sha256_.empty() && found != sha256_) {
     clear();

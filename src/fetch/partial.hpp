@@ -16,8 +16,6 @@ namespace kjit::fetch {
 class PartialFile : public net::Sink {
  public:
   PartialFile(std::string path, std::string sha256, const std::string& staging);
-  PartialFile(const PartialFile&) = delete;
-  PartialFile& operator=(const PartialFile&) = delete;
   ~PartialFile() override;
 
   std::uint64_t begin() override;
@@ -26,8 +24,8 @@ class PartialFile : public net::Sink {
   std::string finish() override;
 
  private:
-  void follow();
-  void stop_following();
+  void hash_in_background();
+  void stop_hasher();
 
   std::string path_;
   std::string sha256_;
@@ -37,7 +35,7 @@ class PartialFile : public net::Sink {
   std::optional<net::Sha256> sum_;
   std::uint64_t hashed_ = 0;
   /// Hashing is slower than a fast link, so a thread reads a large file back while it grows.
-  std::thread follower_;
+  std::thread hasher_;
   /// How far the follower may read, or kStop.
   std::atomic<std::uint64_t> written_ = 0;
 };

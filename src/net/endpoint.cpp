@@ -5,7 +5,6 @@
 
 #include <charconv>
 
-#include "util/environment.hpp"
 #include "util/error.hpp"
 #include "util/path.hpp"
 #include "util/quantity.hpp"
@@ -66,7 +65,7 @@ std::string percent_encode(std::string_view text, std::string_view spared = "") 
   return result;
 }
 
-void aim_at_bucket(Endpoint& endpoint, const Url& url, const Environment& environment) {
+void set_bucket(Endpoint& endpoint, const Url& url, const Environment& environment) {
   endpoint.kind = Endpoint::Kind::s3;
   endpoint.aws = find_aws_access(environment);
   const AwsAccess& aws = endpoint.aws;
@@ -111,7 +110,7 @@ Endpoint locate(const Url& url, const Environment& environment, ChosenBy chooser
     throw Error(Fault::usage, fmt::format("cannot use the URL {}", endpoint.shown),
                 "give a directory, file:///PATH, http(s)://HOST/PATH or s3://BUCKET/PATH");
   } else if (url.scheme == "s3") {
-    aim_at_bucket(endpoint, url, environment);
+    set_bucket(endpoint, url, environment);
   } else {
     endpoint.kind = Endpoint::Kind::http;
     endpoint.origin = url.scheme + "://" + url.host;

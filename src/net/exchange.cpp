@@ -73,9 +73,9 @@ Exchange::Exchange(const Setting& setting, Verb verb, const std::string& url,
     set(CURLOPT_UPLOAD, 1L);
     set(CURLOPT_INFILESIZE_LARGE, static_cast<curl_off_t>(upload.size()));
     set(
-        CURLOPT_READFUNCTION, +[](char* data, std::size_t, std::size_t room, void* pointer) {
+        CURLOPT_READFUNCTION, +[](char* data, std::size_t, std::size_t capacity, void* pointer) {
           auto& self = *static_cast<Exchange*>(pointer);
-          const std::size_t length = self.upload_.copy(data, room, self.sent_);
+          const std::size_t length = self.upload_.copy(data, capacity, self.sent_);
           self.sent_ += length;
           self.count(length);
           return length;
@@ -157,9 +157,9 @@ void Exchange::count(std::size_t bytes) {
   // A trickle is no progress.
   constexpr std::uint64_t kLeastProgress = 4096;
   setting_.moved += bytes;
-  if ((since_quiet_ += bytes) >= kLeastProgress) {
-    since_quiet_ = 0;
-    quiet_ = {};
+  if ((bytes_since_idle_ += bytes) >= kLeastProgress) {
+    bytes_since_idle_ = 0;
+    idle_ = {};
   }
 }
 
@@ -181,20 +181,20 @@ bool Exchange::take(std::string_view bytes) {
   try {
     curl_off_t announced = 0;
     if (!std::exchange(started_, true)) {
-      misplaced = status() == 206 && !content_range_.starts_with(fmt::format("bytes {}-", offset));
-      if (offset > 0 && (misplaced || status() != 206)) {
+      wrong_range =
+          status() == 206 && !content_range_.starts_with(fmt::format("bytes {}-", offset));
+      if (offset > 0 && (wrong_range || status() != 206)) {
         sink->clear();
         size = 0;
       }
-      if (misplaced) {
+      if (wrong_range) {
         return false;
       }
       curl().get(handle(), CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &announced);
     }
-    if (size +
-            static_cast<std::uint64_t>(std::max(announced, static_cast<curl_off_t>(bytes.size()))) >
-        transfer_.limit) {
-      objection = too_long(transfer_.limit);
+    const auto incoming = std::max(announced, static_cast<curl_off_t>(bytes.size()));
+    if (size + static_cast<std::uint64_t>(incoming) > transfer_.limit) {
+      abort_reason = too_long(transfer_.limit);
       if (sink != nullptr) {
         sink->clear();
       }
@@ -208,7 +208,7 @@ bool Exchange::take(std::string_view bytes) {
     }
     return true;
   } catch (const std::exception& error) {
-    objection = error.what();
+    abort_reason = error.what();
     return false;
   }
 }

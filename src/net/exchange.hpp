@@ -60,12 +60,10 @@ class Exchange {
   /// `upload` and `transfer` must outlive it.
   Exchange(const Setting& setting, Verb verb, const std::string& url, const Transfer& transfer,
            std::string_view upload);
-  Exchange(const Exchange&) = delete;
-  Exchange& operator=(const Exchange&) = delete;
   ~Exchange();
 
   [[nodiscard]] CURL* handle() const { return handle_.get(); }
-  [[nodiscard]] bool has_stalled() const { return quiet_.seconds() > setting_.network.timeout; }
+  [[nodiscard]] bool has_stalled() const { return idle_.seconds() > setting_.network.timeout; }
   /// Of the last answer; 0 before any.
   [[nodiscard]] long status() const;
   /// In seconds, as the server asks; 0 where it does not.
@@ -81,9 +79,9 @@ class Exchange {
   /// All of a download without a sink, or the start of an error page.
   std::string body;
   /// Why this side broke it off for good.
-  std::string objection;
+  std::string abort_reason;
   /// The server sent another range than the one asked for.
-  bool misplaced = false;
+  bool wrong_range = false;
 
  private:
   void set_connection();
@@ -100,8 +98,8 @@ class Exchange {
   std::size_t sent_ = 0;
   bool started_ = false;
   std::string content_range_;
-  Stopwatch quiet_;
-  std::uint64_t since_quiet_ = 0;
+  Stopwatch idle_;
+  std::uint64_t bytes_since_idle_ = 0;
   std::array<char, CURL_ERROR_SIZE> error_{};
   std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers_;
   std::unique_ptr<CURL, void (*)(CURL*)> handle_;

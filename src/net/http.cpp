@@ -19,7 +19,7 @@ using Verb = Exchange::Verb;
 constexpr double kLongestRetryAfter = 120;
 constexpr std::uint64_t kMostUploading = 256 * kMiB;
 
-bool is_lasting(CURLcode code) {
+bool is_permanent(CURLcode code) {
   return code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE ||
          code == CURLE_TOO_MANY_REDIRECTS || code == CURLE_UNSUPPORTED_PROTOCOL ||
          code == CURLE_URL_MALFORMAT;
@@ -27,7 +27,7 @@ bool is_lasting(CURLcode code) {
 
 /// A transfer with all its tries. While it waits for the next, it keeps its place among those that
 /// run, so that an overloaded server is asked less.
-struct Errand {
+struct Job {
   Transfer transfer;
   std::optional<std::string> upload;
   std::optional<Exchange> exchange;
@@ -36,7 +36,7 @@ struct Errand {
   std::uint64_t failures = 0;
   std::uint64_t restarts = 0;
   std::uint64_t furthest = 0;
-  int objections = 0;
+  int rejections = 0;
   /// WebDAV makes no directory by itself. These are still to be made, the outermost last.
   Strings collections;
   bool made_collections = false;
@@ -53,7 +53,7 @@ class HttpTransport : public Transport {
                      static_cast<long>(2 * network_.connections));
   }
 
-  [[nodiscard]] bool is_busy() const override { return !waiting_.empty() || !errands_.empty(); }
+  [[nodiscard]] bool is_busy() const override { return !waiting_.empty() || !jobs_.empty(); }
 
   void step() override {
     admit();
@@ -61,23 +61,23 @@ class HttpTransport : public Transport {
     curl().curl_multi_poll(multi_.get(), nullptr, 0, 50, nullptr);
     curl().curl_multi_perform(multi_.get(), &count);
     while (const CURLMsg* message = curl().curl_multi_info_read(multi_.get(), &count)) {
-      const auto errand = std::ranges::find_if(errands_, [&](const Errand& each) {
+      const auto job = std::ranges::find_if(jobs_, [&](const Job& each) {
         return each.exchange && each.exchange->handle() == message->easy_handle;
       });
-      conclude(*errand, message->data.result);
+      conclude(*job, message->data.result);
     }
-    for (auto errand = errands_.begin(); errand != errands_.end();) {
-      if (errand->exchange && errand->exchange->has_stalled()) {
-        conclude(*errand, CURLE_OPERATION_TIMEDOUT);
+    for (auto job = jobs_.begin(); job != jobs_.end();) {
+      if (job->exchange && job->exchange->has_stalled()) {
+        conclude(*job, CURLE_OPERATION_TIMEDOUT);
       }
-      if (!errand->reply) {
-        ++errand;
+      if (!job->reply) {
+        ++job;
         continue;
       }
-      Reply reply = std::move(*errand->reply);
-      const auto then = std::move(errand->transfer.then);
-      uploading_ -= errand->upload ? errand->upload->size() : 0;
-      errand = errands_.erase(errand);
+      Reply reply = std::move(*job->reply);
+      const auto then = std::move(job->transfer.then);
+      uploading_ -= job->upload ? job->upload->size() : 0;
+      job = jobs_.erase(job);
       ++answered;
       then(reply);
     }
@@ -88,135 +88,132 @@ class HttpTransport : public Transport {
     if (clock_.seconds() < paused_until_) {
       return;
     }
-    for (auto& errand : errands_) {
-      if (!errand.exchange && errand.not_before <= clock_.seconds()) {
-        start(errand);
+    for (auto& job : jobs_) {
+      if (!job.exchange && job.not_before <= clock_.seconds()) {
+        start(job);
       }
     }
-    while (!waiting_.empty() && errands_.size() < network_.connections &&
+    while (!waiting_.empty() && jobs_.size() < network_.connections &&
            uploading_ < kMostUploading) {
-      errands_.emplace_back().transfer = std::move(waiting_.front());
+      jobs_.emplace_back().transfer = std::move(waiting_.front());
       waiting_.pop_front();
-      start(errands_.back());
+      start(jobs_.back());
     }
   }
 
-  void start(Errand& errand) {
-    const Transfer& transfer = errand.transfer;
+  void start(Job& job) {
+    const Transfer& transfer = job.transfer;
     try {
-      if (transfer.load && !errand.upload) {
-        errand.upload = transfer.load();
-        uploading_ += errand.upload->size();
+      if (transfer.load && !job.upload) {
+        job.upload = transfer.load();
+        uploading_ += job.upload->size();
       }
-      if (!errand.collections.empty()) {
-        errand.exchange.emplace(setting_, Verb::make_collection, errand.collections.back(),
-                                transfer, "");
+      if (!job.collections.empty()) {
+        job.exchange.emplace(setting_, Verb::make_collection, job.collections.back(), transfer, "");
       } else {
-        errand.exchange.emplace(setting_, errand.upload ? Verb::put : Verb::get,
-                                endpoint_.address(transfer.path), transfer,
-                                errand.upload ? *errand.upload : std::string_view());
+        job.exchange.emplace(setting_, job.upload ? Verb::put : Verb::get,
+                             endpoint_.address(transfer.path), transfer,
+                             job.upload ? *job.upload : std::string_view());
       }
     } catch (const Error& error) {
-      errand.reply = {Is::refused, error.what()};
+      job.reply = {Is::refused, error.what()};
     }
   }
 
-  void conclude(Errand& errand, CURLcode code) {
+  void conclude(Job& job, CURLcode code) {
+    const long status = job.exchange->status();
     try {
-      if (!errand.collections.empty()) {
+      if (!job.collections.empty()) {
         // Most exist already. The upload that follows shows whether one is still missing.
-        errand.collections.resize(errand.exchange->status() == 0 ? 0
-                                                                 : errand.collections.size() - 1);
-      } else if (!errand.exchange->objection.empty()) {
-        errand.reply = {Is::refused, errand.exchange->objection};
-      } else if (errand.exchange->status() >= 400 ||
-                 (code == CURLE_OK && errand.exchange->status() / 100 != 2)) {
-        judge_status(errand);
+        job.collections.resize(status == 0 ? 0 : job.collections.size() - 1);
+      } else if (!job.exchange->abort_reason.empty()) {
+        job.reply = {Is::refused, job.exchange->abort_reason};
+      } else if (status >= 400 || (code == CURLE_OK && status / 100 != 2)) {
+        handle_status(job);
       } else if (code != CURLE_OK) {
-        judge_breakdown(errand, code);
+        handle_curl_error(job, code);
       } else {
-        judge_body(errand);
+        handle_body(job);
       }
     } catch (const Error& error) {
-      errand.reply = {Is::refused, error.what()};
+      job.reply = {Is::refused, error.what()};
     }
-    errand.exchange.reset();
+    job.exchange.reset();
   }
 
-  void judge_status(Errand& errand) {
-    const Exchange& exchange = *errand.exchange;
+  void handle_status(Job& job) {
+    const Exchange& exchange = *job.exchange;
     const long status = exchange.status();
     const bool is_s3 = endpoint_.kind == Endpoint::Kind::s3;
     const std::string cause = exchange.describe_status();
-    if (status == 416 && exchange.offset > 0 && errand.restarts++ <= network_.retries) {
-      errand.transfer.sink->clear();
-    } else if (errand.upload && !is_s3 && (status == 404 || status == 409 || status == 500) &&
-               !std::exchange(errand.made_collections, true)) {
-      const std::string file = endpoint_.address(errand.transfer.path);
+    if (status == 416 && exchange.offset > 0 && job.restarts++ <= network_.retries) {
+      job.transfer.sink->clear();
+    } else if (job.upload && !is_s3 && (status == 404 || status == 409 || status == 500) &&
+               !std::exchange(job.made_collections, true)) {
+      const std::string file = endpoint_.address(job.transfer.path);
       for (auto url = join_url(file, "./"); url != join_url(url, "/"); url = join_url(url, "../")) {
-        errand.collections.push_back(url + endpoint_.query);
+        job.collections.push_back(url + endpoint_.query);
       }
-    } else if ((status == 404 || status == 410) && !errand.upload &&
+    } else if ((status == 404 || status == 410) && !job.upload &&
                exchange.s3_error() != "NoSuchBucket") {
-      errand.reply = {Is::absent, cause};
+      job.reply = {Is::absent, cause};
     } else if (status == 408 || status == 429 || (status >= 500 && status != 501)) {
-      try_again(errand, Is::failed, cause);
-    } else if (status == 403 && !is_s3 && ++errand.objections <= 2) {
+      retry(job, Is::failed, cause);
+    } else if (status == 403 && !is_s3 && ++job.rejections <= 2) {
       // Content networks answer so when they throttle.
-      try_again(errand, Is::refused, cause);
+      retry(job, Is::refused, cause);
     } else {
-      errand.reply = {Is::refused, cause};
+      job.reply = {Is::refused, cause};
     }
   }
 
-  void judge_breakdown(Errand& errand, CURLcode code) {
-    constexpr std::uint64_t kWorthAFreeTry = 64 * 1024;
-    const Exchange& exchange = *errand.exchange;
+  void handle_curl_error(Job& job, CURLcode code) {
+    constexpr std::uint64_t kLeastResumedBytes = 64 * 1024;
+    const Exchange& exchange = *job.exchange;
     const std::string cause =
-        exchange.misplaced ? "the server sent another range than the one asked for"
+        exchange.wrong_range ? "the server sent another range than the one asked for"
         : code == CURLE_OPERATION_TIMEDOUT
             ? fmt::format("it timed out after {:g} s without progress", network_.timeout)
             : exchange.describe(code);
-    if (is_lasting(code)) {
-      errand.reply = {Is::failed, cause};
+    if (is_permanent(code)) {
+      job.reply = {Is::failed, cause};
       return;
     }
-    if (errand.transfer.sink && exchange.size >= errand.furthest + kWorthAFreeTry) {
-      errand.furthest = exchange.size;
-      errand.failures = 0;
+    if (job.transfer.sink && exchange.size >= job.furthest + kLeastResumedBytes) {
+      job.furthest = exchange.size;
+      job.failures = 0;
     }
-    try_again(errand, Is::failed, cause);
+    retry(job, Is::failed, cause);
   }
 
-  void judge_body(Errand& errand) {
-    const std::string complaint = errand.transfer.sink ? errand.transfer.sink->finish() : "";
-    if (complaint.empty()) {
-      errand.reply = {Is::done, {}, std::move(errand.exchange->body)};
-    } else if (errand.exchange->offset > 0 || ++errand.objections <= 1) {
-      try_again(errand, Is::refused, complaint);
+  void handle_body(Job& job) {
+    const std::string problem = job.transfer.sink ? job.transfer.sink->finish() : "";
+    if (problem.empty()) {
+      job.reply = {Is::done, {}, std::move(job.exchange->body)};
+    } else if (job.exchange->offset > 0 || ++job.rejections <= 1) {
+      retry(job, Is::refused, problem);
     } else {
-      errand.reply = {Is::refused, complaint};
+      job.reply = {Is::refused, problem};
     }
   }
 
-  void try_again(Errand& errand, Is otherwise, const std::string& cause) {
-    const double asked = errand.exchange->retry_after();
+  void retry(Job& job, Is otherwise, const std::string& cause) {
+    const double asked = job.exchange->retry_after();
     if (asked > kLongestRetryAfter) {
-      errand.reply = {otherwise,
-                      fmt::format("{}, and asks for a pause of {}", cause, format_duration(asked))};
+      job.reply = {otherwise,
+                   fmt::format("{}, and asks for a pause of {}", cause, format_duration(asked))};
       return;
     }
-    if (errand.failures++ >= network_.retries) {
-      errand.reply = {otherwise, errand.failures == 1
-                                     ? cause
-                                     : fmt::format("{} ({} tries)", cause, errand.failures)};
+    if (job.failures++ >= network_.retries) {
+      job.reply = {otherwise,
+                   job.failures == 1 ? cause : fmt::format("{} ({} tries)", cause, job.failures)};
       return;
     }
-    const double pause = std::min(0.125 * std::exp2(errand.failures), 8.0) *
+    const double pause = std::min(0.125 * std::exp2(job.failures), 8.0) *
                          std::uniform_real_distribution(0.5, 1.0)(random_);
-    errand.not_before = clock_.seconds() + pause;
+    job.not_before = clock_.seconds() + pause;
     paused_until_ = std::max(paused_until_, clock_.seconds() + asked);
-    log::debug("{}: {}; trying again in {:.1f} s", errand.transfer.path, cause,
+    log::debug("{}: {}; trying again in {:.1f} s", job.transfer.path, cause,
                std::max(pause, asked));
   }
 
@@ -224,7 +221,7 @@ class HttpTransport : public Transport {
   Network network_;
   std::unique_ptr<CURLM, CURLMcode (*)(CURLM*)> multi_;
   Exchange::Setting setting_;
-  std::list<Errand> errands_;
+  std::list<Job> jobs_;
   std::uint64_t uploading_ = 0;
   Stopwatch clock_;
   double paused_until_ = 0;

@@ -67,9 +67,8 @@ std::string alternatives(const std::vector<Item>& items, const Strings& only) {
   if (!present.empty()) {
     return "there are some for " + join(target::names_of(target::in_order(present)), ", ");
   }
-  return names.empty() ? ""
-                       : fmt::format("the names are {:.300}",
-                                     join(Strings(names.begin(), names.end()), ", "));
+  const std::string all = join(Strings(names.begin(), names.end()), ", ");
+  return names.empty() ? "" : fmt::format("the names are {:.300}", all);
 }
 
 }  // namespace
@@ -120,27 +119,20 @@ void Listing::set_index(std::string content, std::string_view where) {
     return;
   }
   index = aot::parse_index(index_text, where);
-  const auto compare = [&](const std::string& path, const std::string& sum) {
-    if (const auto listed = sums.find(path); listed == sums.end() || listed->second != sum) {
-      throw Error(Fault::failed, fmt::format("{} and checksums.txt disagree on {}", where, path));
+  for (const auto& file : aot::files_of(*index)) {
+    if (const auto listed = sums.find(file.path);
+        listed == sums.end() || listed->second != file.sha256) {
+      throw Error(Fault::failed,
+                  fmt::format("{} and checksums.txt disagree on {}", where, file.path));
     }
-  };
-  for (const auto& artifact : index->artifacts) {
-    compare(artifact.path, artifact.contents.sha256);
-  }
-  for (const auto& runtime : index->runtimes) {
-    compare(runtime.path, runtime.sha256);
   }
 }
 
 std::map<std::string, std::uint64_t> Listing::sizes() const {
   std::map<std::string, std::uint64_t> known;
   if (index) {
-    for (const auto& artifact : index->artifacts) {
-      known[artifact.path] = artifact.contents.bytes;
-    }
-    for (const auto& runtime : index->runtimes) {
-      known[runtime.path] = runtime.bytes;
+    for (const auto& file : aot::files_of(*index)) {
+      known[file.path] = file.bytes;
     }
   }
   return known;

@@ -44,9 +44,9 @@ struct TransferThread::Shared {
   std::uint64_t answered = 0;
 };
 
-TransferThread::TransferThread(const Endpoint& endpoint, const Network& network, double patience)
+TransferThread::TransferThread(const Endpoint& endpoint, const Network& network, double timeout)
     : shared_(std::make_shared<Shared>()),
-      patience_(patience),
+      timeout_(timeout),
       thread_([shared = shared_, endpoint, network] {
         block_signals_in_this_thread();
         std::string failure;
@@ -82,25 +82,25 @@ void TransferThread::post(std::function<void(Transport&)> task) {
 
 std::string TransferThread::wait(const std::string& what) {
   // A remote that is slower than this is of less use than a compiler.
-  constexpr double kSecondsForAByte = 1.0 / kMiB;
-  constexpr double kSecondsForAFile = 0.02;
+  constexpr double kSecondsPerByte = 1.0 / kMiB;
+  constexpr double kSecondsPerFile = 0.02;
   Shared& shared = *shared_;
   std::unique_lock lock(shared.mutex);
   const auto earned = [&] {
-    return static_cast<double>(shared.moved) * kSecondsForAByte +
-           static_cast<double>(shared.answered) * kSecondsForAFile;
+    return static_cast<double>(shared.moved) * kSecondsPerByte +
+           static_cast<double>(shared.answered) * kSecondsPerFile;
   };
   const Stopwatch clock;
   const double earned_before = earned();
   const auto spent = [&] { return waited_ + clock.seconds() - (earned() - earned_before); };
-  for (double next_word = 1.5; shared.busy && !shared.ended;) {
+  for (double next_message = 1.5; shared.busy && !shared.ended;) {
     stop_if_interrupted();
-    if (spent() > patience_) {
+    if (spent() > timeout_) {
       return fmt::format("it is too slow (no result after {})", format_duration(clock.seconds()));
     }
-    if (clock.seconds() > next_word) {
+    if (clock.seconds() > next_message) {
       log::info("{}", what);
-      next_word += 5;
+      next_message += 5;
     }
     shared.changed.wait_for(lock, std::chrono::milliseconds(50));
   }

@@ -14,9 +14,7 @@ namespace kjit::net {
 class TransferThread {
  public:
   /// `patience` is in seconds, over all waits. What is moved during them adds to it.
-  TransferThread(const Endpoint& endpoint, const Network& network, double patience);
-  TransferThread(const TransferThread&) = delete;
-  TransferThread& operator=(const TransferThread&) = delete;
+  TransferThread(const Endpoint& endpoint, const Network& network, double timeout);
   ~TransferThread();
 
   /// The task runs in the thread, and adds transfers.
@@ -27,7 +25,7 @@ class TransferThread {
  private:
   struct Shared;
   std::shared_ptr<Shared> shared_;
-  double patience_;
+  double timeout_;
   double waited_ = 0;
   std::thread thread_;
 };

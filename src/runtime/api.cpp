@@ -1,8 +1,6 @@
 // The C boundary: it checks what the caller gave, and turns an Error into a status.
 #include <fmt/format.h>
 
-#include <cstring>
-
 #include "kjit/kjit.h"
 #include "runtime/hooks.hpp"
 #include "runtime/kernel.hpp"

@@ -16,8 +16,6 @@ namespace kjit::runtime {
 class Binary {
  public:
   Binary(aot::Prebuilt file, std::string origin);
-  Binary(const Binary&) = delete;
-  Binary& operator=(const Binary&) = delete;
   ~Binary();
 
   [[nodiscard]] const kjit_module_info& info() const { return info_; }

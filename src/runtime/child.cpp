@@ -157,7 +157,7 @@ bool Child::ask(kjit_module& module, const Strings& aot, const std::string& reco
   return true;
 }
 
-void Child::take_in(std::string_view line) {
+void Child::handle_answer(std::string_view line) {
   const Json answer = Json::parse(line);
   // Progress has also gone to stderr.
   if (!answer.contains("ok")) {
@@ -180,11 +180,11 @@ void Child::take_in(std::string_view line) {
 }
 
 std::string Child::reap() const {
-  constexpr int kPatienceMs = 5000;
+  constexpr int kTimeoutMs = 5000;
   int status = 0;
   pid_t reaped = 0;
   for (int waited = 0; (reaped = waitpid(pid_, &status, WNOHANG)) == 0; waited += 2) {
-    if (waited == kPatienceMs) {
+    if (waited == kTimeoutMs) {
       kill(pid_, SIGKILL);
     }
     poll(nullptr, 0, 2);
@@ -202,13 +202,11 @@ void Child::listen() {
   try {
     std::string text;
     std::array<char, 1 << 14> piece;
-    for (ssize_t count = 0; (count = read(socket_, piece.data(), piece.size())) != 0;) {
-      if (count < 0 && errno != EINTR) {
-        break;
-      }
-      text.append(piece.data(), count < 0 ? 0 : static_cast<std::size_t>(count));
+    ssize_t count = 0;
+    while ((count = TEMP_FAILURE_RETRY(read(socket_, piece.data(), piece.size()))) > 0) {
+      text.append(piece.data(), static_cast<std::size_t>(count));
       for (auto end = text.find('\n'); end != std::string::npos; end = text.find('\n')) {
-        take_in(std::string_view(text).substr(0, end));
+        handle_answer(std::string_view(text).substr(0, end));
         text.erase(0, end + 1);
       }
     }

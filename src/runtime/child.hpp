@@ -16,9 +16,6 @@ class Child {
  public:
   /// The caller holds `Sync::slow`.
   static std::shared_ptr<Child> start(const Strings& argv, const Variables& environment);
-  Child() = default;
-  Child(const Child&) = delete;
-  Child& operator=(const Child&) = delete;
   ~Child();
 
   /// Its answer, or its death, settles the module. False where it was gone before the question.
@@ -30,7 +27,7 @@ class Child {
 
  private:
   void listen();
-  void take_in(std::string_view line);
+  void handle_answer(std::string_view line);
   std::string reap() const;
 
   pid_t pid_ = -1;

@@ -4,7 +4,6 @@
 #include <array>
 #include <atomic>
 
-#include "runtime/driver.hpp"
 #include "runtime/dynamic.hpp"
 #include "runtime/sync.hpp"
 
@@ -39,21 +38,16 @@ struct LaunchConfig {
   unsigned attribute_count;
 };
 
-class Cuda final : public Driver {
+class Cuda final : public DynamicDriver {
  public:
-  explicit Cuda(Library library) : library_(library) {
-    int count = 0;
-    int version = 0;
+  explicit Cuda(Library library) : DynamicDriver(library, "cu") {
     call(init_, 0U);
-    call(version_, &version);
-    call(device_count_, &count);
+    const int version = query(version_);
+    const int count = query(device_count_);
     for (int ordinal = 0; ordinal < count; ++ordinal) {
-      int& device = handles_.emplace_back();
-      call(device_at_, &device, ordinal);
+      const int device = handles_.emplace_back(query(device_at_, ordinal));
       const auto ask = [&](DeviceAttribute attribute) {
-        int value = 0;
-        call(device_attribute_, &value, attribute, device);
-        return static_cast<std::uint32_t>(value);
+        return static_cast<std::uint32_t>(query(device_attribute_, attribute, device));
       };
       const Arch arch{fmt::format("sm_{}{}", ask(kCapabilityMajor), ask(kCapabilityMinor))};
       devices_.push_back({{arch, version},
@@ -78,8 +72,7 @@ class Cuda final : public Driver {
   }
 
   Context current() override {
-    Context context;
-    call(get_context_, &context.handle);
+    Context context{.handle = query(get_context_)};
     if (context.handle == nullptr) {
       context.handle = primary(0);
       call(set_context_, context.handle);
@@ -107,13 +100,6 @@ class Cuda final : public Driver {
     pop_context_(&context);
   }
 
-  void* load(const std::string& code) override {
-    const RelaxedCapture relaxed(exchange_capture_mode_);
-    void* module = nullptr;
-    call(load_, &module, code.c_str());
-    return module;
-  }
-
   void unload(const Context& context, void* code) noexcept override {
     unsigned long long id = 0;
     if (context_id_ && context_id_(context.handle, &id) == 0 && id == context.id &&
@@ -126,14 +112,9 @@ class Cuda final : public Driver {
 
   Function function(void* code, const std::string& symbol) override {
     const RelaxedCapture relaxed(exchange_capture_mode_);
-    void* handle = nullptr;
-    call(get_function_, &handle, code, symbol.c_str());
-    const auto ask = [&](FunctionAttribute attribute) {
-      int value = 0;
-      call(get_attribute_, &value, attribute, handle);
-      return static_cast<std::uint32_t>(value);
-    };
-    return {handle, ask(kMaxThreads), ask(kStaticSharedBytes), ask(kMaxDynamicSharedBytes)};
+    void* handle = query(get_function_, code, symbol.c_str());
+    return {handle, attribute_of(handle, kMaxThreads), attribute_of(handle, kStaticSharedBytes),
+            attribute_of(handle, kMaxDynamicSharedBytes)};
   }
 
   void allow_shared_bytes(void* function, std::uint32_t bytes) override {
@@ -169,28 +150,14 @@ class Cuda final : public Driver {
     call(launch_extended_, &extended, function, args, nullptr);
   }
 
-  bool is_capturing(void* stream) override {
-    int status = 0;
-    return is_capturing_(stream, &status) == 0 && status != 0;
-  }
-
   void* allocate(std::size_t bytes, void* stream) override {
-    void* memory = nullptr;
-    call(allocate_, &memory, bytes, stream);
-    return memory;
+    return query(allocate_, bytes, stream);
   }
 
   void deallocate(void* memory, void* stream) noexcept override { deallocate_(memory, stream); }
 
  private:
-  template <class Signature, class... Args>
-  void call(const Import<Signature>& function, Args... args) const {
-    if (const int result = function(args...)) {
-      fail(function.name(), result);
-    }
-  }
-
-  [[noreturn]] void fail(const char* function, int result) const {
+  void fail(const std::string& function, int result) const override {
     constexpr int kNotInitialized = 3;
     const char* name = nullptr;
     error_name_(result, &name);
@@ -213,15 +180,13 @@ class Cuda final : public Driver {
   /// Retaining also revives it after a reset. One reference is kept for good.
   void* primary(int device) {
     const auto index = static_cast<std::size_t>(device);
-    void* context = nullptr;
-    call(retain_primary_, &context, handles_[index]);
+    void* context = query(retain_primary_, handles_[index]);
     if (retained_[index].exchange(true)) {
       release_primary_(handles_[index]);
     }
     return context;
   }
 
-  Library library_;
   std::vector<int> handles_;
   std::vector<std::atomic<bool>> retained_;
 
@@ -239,18 +204,10 @@ class Cuda final : public Driver {
   Import<int(void**)> pop_context_{library_, "cuCtxPopCurrent_v2"};
   Import<int(void*, unsigned long long*)> context_id_{library_, "cuCtxGetId"};
   Import<int(int*)> context_device_{library_, "cuCtxGetDevice"};
-  Import<int(void**, const void*)> load_{library_, "cuModuleLoadData"};
-  Import<int(void*)> unload_{library_, "cuModuleUnload"};
-  Import<int(void**, void*, const char*)> get_function_{library_, "cuModuleGetFunction"};
-  Import<int(int*, int, void*)> get_attribute_{library_, "cuFuncGetAttribute"};
   Import<int(void*, int, int)> set_attribute_{library_, "cuFuncSetAttribute"};
-  Import<int(void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*,
-             void* const*, void**)>
-      launch_{library_, "cuLaunchKernel"};
+  Import<Launch> launch_{library_, "cuLaunchKernel"};
   Import<int(const LaunchConfig*, void*, void* const*, void**)> launch_extended_{
       library_, "cuLaunchKernelEx"};
-  Import<int(void*, int*)> is_capturing_{library_, "cuStreamIsCapturing"};
-  Import<int(int*)> exchange_capture_mode_{library_, "cuThreadExchangeStreamCaptureMode"};
   Import<int(void**, std::size_t, void*)> allocate_{library_, "cuMemAllocAsync"};
   Import<int(void*, void*)> deallocate_{library_, "cuMemFreeAsync"};
 };

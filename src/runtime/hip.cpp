@@ -5,7 +5,6 @@
 #include <array>
 #include <cstdlib>
 
-#include "runtime/driver.hpp"
 #include "runtime/dynamic.hpp"
 
 namespace kjit::runtime {
@@ -25,14 +24,12 @@ struct Properties {
 };
 static_assert(sizeof(Properties) == 1472);
 
-class Hip final : public Driver {
+class Hip final : public DynamicDriver {
  public:
-  explicit Hip(Library library) : library_(library) {
-    int count = 0;
-    call(device_count_, &count);
+  explicit Hip(Library library) : DynamicDriver(library, "hip") {
+    const int count = query(device_count_);
     for (int device = 0; device < count; ++device) {
-      Properties properties{};
-      call(properties_, &properties, device);
+      const Properties properties = query(properties_, device);
       devices_.push_back({{target::parse_arch(properties.arch_name.data()).front()},
                           static_cast<std::uint32_t>(properties.shared_bytes_per_block),
                           static_cast<std::uint32_t>(properties.max_threads_per_block)});
@@ -42,11 +39,7 @@ class Hip final : public Driver {
     }
   }
 
-  int current_device() override {
-    int device = 0;
-    call(get_device_, &device);
-    return device;
-  }
+  int current_device() override { return query(get_device_); }
 
   std::uint64_t current_id() override { return static_cast<std::uint64_t>(current_device()); }
   Context current() override { return {current_id(), nullptr, current_device()}; }
@@ -62,28 +55,16 @@ class Hip final : public Driver {
 
   void leave(int token) noexcept override { set_device_(token); }
 
-  void* load(const std::string& code) override {
-    const RelaxedCapture relaxed(exchange_capture_mode_);
-    void* module = nullptr;
-    call(load_, &module, code.data());
-    return module;
-  }
-
   void unload(const Context& /*context*/, void* code) noexcept override {
     const RelaxedCapture relaxed(exchange_capture_mode_);
     unload_(code);
   }
 
   Function function(void* code, const std::string& symbol) override {
-    void* handle = nullptr;
-    call(get_function_, &handle, code, symbol.c_str());
-    const auto ask = [&](HipAttribute attribute) {
-      int value = 0;
-      call(get_attribute_, &value, attribute, handle);
-      return static_cast<std::uint32_t>(value);
-    };
+    void* handle = query(get_function_, code, symbol.c_str());
     // A kernel may have all of the LDS without asking.
-    return {handle, ask(kHipMaxThreads), ask(kHipSharedBytes), UINT32_MAX};
+    return {handle, attribute_of(handle, kHipMaxThreads), attribute_of(handle, kHipSharedBytes),
+            UINT32_MAX};
   }
 
   void allow_shared_bytes(void* /*function*/, std::uint32_t /*bytes*/) override {}
@@ -106,47 +87,27 @@ class Hip final : public Driver {
     }
   }
 
-  bool is_capturing(void* stream) override {
-    int status = 0;
-    return is_capturing_(stream, &status) == 0 && status != 0;
-  }
-
   void* allocate(std::size_t bytes, void* stream) override {
-    void* memory = nullptr;
-    call(allocate_, &memory, bytes, stream);
-    return memory;
+    return query(allocate_, bytes, stream);
   }
 
   void deallocate(void* memory, void* stream) noexcept override { deallocate_(memory, stream); }
 
  private:
-  template <class Signature, class... Args>
-  void call(const Import<Signature>& function, Args... args) const {
-    if (const int result = function(args...)) {
-      throw Error(Fault::failed,
-                  fmt::format("{} gave {} ({})", function.name(), error_name_(result), result));
-    }
+  void fail(const std::string& function, int result) const override {
+    throw Error(Fault::failed,
+                fmt::format("{} gave {} ({})", function, error_name_(result), result));
   }
-
-  Library library_;
 
   Import<const char*(int)> error_name_{library_, "hipGetErrorName"};
   Import<int(int*)> device_count_{library_, "hipGetDeviceCount"};
   Import<int(Properties*, int)> properties_{library_, "hipGetDevicePropertiesR0600"};
   Import<int(int*)> get_device_{library_, "hipGetDevice"};
   Import<int(int)> set_device_{library_, "hipSetDevice"};
-  Import<int(void**, const void*)> load_{library_, "hipModuleLoadData"};
-  Import<int(void*)> unload_{library_, "hipModuleUnload"};
-  Import<int(void**, void*, const char*)> get_function_{library_, "hipModuleGetFunction"};
-  Import<int(int*, int, void*)> get_attribute_{library_, "hipFuncGetAttribute"};
-  Import<int(void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*,
-             void* const*, void**)>
-      launch_{library_, "hipModuleLaunchKernel"};
+  Import<Launch> launch_{library_, "hipModuleLaunchKernel"};
   Import<int(void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*,
              void* const*)>
       launch_cooperative_{library_, "hipModuleLaunchCooperativeKernel"};
-  Import<int(void*, int*)> is_capturing_{library_, "hipStreamIsCapturing"};
-  Import<int(int*)> exchange_capture_mode_{library_, "hipThreadExchangeStreamCaptureMode"};
   Import<int(void**, std::size_t, void*)> allocate_{library_, "hipMallocAsync"};
   Import<int(void*, void*)> deallocate_{library_, "hipFreeAsync"};
 };

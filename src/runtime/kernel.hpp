@@ -9,11 +9,8 @@
 
 /// A launch in a context that has seen the kernel before takes no lock.
 struct kjit_kernel {
- public:
   kjit_kernel(kjit::runtime::Binary& binary, const kjit::binary::Kernel& kernel,
               kjit::binary::KernelSignature signature);
-  kjit_kernel(const kjit_kernel&) = delete;
-  kjit_kernel& operator=(const kjit_kernel&) = delete;
   ~kjit_kernel();
 
   void launch(kjit_launch_config config, void* const* args, const std::size_t* sizes,

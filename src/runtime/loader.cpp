@@ -23,13 +23,6 @@ target::Gpu gpu_named(std::string_view arch) {
   return gpu;
 }
 
-[[noreturn]] void refuse_without_gpu() {
-  std::string why;
-  current_gpu(&why);
-  throw Error(Fault::toolchain, "no GPU was found: " + why,
-              "to look up without one, name an architecture or set KJIT_ARCH");
-}
-
 }  // namespace
 
 kjit_loader::kjit_loader(const kjit_options& options)
@@ -90,7 +83,10 @@ ModuleRef kjit_loader::request(const kjit_request& request) {
   lock.unlock();
 
   if (arch.empty()) {
-    refuse_without_gpu();
+    std::string why;
+    current_gpu(&why);
+    throw Error(Fault::toolchain, "no GPU was found: " + why,
+                "to look up without one, name an architecture or set KJIT_ARCH");
   }
   const auto field = [&](std::size_t i) { return std::string(fields[i]); };
   Request wanted{{field(0), fields[1].empty() ? "{}" : field(1)},

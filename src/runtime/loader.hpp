@@ -10,7 +10,6 @@
 
 /// The modules that were asked for most recently, by all that their requests said.
 struct kjit_loader {
- public:
   explicit kjit_loader(const kjit_options& options);
   kjit_loader(const kjit_loader&) = delete;
   kjit_loader& operator=(const kjit_loader&) = delete;

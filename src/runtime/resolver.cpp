@@ -86,26 +86,26 @@ std::unique_ptr<Binary> Resolver::find_current(const Request& request, std::stri
   if (directories_.empty() || !request.source.empty()) {
     return nullptr;
   }
-  jit::JitQuery question;
-  question.query = request.query;
-  question.gpu = request.gpu;
+  jit::JitQuery query;
+  query.query = request.query;
+  query.gpu = request.gpu;
   if (!request.manifest.empty()) {
-    question.manifests = {path::join(request.directory, request.manifest)};
+    query.manifests = {path::join(request.directory, request.manifest)};
   }
-  question.definition = request.spec;
-  question.directory = request.directory;
-  question.no_jit = request.no_jit;
-  question.record = record_;
+  query.definition = request.spec;
+  query.directory = request.directory;
+  query.no_jit = request.no_jit;
+  query.record = record_;
 
   std::unique_lock lock(sync().slow);
   log::Held warnings;
-  jit::JitRequest demand(std::move(question), environment_);
-  const auto answer = demand.find_prebuilt(aot_);
+  jit::JitRequest lookup(std::move(query), environment_);
+  const auto answer = lookup.find_prebuilt(aot_);
   lock.unlock();
   if (!answer) {
     // The child finds the same, and says so.
     warnings.discard();
-    miss = demand.miss();
+    miss = lookup.miss();
     return nullptr;
   }
   return read_binary(path::join(answer->directory, answer->artifact.path), answer->artifact,

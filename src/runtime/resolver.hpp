@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 
 #include "aot/lookup.hpp"
 #include "runtime/child.hpp"

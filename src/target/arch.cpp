@@ -100,13 +100,7 @@ Archs in_order(Archs archs) {
   return archs;
 }
 
-Strings names_of(const Archs& archs) {
-  Strings names;
-  for (const auto& arch : archs) {
-    names.push_back(arch.name);
-  }
-  return names;
-}
+Strings names_of(const Archs& archs) { return transformed(archs, &Arch::name); }
 
 std::string arch_pattern(std::string_view text) {
   if (!is_glob(text)) {

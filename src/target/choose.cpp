@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <map>
-
 #include "target/devices.hpp"
 #include "util/error.hpp"
 #include "util/log.hpp"
@@ -98,13 +96,7 @@ Archs choose_archs(const Strings& lists, const Environment& environment,
   return in_order(archs);
 }
 
-Archs present_gpus() {
-  Archs archs;
-  for (const auto& device : find_devices().found) {
-    archs.push_back(device.arch);
-  }
-  return in_order(archs);
-}
+Archs present_gpus() { return in_order(transformed(find_devices().found, &InstalledGpu::arch)); }
 
 Archs given_archs(const Strings& lists) {
   return lists.empty() ? Archs{} : choose_archs(lists, Environment(), present_gpus);

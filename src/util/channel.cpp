@@ -13,7 +13,7 @@ namespace {
 
 /// Calls `bind` or `connect`.
 template <class Call>
-bool reach(const Call& call, const Descriptor& socket, const std::string& name) {
+bool call_with_address(const Call& call, const Descriptor& socket, const std::string& name) {
   sockaddr_un address{};
   address.sun_family = AF_UNIX;
   name.copy(address.sun_path + 1, sizeof address.sun_path - 1);
@@ -43,7 +43,7 @@ bool receive_exactly(int socket, char* into, std::size_t size) {
 
 std::optional<Channel> Channel::connect(const std::string& address) {
   Descriptor socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  if (!reach(::connect, socket, address) || !is_same_user(socket)) {
+  if (!call_with_address(::connect, socket, address) || !is_same_user(socket)) {
     return std::nullopt;
   }
   return Channel(std::move(socket));
@@ -69,16 +69,14 @@ std::optional<std::string> Channel::receive() {
     return std::nullopt;
   }
   std::string message(size, '\0');
-  if (!receive_exactly(socket_.get(), message.data(), size)) {
-    return std::nullopt;
-  }
-  return message;
+  const bool is_whole = receive_exactly(socket_.get(), message.data(), size);
+  return is_whole ? std::optional(std::move(message)) : std::nullopt;
 }
 
 Listener::Listener()
     : address_(temporary_name("kjit-")),
       socket_(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)) {
-  if (!reach(::bind, socket_, address_) || listen(socket_.get(), SOMAXCONN) != 0) {
+  if (!call_with_address(::bind, socket_, address_) || listen(socket_.get(), SOMAXCONN) != 0) {
     throw os_error("listen on", "a local socket");
   }
 }

@@ -12,6 +12,8 @@
 namespace kjit::inline util {
 namespace {
 
+using Is = Dependency::Is;
+
 constexpr std::int64_t kSecond = 1'000'000'000;
 
 std::int64_t nanoseconds(const timespec& time) {
@@ -69,7 +71,7 @@ Disk::Seen& Disk::look(const std::string& path) {
       throw os_error("look at", path);
     }
   }
-  seen.kind = S_ISDIR(status.st_mode) ? Dependency::Is::directory : Dependency::Is::file;
+  seen.kind = S_ISDIR(status.st_mode) ? Is::directory : Is::file;
   seen.regular = S_ISREG(status.st_mode);
   seen.stamp = stamp_from(status);
   seen.settled =
@@ -79,7 +81,7 @@ Disk::Seen& Disk::look(const std::string& path) {
 
 std::optional<Digest> Disk::digest(const std::string& path) {
   Seen& seen = look(path);
-  if (seen.digest || seen.kind != Dependency::Is::file) {
+  if (seen.digest || seen.kind != Is::file) {
     return seen.digest;
   }
   if (const auto known = trusted_.find(path);
@@ -101,7 +103,7 @@ std::string Disk::read(const std::string& path, std::size_t limit) {
   std::string bytes = read_file(path, limit);
   const Digest digest = hash(bytes);
   if (seen.digest && *seen.digest != digest) {
-    earlier_.push_back({{Dependency::Is::content, path, *seen.digest}, {}});
+    earlier_.push_back({{Is::content, path, *seen.digest}, {}});
   }
   seen.digest = digest;
   return bytes;
@@ -125,10 +127,9 @@ const std::string& Disk::real(const std::string& path) {
 
 Digest Disk::date(const std::string& path) {
   const Stamp& now = stamp(path);
-  return earlier_
-      .emplace_back(Dependency{Dependency::Is::dated, path,
-                               hash_value(std::pair(now.modified_ns, now.changed_ns))})
-      .dep.digest;
+  const Digest times = hash_value(std::pair(now.modified_ns, now.changed_ns));
+  earlier_.push_back({{Is::dated, path, times}, {}});
+  return times;
 }
 
 Digest Disk::likeness(const std::string& one, const std::string& other) {
@@ -142,19 +143,19 @@ Digest Disk::likeness(const std::string& one, const std::string& other) {
 
 bool Disk::holds(const Dependency& dep, const std::string& path) {
   switch (dep.is) {
-    case Dependency::Is::dated:
+    case Is::dated:
       return date(path) == dep.digest;
-    case Dependency::Is::passing:
+    case Is::passing:
       if (dep.digest == moment_) {
         earlier_.push_back({dep, {}});
       }
       return dep.digest == moment_;
-    case Dependency::Is::shipped:
-    case Dependency::Is::content:
+    case Is::shipped:
+    case Is::content:
       return digest(path) == dep.digest;
-    case Dependency::Is::listing:
+    case Is::listing:
       return hash_value(list(path)) == dep.digest;
-    case Dependency::Is::located:
+    case Is::located:
       return hash(real(path)) == dep.digest;
     default:
       return kind(path) == dep.is;
@@ -174,7 +175,7 @@ bool Disk::confirms(const std::vector<Observation>& observations) {
 
 void Disk::trust(const std::vector<Observation>& observations) {
   for (const auto& [dep, stamp] : observations) {
-    if (dep.is == Dependency::Is::content && stamp != Stamp{}) {
+    if (dep.is == Is::content && stamp != Stamp{}) {
       auto& known = trusted_[dep.path];
       if (stamp.changed_ns >= known.first.changed_ns) {
         known = {stamp, dep.digest};
@@ -204,15 +205,14 @@ std::vector<Observation> Disk::observations() const {
   std::vector<Observation> all;
   all.reserve(seen_.size() + earlier_.size());
   for (const auto& [path, seen] : seen_) {
-    all.push_back(
-        {{seen.digest ? Dependency::Is::content : seen.kind, path, seen.digest.value_or(Digest{})},
-         seen.digest && seen.settled ? seen.stamp : Stamp{}});
+    all.push_back({{seen.digest ? Is::content : seen.kind, path, seen.digest.value_or(Digest{})},
+                   seen.digest && seen.settled ? seen.stamp : Stamp{}});
   }
   for (const auto& [path, names] : listings_) {
-    all.push_back({{Dependency::Is::listing, path, hash_value(names)}, {}});
+    all.push_back({{Is::listing, path, hash_value(names)}, {}});
   }
   for (const auto& [path, real] : reals_) {
-    all.push_back({{Dependency::Is::located, path, hash(real)}, {}});
+    all.push_back({{Is::located, path, hash(real)}, {}});
   }
   append(all, earlier_);
   std::ranges::stable_sort(all, {}, &Observation::dep);

@@ -20,12 +20,10 @@ Environment Environment::of_process() {
 
 const std::string& Environment::get(const std::string& name) const {
   const auto [entry, is_new] = consulted_.try_emplace(name);
-  if (const auto found = is_new ? variables_.find(name) : variables_.end();
-      found != variables_.end()) {
-    entry->second = found->second;
-  }
   if (is_new && name == "*") {
     entry->second = hash_value(without_shell_state(variables_)).hex();
+  } else if (is_new && variables_.contains(name)) {
+    entry->second = variables_.at(name);
   }
   return entry->second;
 }

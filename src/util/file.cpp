@@ -29,23 +29,19 @@ int read_once(const std::string& path, std::size_t limit, Result& result) {
   }
   std::array<char, 1 << 16> buffer;
   while (limit > 0) {
-    const auto count = read(file.get(), buffer.data(), std::min(limit, buffer.size()));
-    if (count == 0) {
-      break;
+    const auto count =
+        TEMP_FAILURE_RETRY(read(file.get(), buffer.data(), std::min(limit, buffer.size())));
+    if (count <= 0) {
+      return count == 0 ? 0 : errno;
     }
-    if (count < 0 && errno != EINTR) {
-      return errno;
-    }
-    if (count > 0) {
-      result.add({buffer.data(), static_cast<std::size_t>(count)});
-      limit -= static_cast<std::size_t>(count);
-    }
+    result.add({buffer.data(), static_cast<std::size_t>(count)});
+    limit -= static_cast<std::size_t>(count);
   }
   return 0;
 }
 
 template <class Result>
-int read_patiently(const std::string& path, std::size_t limit, Result& result) {
+int read_with_retries(const std::string& path, std::size_t limit, Result& result) {
   int error = read_once(path, limit, result);
   for (int tries = 1; error == ESTALE && tries < kTries; ++tries) {
     std::this_thread::sleep_for(std::chrono::milliseconds(tries));
@@ -80,7 +76,7 @@ int write_once(const std::string& path, std::string_view bytes, bool executable)
 /// Runs `attempt` again with `directory` made where it is missing, which it may be more than once:
 /// eviction removes empty directories at any time.
 template <class Attempt>
-int within(const std::string& directory, const Attempt& attempt) {
+int with_directory(const std::string& directory, const Attempt& attempt) {
   int error = attempt();
   for (int tries = 1; (error == ENOENT || error == ESTALE) && tries < kTries; ++tries) {
     make_directories(directory);
@@ -95,7 +91,7 @@ bool Descriptor::close() { return fd_ < 0 || ::close(std::exchange(fd_, -1)) == 
 
 std::string read_file(const std::string& path, std::size_t limit) {
   Bytes bytes;
-  if (const int error = read_patiently(path, limit, bytes)) {
+  if (const int error = read_with_retries(path, limit, bytes)) {
     throw os_error("read", path, error);
   }
   return std::move(bytes.text);
@@ -103,15 +99,13 @@ std::string read_file(const std::string& path, std::size_t limit) {
 
 std::optional<std::string> try_read_file(const std::string& path, std::size_t limit) {
   Bytes bytes;
-  if (read_patiently(path, limit, bytes) != 0) {
-    return std::nullopt;
-  }
-  return std::move(bytes.text);
+  const int error = read_with_retries(path, limit, bytes);
+  return error == 0 ? std::optional(std::move(bytes.text)) : std::nullopt;
 }
 
 Digest hash_file(const std::string& path) {
   Hasher hasher;
-  if (const int error = read_patiently(path, SIZE_MAX, hasher)) {
+  if (const int error = read_with_retries(path, SIZE_MAX, hasher)) {
     throw os_error("read", path, error);
   }
   return hasher.digest();
@@ -119,7 +113,7 @@ Digest hash_file(const std::string& path) {
 
 void write_file(const std::string& path, std::string_view bytes, bool executable) {
   if (const int error =
-          within(path::parent(path), [&] { return write_once(path, bytes, executable); })) {
+          with_directory(path::parent(path), [&] { return write_once(path, bytes, executable); })) {
     throw os_error("write", path, error);
   }
 }
@@ -129,10 +123,11 @@ void replace_file(const std::string& path, std::string_view bytes, const std::st
   const std::string temporary = path::join(staging, temporary_name(kTemporaryFile));
   int error = 0;
   try {
-    error = within(staging, [&] { return write_once(temporary, bytes, executable); });
+    error = with_directory(staging, [&] { return write_once(temporary, bytes, executable); });
     if (error == 0) {
-      error = within(path::parent(path),
-                     [&] { return rename(temporary.c_str(), path.c_str()) == 0 ? 0 : errno; });
+      error = with_directory(path::parent(path), [&] {
+        return rename(temporary.c_str(), path.c_str()) == 0 ? 0 : errno;
+      });
     }
   } catch (const Error& failure) {
     error = failure.code();

@@ -68,10 +68,9 @@ std::string find_program(const std::string& name, const Environment& environment
   if (contains(name, "/")) {
     return find_program(path::absolute(name), Strings{"/"}, disk);
   }
-  return find_program(
-      name,
-      environment.get("PATH").empty() ? Strings{"/usr/bin", "/bin"} : environment.paths("PATH"),
-      disk);
+  const bool has_path = !environment.get("PATH").empty();
+  return find_program(name, has_path ? environment.paths("PATH") : Strings{"/usr/bin", "/bin"},
+                      disk);
 }
 
 }  // namespace kjit::inline util

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <poll.h>
 
-#include "util/error.hpp"
 #include "util/log.hpp"
 #include "util/path.hpp"
 #include "util/process.hpp"
@@ -13,12 +12,8 @@ namespace kjit::inline util {
 namespace {
 
 struct flock range_of(const Digest& name) {
-  struct flock range{};
-  range.l_type = F_WRLCK;
-  range.l_whence = SEEK_SET;
-  range.l_start = static_cast<off_t>(name.low >> 2);
-  range.l_len = 1;
-  return range;
+  const auto start = static_cast<off_t>(name.low >> 2);
+  return {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = start, .l_len = 1};
 }
 
 }  // namespace
@@ -41,11 +36,11 @@ bool Locks::try_take(const Digest& name) {
 
 void Locks::take(const Digest& name, std::string_view what) {
   const Stopwatch clock;
-  for (double next_word = 1; !try_take(name); poll(nullptr, 0, 2)) {
-    if (clock.seconds() > next_word) {
+  for (double next_message = 1; !try_take(name); poll(nullptr, 0, 2)) {
+    if (clock.seconds() > next_message) {
       stop_if_interrupted();
       log::info("waiting for {}, which another kjit is using", what);
-      next_word += 5;
+      next_message += 5;
     }
   }
 }

@@ -177,9 +177,9 @@ void CallReader::read(int process, const ObservedCall& call,
                                    ((flags & O_CREAT) != 0 && !exists)));
   const auto [entry, is_new] = observed_.accesses.try_emplace(*path);
   Access& access = entry->second;
-  access.is_their_own = access.is_their_own || (is_new && replaces);
-  access.is_written = access.is_written || replaces || call.does == Does::link ||
-                      (opens && (flags & O_ACCMODE) == O_RDWR);
+  access.is_their_own |= is_new && replaces;
+  access.is_written |=
+      replaces || call.does == Does::link || (opens && (flags & O_ACCMODE) == O_RDWR);
   if (replaces) {
     return;
   }
@@ -197,8 +197,7 @@ void CallReader::read(int process, const ObservedCall& call,
   if (call.does == Does::run) {
     loaders_.erase(process);
     // An observed program gains no privileges.
-    observed_.is_disturbed =
-        observed_.is_disturbed || (exists && (status.st_mode & (S_ISUID | S_ISGID)) != 0);
+    observed_.is_disturbed |= exists && (status.st_mode & (S_ISUID | S_ISGID)) != 0;
   }
 }
 

@@ -57,16 +57,16 @@ constexpr int kWakeSignal = SIGURG;
 std::vector<sock_filter> make_filter() {
   constexpr std::uint16_t kLoad = BPF_LD | BPF_W | BPF_ABS;
   constexpr std::uint16_t kIfEqual = BPF_JMP | BPF_JEQ | BPF_K;
-  constexpr sock_filter kLetPass{BPF_RET | BPF_K, 0, 0, SECCOMP_RET_ALLOW};
-  constexpr sock_filter kHoldIt{BPF_RET | BPF_K, 0, 0, kHold};
+  constexpr sock_filter kAllow{BPF_RET | BPF_K, 0, 0, SECCOMP_RET_ALLOW};
+  constexpr sock_filter kNotify{BPF_RET | BPF_K, 0, 0, kHold};
   std::vector<sock_filter> filter{{kLoad, 0, 0, offsetof(seccomp_data, arch)},
                                   {kIfEqual, 1, 0, kOwnArchitecture},
-                                  kHoldIt,
+                                  kNotify,
                                   {kLoad, 0, 0, offsetof(seccomp_data, nr)}};
   for (const auto& call : observed_calls()) {
     const auto number = static_cast<std::uint32_t>(call.number);
     if (call.does != ObservedCall::Does::examine || call.flags < 0) {
-      append(filter, {{kIfEqual, 0, 1, number}, kHoldIt});
+      append(filter, {{kIfEqual, 0, 1, number}, kNotify});
       continue;
     }
     // That is how some C libraries ask about a file that is open already.
@@ -75,10 +75,10 @@ std::vector<sock_filter> make_filter() {
     append(filter, {{kIfEqual, 0, 4, number},
                     {kLoad, 0, 0, flags},
                     {BPF_JMP | BPF_JSET | BPF_K, 0, 1, AT_EMPTY_PATH},
-                    kLetPass,
-                    kHoldIt});
+                    kAllow,
+                    kNotify});
   }
-  filter.push_back(kLetPass);
+  filter.push_back(kAllow);
   return filter;
 }
 
@@ -98,27 +98,23 @@ std::vector<sock_filter>& observing_filter() {
 }
 
 /// A message of one byte that can carry a descriptor.
-struct Upload {
-  Upload() {
-    message.msg_iov = &piece;
-    message.msg_iovlen = 1;
-    message.msg_control = control.data();
-    message.msg_controllen = control.size();
-  }
-
+struct FdMessage {
   char byte = 0;
   iovec piece{&byte, 1};
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
-  msghdr message{};
+  msghdr message{.msg_iov = &piece,
+                 .msg_iovlen = 1,
+                 .msg_control = control.data(),
+                 .msg_controllen = control.size()};
 };
 
-bool is_deserted(const Descriptor& listener, int wait_ms) {
+bool is_hung_up(const Descriptor& listener, int wait_ms) {
   pollfd wait{listener.get(), POLLIN, 0};
   return poll(&wait, 1, wait_ms) > 0 && (wait.revents & POLLIN) == 0;
 }
 
 /// Without a listener, every held call of a server that the program left behind would fail.
-void let_calls_pass_until_deserted(Descriptor listener) {
+void allow_calls_in_background(Descriptor listener) {
   const pid_t child = fork();
   if (child != 0) {
     TEMP_FAILURE_RETRY(waitpid(child, nullptr, 0));
@@ -134,7 +130,7 @@ void let_calls_pass_until_deserted(Descriptor listener) {
     close(static_cast<int>(other));
   }
   listener = Descriptor(0);
-  while (!is_deserted(listener, -1)) {
+  while (!is_hung_up(listener, -1)) {
     if (HeldCall held{}; ioctl(listener.get(), kReceive, &held) == 0) {
       Release release{held.id};
       ioctl(listener.get(), kSend, &release);
@@ -173,27 +169,27 @@ void Observer::enter() const noexcept {
                                                 kNewListener | kKeepSpeculation | newer, &program));
     }
   }
-  Upload upload;
-  cmsghdr* header = CMSG_FIRSTHDR(&upload.message);
+  FdMessage envelope;
+  cmsghdr* header = CMSG_FIRSTHDR(&envelope.message);
   header->cmsg_level = SOL_SOCKET;
   header->cmsg_type = SCM_RIGHTS;
   header->cmsg_len = CMSG_LEN(sizeof listener);
   std::memcpy(CMSG_DATA(header), &listener, sizeof listener);
-  upload.message.msg_controllen = listener < 0 ? 0 : upload.message.msg_controllen;
-  sendmsg(child_end_.get(), &upload.message, MSG_NOSIGNAL);
+  envelope.message.msg_controllen = listener < 0 ? 0 : envelope.message.msg_controllen;
+  sendmsg(child_end_.get(), &envelope.message, MSG_NOSIGNAL);
   close(listener);
 }
 
 void Observer::serve() {
   block_signals_in_this_thread();
-  Upload upload;
-  if (recvmsg(own_end_.get(), &upload.message, MSG_CMSG_CLOEXEC) <= 0 ||
-      CMSG_FIRSTHDR(&upload.message) == nullptr) {
+  FdMessage envelope;
+  if (recvmsg(own_end_.get(), &envelope.message, MSG_CMSG_CLOEXEC) <= 0 ||
+      CMSG_FIRSTHDR(&envelope.message) == nullptr) {
     observed_.blind_spot = "this machine does not let kjit observe it";
     return;
   }
   int descriptor = -1;
-  std::memcpy(&descriptor, CMSG_DATA(CMSG_FIRSTHDR(&upload.message)), sizeof descriptor);
+  std::memcpy(&descriptor, CMSG_DATA(CMSG_FIRSTHDR(&envelope.message)), sizeof descriptor);
   listener_ = Descriptor(descriptor);
   ioctl(descriptor, kSetFlags, kWakeOnSameCore);
   sigset_t wake;
@@ -205,11 +201,11 @@ void Observer::serve() {
     HeldCall held{};
     if (ioctl(descriptor, kReceive, &held) != 0) {
       const bool is_woken = errno == EINTR;
-      if (is_deserted(listener_, 0)) {
+      if (is_hung_up(listener_, 0)) {
         return;
       }
       // A signal broke the call's wait, which may have made it fail.
-      observed_.is_disturbed = observed_.is_disturbed || !is_woken;
+      observed_.is_disturbed |= !is_woken;
       continue;
     }
     const auto calls = observed_calls();
@@ -222,8 +218,7 @@ void Observer::serve() {
       reader.read(static_cast<int>(held.process), *call, arguments, held.call.instruction_pointer);
     }
     Release release{held.id};
-    observed_.is_disturbed =
-        TEMP_FAILURE_RETRY(ioctl(descriptor, kSend, &release)) != 0 || observed_.is_disturbed;
+    observed_.is_disturbed |= TEMP_FAILURE_RETRY(ioctl(descriptor, kSend, &release)) != 0;
   }
 }
 
@@ -242,24 +237,22 @@ void Observer::stop() {
 
 void Observer::finish(Observed& observed) {
   stop();
-  if (listener_ && !is_deserted(listener_, 0)) {
-    let_calls_pass_until_deserted(std::move(listener_));
+  if (listener_ && !is_hung_up(listener_, 0)) {
+    allow_calls_in_background(std::move(listener_));
   }
   for (const auto& [path, access] : observed_.accesses) {
-    const auto [entry, is_new] = observed.accesses.try_emplace(path, access);
-    Access& all = entry->second;
-    all = {access.is_their_own ? all.kind : access.kind,
-           all.is_opened || access.is_opened,
-           all.is_run || access.is_run,
-           all.is_listed || access.is_listed,
-           all.is_examined || access.is_examined,
-           all.is_examined_as_link || access.is_examined_as_link,
-           all.is_written || access.is_written,
-           all.is_their_own,
-           all.is_loaders && access.is_loaders};
+    Access& all = observed.accesses.try_emplace(path, access).first->second;
+    all.kind = access.is_their_own ? all.kind : access.kind;
+    all.is_opened |= access.is_opened;
+    all.is_run |= access.is_run;
+    all.is_listed |= access.is_listed;
+    all.is_examined |= access.is_examined;
+    all.is_examined_as_link |= access.is_examined_as_link;
+    all.is_written |= access.is_written;
+    all.is_loaders &= access.is_loaders;
   }
   observed.blind_spot = observed_.blind_spot.empty() ? observed.blind_spot : observed_.blind_spot;
-  observed.is_disturbed = observed.is_disturbed || observed_.is_disturbed;
+  observed.is_disturbed |= observed_.is_disturbed;
 }
 
 }  // namespace kjit::inline util

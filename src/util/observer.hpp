@@ -40,8 +40,6 @@ struct Observed {
 class Observer {
  public:
   Observer();
-  Observer(const Observer&) = delete;
-  Observer& operator=(const Observer&) = delete;
   ~Observer();
 
   /// For the child to call between fork and exec.

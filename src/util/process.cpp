@@ -8,7 +8,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <array>
 #include <csignal>
 #include <cstdlib>
 
@@ -33,11 +32,7 @@ struct Pipe {
 };
 
 Strings assignments_of(const Variables& variables) {
-  Strings assignments;
-  for (const auto& [name, value] : variables) {
-    assignments.push_back(std::string(name).append("=").append(value));
-  }
-  return assignments;
+  return transformed(variables, [](const auto& each) { return each.first + "=" + each.second; });
 }
 
 void drain(Descriptor& pipe, std::string& text) {
@@ -45,12 +40,9 @@ void drain(Descriptor& pipe, std::string& text) {
   std::array<char, 1 << 16> buffer;
   while (pipe) {
     const auto count = read(pipe.get(), buffer.data(), buffer.size());
-    if (count < 0) {
-      return;
-    }
     if (count == 0) {
       pipe.close();
-    } else if (text.size() < kMostKept) {
+    } else if (count > 0 && text.size() < kMostKept) {
       text.append(buffer.data(), static_cast<std::size_t>(count));
     } else {
       return;
@@ -73,10 +65,7 @@ double seconds_of(const timeval& time) {
 }  // namespace
 
 std::vector<char*> c_strings(const Strings& strings) {
-  std::vector<char*> pointers;
-  for (const auto& text : strings) {
-    pointers.push_back(const_cast<char*>(text.c_str()));
-  }
+  auto pointers = transformed(strings, [](auto& text) { return const_cast<char*>(text.c_str()); });
   pointers.push_back(nullptr);
   return pointers;
 }

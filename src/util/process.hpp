@@ -50,8 +50,6 @@ std::vector<char*> c_strings(const Strings& strings);
 class Process {
  public:
   explicit Process(const Command& command);
-  Process(const Process&) = delete;
-  Process& operator=(const Process&) = delete;
   ~Process();
 
   /// Becomes readable when `read_output` has something to do.

@@ -39,11 +39,11 @@ void Meter::show(std::size_t files_done, std::uint64_t bytes_done) {
     return;
   }
   const double rate = static_cast<double>(bytes_done) / (bar_.seconds() + 1e-3);
-  const std::string figures =
+  const std::string counts =
       fmt::format("{} of {}, {}{}, {}/s", files_done, plural(std::max(files_, files_done), "file"),
                   format_size(bytes_done), bytes_ > 0 ? " of " + format_size(bytes_) : "",
                   format_size(static_cast<std::uint64_t>(rate)));
-  bar_.show(bytes_ > 0 ? bytes_done : files_done, bytes_ > 0 ? bytes_ : files_, figures,
+  bar_.show(bytes_ > 0 ? bytes_done : files_done, bytes_ > 0 ? bytes_ : files_, counts,
             what_ + ": ");
 }
 
@@ -52,16 +52,7 @@ void Meter::add(std::size_t files, std::uint64_t bytes) {
   show(files_added_ += files, bytes_added_ += bytes);
 }
 
-Progress::Progress() : thread_([this] { tick(); }) {}
-
-Progress::~Progress() {
-  {
-    const std::scoped_lock lock(mutex_);
-    over_ = true;
-  }
-  wake_.notify_one();
-  thread_.join();
-}
+Progress::Progress() : thread_([this](const std::stop_token& stop) { tick(stop); }) {}
 
 void Progress::doing(std::string activity) {
   const std::scoped_lock lock(mutex_);
@@ -122,10 +113,11 @@ std::string Progress::status() const {
                      running_.size() > 1 ? fmt::format(" and {} more", running_.size() - 1) : "");
 }
 
-void Progress::tick() {
+void Progress::tick(const std::stop_token& stop) {
   block_signals_in_this_thread();
   std::unique_lock lock(mutex_);
-  while (!wake_.wait_for(lock, std::chrono::milliseconds(100), [&] { return over_; })) {
+  const auto is_over = [&] { return stop.stop_requested(); };
+  while (!wake_.wait_for(lock, stop, std::chrono::milliseconds(100), is_over)) {
     if (bar_.is_due()) {
       bar_.show(done_, total_, status());
     }

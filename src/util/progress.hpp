@@ -64,7 +64,6 @@ class Meter {
 class Progress {
  public:
   Progress();
-  ~Progress();
 
   /// What is going on while no job runs.
   void doing(std::string activity);
@@ -80,13 +79,12 @@ class Progress {
     double expected = 0;
     Stopwatch clock;
   };
-  void tick();
+  void tick(const std::stop_token& stop);
   [[nodiscard]] std::string status() const;
   [[nodiscard]] double seconds_left() const;
 
   std::mutex mutex_;
-  std::condition_variable wake_;
-  bool over_ = false;
+  std::condition_variable_any wake_;
   std::string activity_ = "planning";
   std::map<std::size_t, Running> running_;
   std::size_t done_ = 0;
@@ -97,7 +95,8 @@ class Progress {
   double expected_so_far_ = 1;
   double taken_so_far_ = 1;
   ProgressBar bar_{'=', 1, 4};
-  std::thread thread_;
+  /// Last, so that it stops before the members that it reads are destroyed.
+  std::jthread thread_;
 };
 
 }  // namespace kjit::inline util

@@ -11,13 +11,12 @@
 namespace kjit::inline util {
 namespace {
 
-constexpr auto kNowhere = std::string_view::npos;
+constexpr auto kNotFound = std::string_view::npos;
 constexpr std::string_view kSchemeEnd = "://";
-constexpr std::string_view kStars = "***";
 
-using Disguise = std::function<std::string(std::string_view)>;
+using Mask = std::function<std::string(std::string_view)>;
 
-std::string as_stars(std::string_view /*secret*/) { return std::string(kStars); }
+std::string as_stars(std::string_view /*secret*/) { return "***"; }
 std::string as_digest(std::string_view secret) { return "<secret " + hash(secret).hex() + ">"; }
 
 class SecretList {
@@ -37,7 +36,7 @@ class SecretList {
     std::ranges::stable_sort(secrets_, std::greater(), &std::string::size);
   }
 
-  std::string disguise(std::string text, const Disguise& as) {
+  std::string mask(std::string text, const Mask& as) {
     const std::scoped_lock lock(mutex_);
     for (const auto& secret : secrets_) {
       if (contains(text, secret)) {
@@ -64,7 +63,7 @@ SecretList& manifest_secrets() {
 
 bool has_bad_port(std::string_view host) {
   const auto colon = host.find(':', host.starts_with('[') ? host.find(']') : 0);
-  return colon != kNowhere && !parse_number(host.substr(colon + 1));
+  return colon != kNotFound && !parse_number(host.substr(colon + 1));
 }
 
 /// As `end_of_login`, but "u:123/x@host" and "ab/cd@host" count too, which a server and a path
@@ -73,10 +72,10 @@ std::size_t end_of_possible_login(std::string_view rest) {
   const auto first = rest.substr(0, rest.find_first_of("/?#"));
   const auto name = first.substr(0, first.find(':'));
   const bool is_address = name == "localhost" || name.starts_with('[') ||
-                          name.find_first_not_of("0123456789.") == kNowhere;
+                          name.find_first_not_of("0123456789.") == kNotFound;
   const bool is_server = !contains(first, "@") && !has_bad_port(first) &&
                          (is_address || (contains(name, ".") && name == first));
-  return is_server ? kNowhere : rest.rfind('@');
+  return is_server ? kNotFound : rest.rfind('@');
 }
 
 /// Of what follows "://": the login with its @, what may be shown, and the query with its mark.
@@ -84,7 +83,7 @@ struct UrlParts {
   explicit UrlParts(std::string_view rest) {
     const auto at = end_of_possible_login(rest);
     const auto mark = std::min(rest.find_first_of("?#"), rest.size());
-    const auto start = at == kNowhere ? 0 : at + 1;
+    const auto start = at == kNotFound ? 0 : at + 1;
     // After a mark, an @ may as well lie within a query.
     const bool is_unclear =
         start > mark && (contains(rest.substr(mark, at - mark), "=") || at != end_of_login(rest));
@@ -99,9 +98,9 @@ struct UrlParts {
 };
 
 /// Calls `visit` with what follows each "://", and puts in what it returns.
-std::string map_urls(std::string_view text, const Disguise& visit) {
+std::string map_urls(std::string_view text, const Mask& visit) {
   std::string result;
-  for (auto mark = text.find(kSchemeEnd); mark != kNowhere; mark = text.find(kSchemeEnd)) {
+  for (auto mark = text.find(kSchemeEnd); mark != kNotFound; mark = text.find(kSchemeEnd)) {
     result += text.substr(0, mark + kSchemeEnd.size());
     text.remove_prefix(mark + kSchemeEnd.size());
     auto rest = text.substr(0, text.find_first_of(" \t\r\n\""));
@@ -112,7 +111,7 @@ std::string map_urls(std::string_view text, const Disguise& visit) {
   return result.append(text);
 }
 
-std::string disguise_urls(std::string_view text, const Disguise& as) {
+std::string mask_urls(std::string_view text, const Mask& as) {
   return map_urls(text, [&](std::string_view rest) {
     const UrlParts url(rest);
     const bool is_harmless = url.query.empty() || url.query.starts_with('#');
@@ -127,9 +126,8 @@ bool is_named_as_secret(const std::string& name) {
       "_pwd",       "_auth",         "credential", "credentials", "apikey",     "api_key",
       "access_key", "access_key_id", "secret_key", "private_key", "license_key"};
   const std::string whole = "_" + lower(name);
-  return name != "PWD" && std::ranges::any_of(endings, [&](const std::string& ending) {
-           return whole.ends_with(ending);
-         });
+  const auto is_suffix = [&](const std::string& ending) { return whole.ends_with(ending); };
+  return name != "PWD" && std::ranges::any_of(endings, is_suffix);
 }
 
 Strings secrets_in(const std::string& name, const std::string& value) {
@@ -157,12 +155,12 @@ Strings secrets_in(const std::string& name, const std::string& value) {
 std::size_t end_of_login(std::string_view rest) {
   const auto first = rest.substr(0, rest.find_first_of("/?#"));
   const auto at = first.rfind('@');
-  return at == kNowhere && has_bad_port(first) ? rest.find('@') : at;
+  return at == kNotFound && has_bad_port(first) ? rest.find('@') : at;
 }
 
 std::string public_url(std::string_view url) {
   const auto mark = url.find(kSchemeEnd);
-  if (mark == kNowhere || url.find('/') < mark || lower(url.substr(0, mark)) == "file") {
+  if (mark == kNotFound || url.find('/') < mark || lower(url.substr(0, mark)) == "file") {
     return std::string(url);
   }
   const auto rest = url.substr(mark + kSchemeEnd.size());
@@ -191,18 +189,18 @@ bool note_if_secret(const std::string& name, const std::string& value) {
 }
 
 std::string hide_secrets(std::string_view text) {
-  return ambient_secrets().disguise(hide_manifest_secrets(disguise_urls(text, as_stars)), as_stars);
+  return ambient_secrets().mask(hide_manifest_secrets(mask_urls(text, as_stars)), as_stars);
 }
 
 std::string hide_manifest_secrets(std::string_view text) {
-  return manifest_secrets().disguise(std::string(text), as_stars);
+  return manifest_secrets().mask(std::string(text), as_stars);
 }
 
 std::string digest_secrets(std::string text) {
   if (contains(text, kSchemeEnd)) {
-    text = disguise_urls(text, as_digest);
+    text = mask_urls(text, as_digest);
   }
-  return manifest_secrets().disguise(std::move(text), as_digest);
+  return manifest_secrets().mask(std::move(text), as_digest);
 }
 
 }  // namespace kjit::inline util

@@ -23,6 +23,12 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
+std::string quote_word(const std::string& word) {
+  const auto is_bare = [](char c) { return is_word(c) || contains("-+=/.,:@", {&c, 1}); };
+  const bool needs_quotes = word.empty() || !std::ranges::all_of(word, is_bare);
+  return needs_quotes ? "'" + replace_all(word, "'", "'\\''") + "'" : word;
+}
+
 }  // namespace
 
 std::vector<std::string_view> split(std::string_view text, std::string_view separators) {
@@ -48,11 +54,8 @@ std::string join(const Strings& pieces, std::string_view separator) {
 }
 
 std::string_view trim(std::string_view text) {
-  const auto first = text.find_first_not_of(" \t\r\n");
-  if (first == std::string_view::npos) {
-    return {};
-  }
-  return text.substr(first, text.find_last_not_of(" \t\r\n") - first + 1);
+  text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
+  return text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
 }
 
 std::string lower(std::string_view text) {
@@ -142,16 +145,7 @@ Strings split_words(std::string_view text) {
   return words;
 }
 
-std::string quote_words(const Strings& words) {
-  Strings quoted;
-  for (const auto& word : words) {
-    const bool bare = !word.empty() && std::ranges::all_of(word, [](char c) {
-      return is_word(c) || contains("-+=/.,:@", {&c, 1});
-    });
-    quoted.push_back(bare ? word : "'" + replace_all(word, "'", "'\\''") + "'");
-  }
-  return join(quoted, " ");
-}
+std::string quote_words(const Strings& words) { return join(transformed(words, quote_word), " "); }
 
 std::optional<std::uint64_t> parse_number(std::string_view text) {
   std::uint64_t value = 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
 #include <optional>
 #include <string>
@@ -48,6 +49,13 @@ void add_once(std::vector<T>& items, const T& item) {
   if (!has(items, item)) {
     items.push_back(item);
   }
+}
+/// The results of `function`, which may be a pointer to a member, for each of `items` in order.
+template <class Range, class Function>
+auto transformed(const Range& items, const Function& function) {
+  std::vector<std::decay_t<decltype(std::invoke(function, *items.begin()))>> results;
+  std::ranges::transform(items, std::back_inserter(results), function);
+  return results;
 }
 
 /// Shell-style matching, in which `*` also matches `/`. A text always matches itself.

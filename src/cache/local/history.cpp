@@ -10,10 +10,9 @@
 namespace kjit::cache {
 namespace {
 
-std::map<Digest, Usage> load(const std::string& directory) {
+History::Table load(const std::string& directory) {
   const std::string path = store_root(directory) + "/history";
-  return record::decode<std::map<Digest, Usage>>(try_read_file(path), path)
-      .value_or(std::map<Digest, Usage>{});
+  return record::decode<History::Table>(try_read_file(path), path).value_or(History::Table{});
 }
 
 }  // namespace

@@ -12,6 +12,7 @@ namespace kjit::cache {
 /// The time and memory that jobs took. It orders and admits jobs, and never changes a result.
 class History {
  public:
+  using Table = std::map<Digest, Usage>;
   /// What a job is called from one build to the next, and what it shares with sibling variants.
   struct Name {
     Digest own;
@@ -31,7 +32,6 @@ class History {
   void save() const;
 
  private:
-  using Table = std::map<Digest, Usage>;
   std::string directory_;
   Table known_;
   Table noted_;

@@ -15,19 +15,17 @@ bool holds_in(const Tree& tree, const Dependency& dep) {
 
 }  // namespace
 
-Inputs share_out(const Dependencies& deps, DependencyLists& lists) {
+Inputs split_shared(const Dependencies& deps, DependencyLists& lists) {
   constexpr std::size_t kShortestShared = 24;
   Inputs inputs;
   std::array<Dependencies, 3> groups;
   for (const auto& dep : deps) {
     const auto root = root_of(dep.path);
     const bool is_near = root == kGeneratedRoot || root.starts_with("src");
-    ((is_near && dep.is == Dependency::Is::content) || dep.is >= Dependency::Is::dated
-         ? inputs.own
-         : groups[is_toolchain_root(root) ? 2
-                  : is_near               ? 0
-                                          : 1])
-        .push_back(dep);
+    const bool is_own =
+        (is_near && dep.is == Dependency::Is::content) || dep.is >= Dependency::Is::dated;
+    const std::size_t group = is_toolchain_root(root) ? 2 : is_near ? 0 : 1;
+    (is_own ? inputs.own : groups[group]).push_back(dep);
   }
   for (auto& group : groups) {
     if (group.size() < kShortestShared) {

@@ -2,7 +2,6 @@
 
 #include <functional>
 #include <map>
-#include <memory>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -28,7 +27,7 @@ struct Inputs {
 };
 
 /// Splits facts into an Inputs and the lists that it refers to.
-Inputs share_out(const Dependencies& deps, DependencyLists& lists);
+Inputs split_shared(const Dependencies& deps, DependencyLists& lists);
 
 /// The files that were made for a variant. A compiler finds them under the root "gen".
 struct Tree {

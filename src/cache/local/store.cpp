@@ -59,10 +59,8 @@ CachePlaces choose_cache(const std::string& directory, const Strings& layers,
     add_once(places.layers, path::absolute(layer));
   }
   if (places.writable.empty()) {
-    const std::string base =
-        environment.get("TMPDIR").empty() || !can_write_in(environment.get("TMPDIR"))
-            ? "/tmp"
-            : environment.get("TMPDIR");
+    const std::string& tmpdir = environment.get("TMPDIR");
+    const std::string base = tmpdir.empty() || !can_write_in(tmpdir) ? "/tmp" : tmpdir;
     const std::string fallback = fmt::format("{}/kjit-{}", path::absolute(base), geteuid());
     places.obstacle = why_not_private(fallback);
     places.writable = places.obstacle.empty() ? fallback : "";
@@ -156,7 +154,7 @@ void Store::publish(const std::string& path, std::string_view bytes) {
 Stored Store::put(Entry entry, const Dependencies& deps, std::string_view payload) {
   prepare_to_write();
   DependencyLists lists;
-  entry.inputs = share_out(deps, lists);
+  entry.inputs = split_shared(deps, lists);
   entry.payload = hash(payload);
   for (const auto& [name, list] : lists) {
     const std::string path = roots_[0] + "/inputs/" + name.hex();
@@ -215,13 +213,11 @@ void Store::prepare_to_write() const {
     obstacle = why_not_private(places_.writable);
   }
   if (!obstacle.empty()) {
-    throw Error(
-        Fault::failed,
-        fmt::format("{}, and {}",
-                    places_.wanted.empty() ? "there is no HOME for a cache"
-                                           : "the cache " + places_.wanted + " is not writable",
-                    obstacle),
-        "set KJIT_CACHE_DIR or --cache-dir to a writable directory");
+    const std::string cause = places_.wanted.empty()
+                                  ? "there is no HOME for a cache"
+                                  : "the cache " + places_.wanted + " is not writable";
+    throw Error(Fault::failed, fmt::format("{}, and {}", cause, obstacle),
+                "set KJIT_CACHE_DIR or --cache-dir to a writable directory");
   }
 }
 

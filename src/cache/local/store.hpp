@@ -56,7 +56,6 @@ class Store {
   Store(CachePlaces places, Disk& disk);
   Store(const Store&) = delete;
   Store& operator=(const Store&) = delete;
-  ~Store() = default;
 
   /// The entry of this key whose inputs hold at `site`. Its payload is checked only when read.
   std::shared_ptr<const Stored> find(const Digest& key, const Site& site);

@@ -20,8 +20,10 @@ struct File {
   std::string path;
   std::uint64_t bytes = 0;
   std::int64_t used_ns = 0;
-  /// For a file that is no entry: the variant that it belongs to, if any.
+  /// The variants that the file belongs to. Unset for an entry until its record has been read.
   std::optional<Strings> names;
+  /// The shared dependency lists that an entry uses.
+  std::vector<Digest> lists;
 };
 
 struct Inventory {
@@ -63,11 +65,10 @@ Inventory take_inventory(const std::string& root) {
   for (const auto& shard : list_directory(root + "/entries")) {
     const std::string directory = path::join(root + "/entries", shard);
     for (const auto& key : list_directory(directory)) {
-      for (const auto& name :
-           Digest::from_hex(key) ? list_directory(path::join(directory, key)) : Strings{}) {
-        if (File file = Digest::from_hex(name) ? note(path::join(path::join(directory, key), name))
-                                               : File{};
-            !file.path.empty()) {
+      const std::string entries = path::join(directory, key);
+      for (const auto& name : Digest::from_hex(key) ? list_directory(entries) : Strings{}) {
+        File file = Digest::from_hex(name) ? note(path::join(entries, name)) : File{};
+        if (!file.path.empty()) {
           inventory.entries.push_back(std::move(file));
         }
       }
@@ -107,11 +108,14 @@ class Sweeper {
  public:
   explicit Sweeper(const std::string& root) : inventory_(take_inventory(root)) {
     std::ranges::sort(inventory_.entries, {}, &File::used_ns);
-    for (const auto& file : inventory_.entries) {
-      // A damaged entry is kept as one without names or lists.
-      const Entry entry = file.names ? Entry{} : read_entry(file.path).value_or(Entry{});
-      summaries_.push_back({file.names.value_or(entry.names), entry.inputs.shared});
-      for (const auto& list : entry.inputs.shared) {
+    for (auto& file : inventory_.entries) {
+      if (!file.names) {
+        // A damaged entry is treated as one without names or lists.
+        const Entry entry = read_entry(file.path).value_or(Entry{});
+        file.names = entry.names;
+        file.lists = entry.inputs.shared;
+      }
+      for (const auto& list : file.lists) {
         ++users_[list];
       }
     }
@@ -127,16 +131,12 @@ class Sweeper {
         remove(file);
       }
     }
-    for (std::size_t i = 0; i < summaries_.size(); ++i) {
-      const File& file = inventory_.entries[i];
-      const bool is_named =
-          what.names.empty() || std::ranges::any_of(summaries_[i].names, [&](const auto& name) {
-            return matches_any(what.names, name);
-          });
-      const bool is_old = what.older_than
-                              ? static_cast<double>(file.used_ns) / 1e9 <= now - *what.older_than ||
-                                    *what.older_than == 0
-                              : !by_size;
+    const auto is_wanted = [&](const auto& name) { return matches_any(what.names, name); };
+    for (const File& file : inventory_.entries) {
+      const bool is_named = what.names.empty() || std::ranges::any_of(*file.names, is_wanted);
+      const double used = static_cast<double>(file.used_ns) / 1e9;
+      const bool is_old =
+          what.older_than ? used <= now - *what.older_than || *what.older_than == 0 : !by_size;
       const bool is_in_excess = left().bytes > what.most.bytes || left().files > what.most.files;
       if (!is_named || !(is_old || is_in_excess) || what.spared.contains(file.path)) {
         continue;
@@ -144,7 +144,7 @@ class Sweeper {
       remove(file);
       rmdir(path::parent(file.path).c_str());
       rmdir(path::parent(path::parent(file.path)).c_str());
-      for (const auto& list : summaries_[i].lists) {
+      for (const auto& list : file.lists) {
         if (--users_[list] == 0 && inventory_.lists.contains(list)) {
           remove(inventory_.lists[list]);
         }
@@ -167,12 +167,7 @@ class Sweeper {
   Size freed;
 
  private:
-  struct Summary {
-    Strings names;
-    std::vector<Digest> lists;
-  };
   Inventory inventory_;
-  std::vector<Summary> summaries_;
   std::map<Digest, std::size_t> users_;
 };
 
@@ -245,10 +240,8 @@ void keep_within(const std::string& directory, const Counts& counts, const Size&
     return;
   }
   // Going below the caps spares the next builds this work.
-  const Size freed = sweep(directory, {{},
-                                       std::nullopt,
-                                       {caps.bytes - caps.bytes / 10, caps.files - caps.files / 10},
-                                       std::move(spared)});
+  const Size target{caps.bytes - caps.bytes / 10, caps.files - caps.files / 10};
+  const Size freed = sweep(directory, {.most = target, .spared = std::move(spared)});
   log::info("the cache outgrew its cap; evicted {} in {}", format_size(freed.bytes),
             plural(freed.files, "file"));
 }

@@ -1,13 +1,13 @@
 #include "cache/remote/cache.hpp"
 
-#include "cache/remote/uploads.hpp"
-#include "net/transfer_thread.hpp"
 #include "util/environment.hpp"
 #include "util/error.hpp"
 #include "util/log.hpp"
 
 namespace kjit::cache {
 namespace {
+
+using net::Reply;
 
 /// Entries are held in memory until they are stored, so they come in batches.
 constexpr std::uint64_t kLargestBatch = 512 * kMiB;
@@ -22,32 +22,29 @@ RemoteCache::RemoteCache(const std::string& url, bool read_only, const Environme
       store_(store),
       disk_(disk),
       read_only_(read_only || is_switched_on(environment.get("KJIT_REMOTE_READ_ONLY"))),
-      usable_(!network_.offline || endpoint_.kind == net::Endpoint::Kind::directory),
-      uploads_(std::make_shared<Uploads>()) {
-  const auto& patience = environment.get("KJIT_REMOTE_TIMEOUT");
-  network_.timeout = patience.empty() ? 10 : net::parse_timeout(patience, "KJIT_REMOTE_TIMEOUT");
+      usable_(!network_.offline || endpoint_.kind == net::Endpoint::Kind::directory) {
+  const auto& timeout = environment.get("KJIT_REMOTE_TIMEOUT");
+  network_.timeout = timeout.empty() ? 10 : net::parse_timeout(timeout, "KJIT_REMOTE_TIMEOUT");
   network_.retries = std::min<std::uint64_t>(network_.retries, 2);
 }
 
-RemoteCache::~RemoteCache() = default;
-
-void RemoteCache::complain(const std::string& cause, const std::string& consequence) {
-  log::write(std::exchange(complained_, true) ? log::Level::debug : log::Level::warning,
+void RemoteCache::warn(const std::string& cause, const std::string& consequence) {
+  log::write(std::exchange(warned_, true) ? log::Level::debug : log::Level::warning,
              fmt::format("remote cache {}: {}; {}", endpoint_.shown, cause, consequence));
 }
 
-std::map<std::string, net::Reply> RemoteCache::get(const Requests& requests) {
+std::map<std::string, Reply> RemoteCache::get(const Requests& requests) {
   if (requests.empty() || !usable_) {
     return {};
   }
   if (!lookups_) {
     lookups_ = std::make_unique<net::TransferThread>(endpoint_, network_, network_.timeout);
   }
-  const auto replies = std::make_shared<std::map<std::string, net::Reply>>();
+  const auto replies = std::make_shared<std::map<std::string, Reply>>();
   lookups_->post([requests, replies](net::Transport& transport) {
     for (const auto& [path, limit] : requests) {
-      const auto then = [&transport, replies, name = path](net::Reply& reply) {
-        if (reply.is == net::Reply::Is::failed) {
+      const auto then = [&transport, replies, name = path](Reply& reply) {
+        if (reply.is == Reply::Is::failed) {
           transport.abandon();
         }
         (*replies)[name] = std::move(reply);
@@ -56,41 +53,41 @@ std::map<std::string, net::Reply> RemoteCache::get(const Requests& requests) {
     }
   });
   std::string failure = lookups_->wait("waiting for the remote cache " + endpoint_.shown);
-  auto result = failure.empty() ? std::move(*replies) : std::map<std::string, net::Reply>();
+  auto result = failure.empty() ? std::move(*replies) : std::map<std::string, Reply>();
   for (const auto& [path, reply] : result) {
-    if (reply.is == net::Reply::Is::failed) {
+    if (reply.is == Reply::Is::failed) {
       failure = reply.cause;
     }
   }
   if (!failure.empty()) {
-    complain(failure, "going on without it");
+    warn(failure, "going on without it");
     usable_ = false;
     lookups_.reset();
     uploader_.reset();
   }
   std::erase_if(result, [&](const auto& each) {
-    if (each.second.is == net::Reply::Is::refused) {
-      complain(fmt::format("{}: {}", each.first, each.second.cause), "that counts as a miss");
+    if (each.second.is == Reply::Is::refused) {
+      warn(fmt::format("{}: {}", each.first, each.second.cause), "that counts as a miss");
     }
-    return each.second.is == net::Reply::Is::refused || each.second.is == net::Reply::Is::failed;
+    return each.second.is == Reply::Is::refused || each.second.is == Reply::Is::failed;
   });
   return result;
 }
 
-void RemoteCache::get_shelves(const std::vector<Wanted>& wanted) {
+void RemoteCache::get_entry_lists(const std::vector<Wanted>& wanted) {
   Requests requests;
   std::map<std::string, Digest> keys;
   for (const auto& each : wanted) {
-    if (shelves_.try_emplace(each.key).second) {
+    if (entry_lists_.try_emplace(each.key).second) {
       requests[entry_list_path(each.key)] = kLargestRecord;
       keys[entry_list_path(each.key)] = each.key;
     }
   }
   for (const auto& [path, reply] : get(requests)) {
     if (auto entry_list = unpack_entry_list(reply.body)) {
-      shelves_[keys[path]] = std::move(*entry_list);
-    } else if (reply.is == net::Reply::Is::done) {
-      complain(path + " is damaged", kDamageRemedy);
+      entry_lists_[keys[path]] = std::move(*entry_list);
+    } else if (reply.is == Reply::Is::done) {
+      warn(path + " is damaged", kDamageRemedy);
     }
   }
 }
@@ -103,10 +100,10 @@ void RemoteCache::get_lists(const std::set<Digest>& names) {
   const auto replies = get(requests);
   for (const auto& name : names) {
     const auto reply = replies.find(remote_list_path(name));
-    const bool came = reply != replies.end() && reply->second.is == net::Reply::Is::done;
-    lists_[name] = came ? unpack_list(reply->second.body, name) : std::nullopt;
-    if (came && !lists_[name]) {
-      complain(reply->first + " is damaged", kDamageRemedy);
+    const bool arrived = reply != replies.end() && reply->second.is == Reply::Is::done;
+    lists_[name] = arrived ? unpack_list(reply->second.body, name) : std::nullopt;
+    if (arrived && !lists_[name]) {
+      warn(reply->first + " is damaged", kDamageRemedy);
     }
   }
 }
@@ -116,15 +113,15 @@ std::map<RemoteCache::Name, RemoteCache::Match> RemoteCache::match(
   // Only the lists of entries whose own facts hold are worth a request.
   std::set<Digest> unknown;
   Checker checker(disk_, [&](const Digest& name) { return lists_[name]; });
-  std::vector<std::pair<std::size_t, const EntryList::Place*>> candidates;
+  std::vector<std::pair<std::size_t, const EntryList::Item*>> candidates;
   for (std::size_t i = 0; i < wanted.size(); ++i) {
-    for (const auto& place : shelves_[wanted[i].key].places) {
-      if (tried_.contains({wanted[i].key, hash_value(place.inputs)}) ||
-          !checker.difference({place.inputs.own}, wanted[i].site).empty()) {
+    for (const auto& item : entry_lists_[wanted[i].key].items) {
+      if (tried_.contains({wanted[i].key, hash_value(item.inputs)}) ||
+          !checker.difference({item.inputs.own}, wanted[i].site).empty()) {
         continue;
       }
-      candidates.emplace_back(i, &place);
-      for (const auto& name : place.inputs.shared) {
+      candidates.emplace_back(i, &item);
+      for (const auto& name : item.inputs.shared) {
         if (!lists_.contains(name)) {
           unknown.insert(name);
         }
@@ -134,43 +131,42 @@ std::map<RemoteCache::Name, RemoteCache::Match> RemoteCache::match(
   get_lists(unknown);
   std::map<Name, Match> matches;
   std::optional<std::size_t> served;
-  for (const auto& [i, place] : candidates) {
-    if (served != i && checker.difference(place->inputs, wanted[i].site).empty()) {
-      Match& found = matches[{wanted[i].key, hash_value(place->inputs)}];
-      found.place = place;
-      found.askers.push_back(i);
+  for (const auto& [i, item] : candidates) {
+    if (served != i && checker.difference(item->inputs, wanted[i].site).empty()) {
+      Match& found = matches[{wanted[i].key, hash_value(item->inputs)}];
+      found.item = item;
+      found.requesters.push_back(i);
       served = i;
     }
   }
   return matches;
 }
 
-bool RemoteCache::take_in(const Name& name, const EntryList::Place& place,
-                          const net::Reply& reply) {
-  auto unpacked = unpack_entry(reply.body, name.first, place);
+bool RemoteCache::store_entry(const Name& name, const EntryList::Item& item, const Reply& reply) {
+  auto unpacked = unpack_entry(reply.body, name.first, item);
   if (!unpacked) {
     // A remote that evicts by age leaves shelves that name what is gone.
-    if (reply.is == net::Reply::Is::done) {
-      complain(remote_entry_path(name.first, name.second) + " is damaged", kDamageRemedy);
+    if (reply.is == Reply::Is::done) {
+      warn(remote_entry_path(name.first, name.second) + " is damaged", kDamageRemedy);
     }
     return false;
   }
-  Dependencies deps = place.inputs.own;
-  for (const auto& list : place.inputs.shared) {
+  Dependencies deps = item.inputs.own;
+  for (const auto& list : item.inputs.shared) {
     append(deps, *lists_[list]);
   }
   try {
-    brought_.insert(store_.put(std::move(unpacked->first), deps, unpacked->second).path);
+    downloaded_.insert(store_.put(std::move(unpacked->first), deps, unpacked->second).path);
     return true;
   } catch (const Error& error) {
-    complain(error.what(), "that counts as a miss");
+    warn(error.what(), "that counts as a miss");
     return false;
   }
 }
 
 std::vector<bool> RemoteCache::fetch(const std::vector<Wanted>& wanted) {
-  std::vector<bool> came(wanted.size());
-  get_shelves(wanted);
+  std::vector<bool> arrived(wanted.size());
+  get_entry_lists(wanted);
   const auto matches = match(wanted);
   for (auto next = matches.begin(); next != matches.end();) {
     const auto first = next;
@@ -178,30 +174,26 @@ std::vector<bool> RemoteCache::fetch(const std::vector<Wanted>& wanted) {
     for (std::uint64_t bytes = 0; next != matches.end() && bytes < kLargestBatch; ++next) {
       const auto& [name, found] = *next;
       tried_.insert(name);
-      requests[remote_entry_path(name.first, name.second)] = largest_for(*found.place);
-      bytes += std::min(found.place->bytes, kLargestBatch);
+      requests[remote_entry_path(name.first, name.second)] = size_limit(*found.item);
+      bytes += std::min(found.item->bytes, kLargestBatch);
     }
     const auto replies = get(requests);
     for (const auto& [name, found] : std::ranges::subrange(first, next)) {
       const auto reply = replies.find(remote_entry_path(name.first, name.second));
-      if (reply != replies.end() && take_in(name, *found.place, reply->second)) {
-        for (const auto asker : found.askers) {
-          came[asker] = true;
+      if (reply != replies.end() && store_entry(name, *found.item, reply->second)) {
+        for (const auto requester : found.requesters) {
+          arrived[requester] = true;
         }
       }
     }
   }
-  return came;
+  return arrived;
 }
 
 void RemoteCache::forget_misses() {
-  shelves_.clear();
+  entry_lists_.clear();
   tried_.clear();
   std::erase_if(lists_, [](const auto& list) { return !list.second; });
-}
-
-bool RemoteCache::brought(const std::string& entry_path) const {
-  return brought_.contains(entry_path);
 }
 
 void RemoteCache::offer(const Stored& stored) {
@@ -210,32 +202,32 @@ void RemoteCache::offer(const Stored& stored) {
     return;
   }
   DependencyLists lists;
-  std::set<Digest> there;
+  std::set<Digest> on_remote;
   for (const auto& name : stored.entry.inputs.shared) {
     const Dependencies* list = store_.checker().list(name);
     if (list == nullptr) {
       offered_.erase(stored.path);
       return;
     }
-    if (!lists_handed_over_.contains(name)) {
+    if (!queued_lists_.contains(name)) {
       lists[name] = *list;
     }
     if (const auto known = lists_.find(name); known != lists_.end() && known->second) {
-      there.insert(name);
+      on_remote.insert(name);
     }
   }
-  lists_handed_over_.insert(stored.entry.inputs.shared.begin(), stored.entry.inputs.shared.end());
+  queued_lists_.insert(stored.entry.inputs.shared.begin(), stored.entry.inputs.shared.end());
   // Its entry list named it, and yet it did not come.
-  const auto entry_list = shelves_.find(stored.entry.key.digest());
+  const auto entry_list = entry_lists_.find(stored.entry.key.digest());
   const bool is_damaged =
-      entry_list != shelves_.end() && entry_list->second.holds(hash_value(stored.entry.inputs));
+      entry_list != entry_lists_.end() && entry_list->second.holds(hash_value(stored.entry.inputs));
   if (!uploader_) {
     uploader_ = std::make_unique<net::TransferThread>(endpoint_, network_, network_.timeout);
   }
   uploader_->post([uploads = uploads_, stored, is_damaged, lists = std::move(lists),
-                   there = std::move(there)](net::Transport& transport) mutable {
+                   on_remote = std::move(on_remote)](net::Transport& transport) mutable {
     uploads->lists.merge(lists);
-    uploads->lists_there.merge(there);
+    uploads->remote_lists.merge(on_remote);
     uploads->send(transport, stored, is_damaged);
   });
 }
@@ -250,12 +242,12 @@ bool RemoteCache::finish() {
     }
     uploader_.reset();
     if (!failure.empty()) {
-      complain(failure, "not all entries were uploaded");
+      warn(failure, "not all entries were uploaded");
       usable_ = false;
     }
   }
-  if (sent > 0 || !brought_.empty()) {
-    log::info("remote cache: {} downloaded, {} uploaded", brought_.size(), sent);
+  if (sent > 0 || !downloaded_.empty()) {
+    log::info("remote cache: {} downloaded, {} uploaded", downloaded_.size(), sent);
   }
   return read_only_ || usable_;
 }

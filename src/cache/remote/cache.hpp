@@ -8,17 +8,10 @@
 #include <vector>
 
 #include "cache/local/store.hpp"
-#include "cache/remote/entry_list.hpp"
-#include "net/endpoint.hpp"
-
-namespace kjit::net {
-class TransferThread;
-struct Reply;
-}  // namespace kjit::net
+#include "cache/remote/uploads.hpp"
+#include "net/transfer_thread.hpp"
 
 namespace kjit::cache {
-
-class Uploads;
 
 /// A cache that machines share. Whatever goes wrong with it costs one warning and a bounded wait.
 /// For the main thread.
@@ -32,9 +25,6 @@ class RemoteCache {
   /// Throws Fault::usage for a bad URL or setting. It touches no network yet.
   RemoteCache(const std::string& url, bool read_only, const Environment& environment, Store& store,
               Disk& disk);
-  RemoteCache(const RemoteCache&) = delete;
-  RemoteCache& operator=(const RemoteCache&) = delete;
-  ~RemoteCache();
 
   /// Puts the entries whose inputs hold into the store, and says for each wanted whether one came.
   /// No file is asked for twice.
@@ -42,7 +32,7 @@ class RemoteCache {
   /// Lets `fetch` ask again, for what other machines have uploaded since.
   void forget_misses();
   /// Whether the entry at this Stored::path came by `fetch`.
-  [[nodiscard]] bool brought(const std::string& entry_path) const;
+  [[nodiscard]] bool brought(const std::string& path) const { return downloaded_.contains(path); }
   /// Uploads, in the background, an entry that Store::find gave, unless the remote has it.
   void offer(const Stored& stored);
   /// Waits for the uploads. True where the remote now holds all that was offered, or is read-only.
@@ -54,18 +44,18 @@ class RemoteCache {
   /// A key and the digest of its inputs.
   using Name = std::pair<Digest, Digest>;
   struct Match {
-    const EntryList::Place* place = nullptr;
-    std::vector<std::size_t> askers;
+    const EntryList::Item* item = nullptr;
+    std::vector<std::size_t> requesters;
   };
 
   /// Only the replies that are done or absent.
   std::map<std::string, net::Reply> get(const Requests& requests);
-  void get_shelves(const std::vector<Wanted>& wanted);
+  void get_entry_lists(const std::vector<Wanted>& wanted);
   std::map<Name, Match> match(const std::vector<Wanted>& wanted);
   void get_lists(const std::set<Digest>& names);
-  bool take_in(const Name& name, const EntryList::Place& place, const net::Reply& reply);
+  bool store_entry(const Name& name, const EntryList::Item& item, const net::Reply& reply);
   /// Warns, the first time.
-  void complain(const std::string& cause, const std::string& consequence);
+  void warn(const std::string& cause, const std::string& consequence);
 
   net::Endpoint endpoint_;
   net::Network network_;
@@ -73,17 +63,17 @@ class RemoteCache {
   Disk& disk_;
   bool read_only_;
   bool usable_ = true;
-  bool complained_ = false;
-  std::map<Digest, EntryList> shelves_;
+  bool warned_ = false;
+  std::map<Digest, EntryList> entry_lists_;
   std::map<Digest, std::optional<Dependencies>> lists_;
   std::set<Name> tried_;
-  std::set<std::string> brought_;
+  std::set<std::string> downloaded_;
   std::set<std::string> offered_;
   std::unique_ptr<net::TransferThread> lookups_;
   std::unique_ptr<net::TransferThread> uploader_;
   /// Only the uploader's thread touches it, until a wait has ended well.
-  std::shared_ptr<Uploads> uploads_;
-  std::set<Digest> lists_handed_over_;
+  std::shared_ptr<Uploads> uploads_ = std::make_shared<Uploads>();
+  std::set<Digest> queued_lists_;
 };
 
 }  // namespace kjit::cache

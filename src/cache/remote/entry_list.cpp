@@ -34,16 +34,16 @@ std::optional<T> decode(const std::optional<std::string>& bytes) {
 }  // namespace
 
 bool EntryList::holds(const Digest& inputs) const {
-  return std::ranges::any_of(
-      places, [&](const Place& place) { return hash_value(place.inputs) == inputs; });
+  return std::ranges::any_of(items,
+                             [&](const Item& item) { return hash_value(item.inputs) == inputs; });
 }
 
-void EntryList::add(Place place) {
-  constexpr std::size_t kMostPlaces = 64;
-  const Digest name = hash_value(place.inputs);
-  std::erase_if(places, [&](const Place& other) { return hash_value(other.inputs) == name; });
-  places.insert(places.begin(), std::move(place));
-  places.resize(std::min(places.size(), kMostPlaces));
+void EntryList::add(Item item) {
+  constexpr std::size_t kMostItems = 64;
+  const Digest name = hash_value(item.inputs);
+  std::erase_if(items, [&](const Item& other) { return hash_value(other.inputs) == name; });
+  items.insert(items.begin(), std::move(item));
+  items.resize(std::min(items.size(), kMostItems));
 }
 
 std::string entry_list_path(const Digest& key) {
@@ -79,22 +79,22 @@ std::optional<Dependencies> unpack_list(std::string_view bytes, const Digest& na
 }
 
 std::optional<std::pair<Entry, std::string>> unpack_entry(std::string_view bytes, const Digest& key,
-                                                          const EntryList::Place& place) {
-  auto file = decompress(bytes, largest_for(place));
+                                                          const EntryList::Item& item) {
+  auto file = decompress(bytes, size_limit(item));
   auto entry = decode<Entry>(file);
   if (!entry) {
     return std::nullopt;
   }
   file->erase(0, record::size(*file));
-  if (entry->key.digest() != key || hash_value(entry->inputs) != hash_value(place.inputs) ||
+  if (entry->key.digest() != key || hash_value(entry->inputs) != hash_value(item.inputs) ||
       hash(*file) != entry->payload) {
     return std::nullopt;
   }
   return std::pair(std::move(*entry), std::move(*file));
 }
 
-std::uint64_t largest_for(const EntryList::Place& place) {
-  return std::min(place.bytes, kLargestEntry) * 17 / 16 + (1 << 20);
+std::uint64_t size_limit(const EntryList::Item& item) {
+  return std::min(item.bytes, kLargestEntry) * 17 / 16 + (1 << 20);
 }
 
 }  // namespace kjit::cache

@@ -20,18 +20,18 @@ namespace kjit::cache {
 
 /// The entries of one key, the newest first.
 struct EntryList {
-  struct Place {
+  struct Item {
     Inputs inputs;
     /// Of the entry's file before compression.
     std::uint64_t bytes = 0;
     KJIT_FIELDS(inputs, bytes)
   };
-  std::vector<Place> places;
-  KJIT_FIELDS(places)
+  std::vector<Item> items;
+  KJIT_FIELDS(items)
 
   [[nodiscard]] bool holds(const Digest& inputs) const;
   /// Puts it first. The oldest falls off a full entry list.
-  void add(Place place);
+  void add(Item item);
 };
 
 /// Of an entry list or a list, before compression.
@@ -39,7 +39,7 @@ constexpr std::uint64_t kLargestRecord = std::uint64_t{32} << 20;
 constexpr std::uint64_t kLargestEntry = std::uint64_t{4} << 30;
 
 /// A bound for the entry. Another writer may have stored it under other names, or another log.
-std::uint64_t largest_for(const EntryList::Place& place);
+std::uint64_t size_limit(const EntryList::Item& item);
 
 std::string entry_list_path(const Digest& key);
 std::string remote_entry_path(const Digest& key, const Digest& inputs);
@@ -54,6 +54,6 @@ std::optional<EntryList> unpack_entry_list(std::string_view bytes);
 std::optional<Dependencies> unpack_list(std::string_view bytes, const Digest& name);
 /// The entry and its payload.
 std::optional<std::pair<Entry, std::string>> unpack_entry(std::string_view bytes, const Digest& key,
-                                                          const EntryList::Place& place);
+                                                          const EntryList::Item& item);
 
 }  // namespace kjit::cache

@@ -19,7 +19,7 @@ class Uploads {
   /// All that the entries name must be here.
   DependencyLists lists;
   /// Those that the remote has.
-  std::set<Digest> lists_there;
+  std::set<Digest> remote_lists;
   std::size_t sent = 0;
   std::string failure;
 
@@ -28,18 +28,18 @@ class Uploads {
     std::string path;
     Digest key;
     Digest payload;
-    EntryList::Place place;
+    EntryList::Item item;
   };
   using Next = std::function<void()>;
 
-  void read_entry_list(net::Transport& transport, const Digest& key,
-                       std::function<void(EntryList)> next);
-  void put(net::Transport& transport, const std::string& path, std::function<std::string()> load,
-           Next next);
-  void send_lists(net::Transport& transport, const std::shared_ptr<Upload>& upload);
-  void send_entry(net::Transport& transport, const std::shared_ptr<Upload>& upload);
-  void fail(net::Transport& transport, const std::string& cause);
+  void read_entry_list(const Digest& key, std::function<void(EntryList)> next);
+  void put(const std::string& path, std::function<std::string()> load, Next next);
+  void send_lists(const std::shared_ptr<Upload>& upload);
+  void send_entry(const std::shared_ptr<Upload>& upload);
+  void fail(const std::string& cause);
 
+  /// The transport of the latest `send`, which runs all callbacks.
+  net::Transport* transport_ = nullptr;
   /// What waits for a list that is on its way.
   std::map<Digest, std::vector<Next>> waiting_;
 };

@@ -1,4 +1,4 @@
-#include "binary/placeless_code.hpp"
+#include "binary/normalized_code.hpp"
 
 #include <elf.h>
 #include <fmt/format.h>
@@ -11,7 +11,7 @@
 namespace kjit::binary {
 namespace {
 
-std::string lasting_name(const ElfFile& file, const ElfFile::Symbol& symbol) {
+std::string stable_name(const ElfFile& file, const ElfFile::Symbol& symbol) {
   return is_unnamed_data(symbol) ? std::string(content_of(file, symbol)) : common_name(symbol.name);
 }
 
@@ -20,7 +20,7 @@ std::string data_at(const ElfFile& file, std::string_view section, std::uint64_t
   for (const auto& symbol : file.symbols) {
     if (symbol.section < file.sections.size() && address - symbol.value < symbol.size &&
         (section.empty() || file.sections[symbol.section].name == section)) {
-      return fmt::format("{}+{} ", lasting_name(file, symbol), address - symbol.value);
+      return fmt::format("{}+{} ", stable_name(file, symbol), address - symbol.value);
     }
   }
   return {};
@@ -35,7 +35,7 @@ std::string name_in_table(const ElfFile& file, std::uint64_t offset) {
       const auto symbol = ELF64_R_SYM(number_at<std::uint64_t>(section->bytes, at + 8));
       if (number_at<std::uint64_t>(section->bytes, at) == offset / 8 * 8 &&
           symbol < file.symbols.size()) {
-        return fmt::format("{}+{} ", lasting_name(file, file.symbols[symbol]), offset % 8);
+        return fmt::format("{}+{} ", stable_name(file, file.symbols[symbol]), offset % 8);
       }
     }
   }
@@ -43,13 +43,13 @@ std::string name_in_table(const ElfFile& file, std::uint64_t offset) {
 }
 
 /// From sm_70 on an instruction has 16 bytes. Bank 3 holds a unit's __constant__ data.
-PlacelessCode placeless_sass(const ElfFile& file, std::string_view text) {
+NormalizedCode normalized_sass(const ElfFile& file, std::string_view text) {
   constexpr std::uint64_t kOffset = ((std::uint64_t{1} << 17) - 1) << 37;
   constexpr std::uint64_t kLoadConstant = 0xb82;
   constexpr std::uint64_t kZeroRegister = 0xff;
   constexpr std::uint64_t kMoveImmediate = 0x802;
   constexpr std::uint64_t kMoveByMultiplying = 0x424;
-  PlacelessCode code{std::string(text)};
+  NormalizedCode code{std::string(text)};
   // By register, the instruction that has put a number in it. A call finds its function so.
   std::map<std::uint64_t, std::size_t> moves;
   for (std::size_t at = 0; at + 16 <= text.size(); at += 16) {
@@ -81,8 +81,8 @@ PlacelessCode placeless_sass(const ElfFile& file, std::string_view text) {
 }
 
 /// Two literals are added to the result of s_getpc_b64 to reach data or a function.
-PlacelessCode placeless_amd(const ElfFile& file, std::string_view text, std::uint64_t address) {
-  PlacelessCode code{std::string(text)};
+NormalizedCode normalized_amd(const ElfFile& file, std::string_view text, std::uint64_t address) {
+  NormalizedCode code{std::string(text)};
   int literals = 0;
   std::size_t counted_from = 0;
   for (std::size_t at = 0; at + 8 <= text.size(); at += 4) {
@@ -128,12 +128,12 @@ bool is_unnamed_data(const ElfFile::Symbol& symbol) {
          contains(symbol.name, "$");
 }
 
-PlacelessCode placeless_code(const ElfFile& file, const ElfFile::Symbol& function) {
+NormalizedCode normalized_code(const ElfFile& file, const ElfFile::Symbol& function) {
   if (function.section >= file.sections.size()) {
     return {};
   }
-  return file.machine == EM_CUDA ? placeless_sass(file, file.sections[function.section].bytes)
-                                 : placeless_amd(file, content_of(file, function), function.value);
+  return file.machine == EM_CUDA ? normalized_sass(file, file.sections[function.section].bytes)
+                                 : normalized_amd(file, content_of(file, function), function.value);
 }
 
 }  // namespace kjit::binary

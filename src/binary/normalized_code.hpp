@@ -6,13 +6,13 @@ namespace kjit::binary {
 
 /// A GPU function's machine code with the names of the data that it uses in place of their
 /// addresses, so that it is the same wherever a unit lays them out.
-struct PlacelessCode {
+struct NormalizedCode {
   std::string bytes;
   /// It computes addresses in the constant bank, so the rest of it may depend on the layout too.
   bool indexes_constants = false;
 };
 
-PlacelessCode placeless_code(const ElfFile& file, const ElfFile::Symbol& function);
+NormalizedCode normalized_code(const ElfFile& file, const ElfFile::Symbol& function);
 
 /// A variable's first value; empty for one that starts as zeros.
 std::string_view content_of(const ElfFile& file, const ElfFile::Symbol& symbol);

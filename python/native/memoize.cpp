@@ -33,9 +33,9 @@ bool add_to_key(std::string& key, PyObject* value) {
 }
 
 /// Follows `_is_manifest` in _loader.py.
-bool add_subject(std::string& key, PyObject* subject) {
-  const bool is_path = !PyUnicode_CheckExact(subject);
-  const nb::object text = nb::steal(PyOS_FSPath(subject));
+bool add_spec_to_key(std::string& key, PyObject* what) {
+  const bool is_path = !PyUnicode_CheckExact(what);
+  const nb::object text = nb::steal(PyOS_FSPath(what));
   const std::size_t start = key.size() + 1 + sizeof(Py_ssize_t);
   if (!text.is_valid() || !add_to_key(key, text.ptr())) {
     return false;
@@ -54,7 +54,7 @@ nb::object key_of(PyObject* const* args, Py_ssize_t count, PyObject* names) {
   std::string key;
   key.reserve(256);
   const Py_ssize_t named = names == nullptr ? 0 : PyTuple_GET_SIZE(names);
-  bool is_plain = count > 0 && add_subject(key, args[0]) && add_tagged(key, 'n', count);
+  bool is_plain = count > 0 && add_spec_to_key(key, args[0]) && add_tagged(key, 'n', count);
   const char* arch = kjit_current_arch();
   key.append(arch == nullptr ? "" : arch).append(1, '\0');
   for (Py_ssize_t i = 1; is_plain && i < count + named; ++i) {
@@ -69,8 +69,8 @@ nb::object key_of(PyObject* const* args, Py_ssize_t count, PyObject* names) {
 }
 
 /// `self` is the tuple (function, memory, capacity).
-PyObject* call_remembering(PyObject* self, PyObject* const* args, Py_ssize_t count,
-                           PyObject* names) noexcept {
+PyObject* call_memoized(PyObject* self, PyObject* const* args, Py_ssize_t count,
+                        PyObject* names) noexcept {
   PyObject* memory = PyTuple_GET_ITEM(self, 1);
   // A key needs the driver, which the first load starts without holding the GIL.
   nb::object key = PyDict_GET_SIZE(memory) == 0 ? nb::object() : key_of(args, count, names);
@@ -95,9 +95,9 @@ PyObject* call_remembering(PyObject* self, PyObject* const* args, Py_ssize_t cou
 
 }  // namespace
 
-nb::object remembering(nb::callable function, nb::dict memory, std::size_t capacity) {
+nb::object memoize(nb::callable function, nb::dict memory, std::size_t capacity) {
   static PyMethodDef method{
-      "load", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(call_remembering)),
+      "load", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(call_memoized)),
       METH_FASTCALL | METH_KEYWORDS,
       "load(what, name=None, /, **params)\n--\n\n"
       "The variant of a manifest, or the prebuilt of that name, with those parameters."};
