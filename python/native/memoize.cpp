@@ -17,7 +17,8 @@ bool add_tagged(std::string& key, char tag, T value) {
   return true;
 }
 
-/// False for a value that is not remembered. It may leave an exception set.
+/// Appends a value to the key. Returns false for one that cannot be memoized, and may then leave an
+/// exception set.
 bool add_to_key(std::string& key, PyObject* value) {
   if (PyUnicode_CheckExact(value)) {
     Py_ssize_t size = 0;
@@ -32,7 +33,8 @@ bool add_to_key(std::string& key, PyObject* value) {
   return PyFloat_CheckExact(value) && add_tagged(key, 'f', PyFloat_AS_DOUBLE(value));
 }
 
-/// Follows `_is_manifest` in _loader.py.
+/// Appends the name or manifest to the key, with the current directory for a relative path. It must
+/// agree with `_is_manifest` in _loader.py.
 bool add_spec_to_key(std::string& key, PyObject* what) {
   const bool is_path = !PyUnicode_CheckExact(what);
   const nb::object text = nb::steal(PyOS_FSPath(what));

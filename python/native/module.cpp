@@ -88,7 +88,7 @@ struct Kernel {
 };
 
 struct Module {
-  /// In slices, so that Ctrl-C is noticed.
+  /// Waits in short slices, so that Ctrl-C is noticed.
   [[nodiscard]] bool wait(std::optional<double> timeout) const {
     constexpr double kSlice = 0.1;
     for (double left = timeout.value_or(INFINITY);; left -= kSlice) {
@@ -136,7 +136,7 @@ struct Module {
 struct Loader {
   std::shared_ptr<kjit_loader> handle;
 
-  /// A copy, which keeps it alive through a call without the GIL.
+  /// A copy of the handle, which keeps the loader alive through a call without the GIL.
   [[nodiscard]] std::shared_ptr<kjit_loader> open() const {
     if (!handle) {
       raise(KJIT_USAGE, "the loader is closed");

@@ -47,7 +47,7 @@ class Arguments {
 
   std::vector<void*> pointers;
   std::vector<std::size_t> sizes;
-  /// The first one that is in a GPU's memory.
+  /// The first tensor argument that is in a GPU's memory.
   std::optional<Tensor> tensor;
 
  private:

@@ -38,7 +38,7 @@ struct Framework {
   /// Held so that no other type gets its address.
   nb::object type;
   const Exchange* exchange = nullptr;
-  /// Otherwise Python functions from a tensor to its capsule, and from a device to its stream.
+  /// Without `exchange`, Python functions give a tensor's capsule and a device's stream.
   nb::object to_capsule;
   nb::object current_stream;
   /// CuPy's export asks the driver about the memory, and costs a third of a launch. So only the

@@ -37,11 +37,12 @@ struct Artifact {
   /// Relative to the AOT directory.
   std::string path;
   Contents contents;
-  /// Covers all that went into the file.
+  /// A hash of all that went into the file.
   Digest inputs;
   std::string toolkit_version;
   std::string host_cpu;
-  /// What it was made from, apart from the toolchain. Empty where that is unknown.
+  /// Identifies what the artifact was made from, apart from the toolchain. Empty where that is
+  /// unknown.
   std::string sources;
   /// The directories of prebuilt files that it needs, relative to the AOT directory.
   Strings downloads;
@@ -50,7 +51,7 @@ struct Artifact {
 
   /// The parameters that its spec did not derive.
   Strings chosen;
-  /// Null without parameters, and in an index that does not tell.
+  /// The spec's choices. Null for a spec without parameters, and from an index that lacks them.
   Choices choices;
 };
 

@@ -86,7 +86,8 @@ Json axes_of(const Json& choices) {
   return axes;
 }
 
-/// Without choices, only a name that has more than its spec's shows what was overridden.
+/// Whether the artifact's name shows that `key` was overridden with `value`. For an index without
+/// choices, that is the only sign of an override.
 bool name_shows(const Artifact& artifact, const std::string& key, const Json& value) {
   const std::string word = "_" + key + "_";
   const std::string text = value.is_string() ? value.get<std::string>() : dump_json(value);

@@ -12,9 +12,10 @@ namespace kjit::aot {
 /// One combination of a matrix.
 struct Point {
   nlohmann::ordered_json values = nlohmann::ordered_json::object();
-  /// Given in `variants`, where `exclude` does not reach.
+  /// The point is listed in `variants`, to which `exclude` does not apply.
   bool listed = false;
-  /// The values that lie outside the spec's own. The name shows them, so that it is no other's.
+  /// The parameters whose values are not among the spec's own. The variant's name shows them, so
+  /// that it is unique.
   Strings novel;
   /// Values for entries of `params`. Each joins `values` where the spec derives another one, which
   /// may depend on the target and the toolkit.

@@ -13,7 +13,7 @@ struct Host {
   target::Gpu gpu;
   std::string cpu;
   std::string glibc;
-  /// Whether this very process will load it, so that a library which it lacks is a refusal.
+  /// Whether this process will load the binary, so that a missing library rules the binary out.
   bool is_loader = false;
 };
 
@@ -22,7 +22,7 @@ Host this_host(target::Gpu gpu);
 /// The installed CUDA driver's version, for `Gpu::driver`; 0 where there is none.
 int installed_driver();
 
-/// By the extension: a shared library, and not a cubin, PTX or hsaco.
+/// Whether the artifact is a shared library, and not a cubin, PTX or hsaco, by its extension.
 bool is_library(const Artifact& artifact);
 /// Why the artifact cannot load, from its row alone: architecture, driver, CPU or glibc. Empty
 /// where it can.

@@ -184,7 +184,7 @@ std::string format_index(const Index& index) {
                                {"path", lack.path},
                                {"why", kLackWords[static_cast<std::size_t>(lack.why)]}});
   }
-  // Named by their content, so that a row is the same in every part of a directory.
+  // Choices are named by their content, so that a row is the same in every subset of a directory.
   std::map<Choices, std::string> names;
   Strings rows;
   for (const auto& artifact : index.artifacts) {

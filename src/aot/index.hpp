@@ -22,12 +22,13 @@ struct Index {
 /// The path, checksum and size of every artifact, and then of every runtime file.
 std::vector<Runtime> files_of(const Index& index);
 
-/// Such as "its build failed".
+/// Why an artifact is lacking, as a phrase such as "its build failed".
 std::string describe(Lack::Why why);
 
 /// The text of index.json.
 std::string format_index(const Index& index);
-/// Throws Fault::usage for a newer format and Fault::failed for damage, naming `path`.
+/// Parses index.json. Throws Fault::usage for a newer format and Fault::failed for damage, naming
+/// `path`.
 Index parse_index(std::string_view text, std::string_view path);
 /// The text of checksums.txt, in the format of sha256sum. It covers index.json too.
 std::string format_checksums(const Index& index, std::string_view index_text);
@@ -37,7 +38,7 @@ std::string format_checksums(const Index& index, std::string_view index_text);
 nlohmann::ordered_json artifact_row(const Artifact& artifact, std::string_view state);
 /// A JSON object with `head`'s members and then "artifacts", one row to a line.
 std::string format_rows(const nlohmann::ordered_json& head, const Strings& rows);
-/// On one line, with bytes that are not UTF-8 replaced.
+/// JSON text on one line, with bytes that are not UTF-8 replaced.
 std::string dump_json(const nlohmann::ordered_json& value);
 
 }  // namespace kjit::aot

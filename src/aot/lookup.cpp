@@ -20,8 +20,9 @@ bool is_of_spec(const Query& query, const Artifact& artifact) {
   return query.spec.empty() ? names_spec(query.name, artifact.spec) : query.spec == artifact.spec;
 }
 
-/// A variant's own name wins over a spec's as written, and that over a short one. `undecided` gets
-/// the rows that fit a query which leaves out too much.
+/// The rows that the query names. A match on a variant's name wins over one on a spec's full name,
+/// and that over one on its short name. `undecided` gets the rows that would fit if the query gave
+/// more parameters.
 Rows rows_for(const Index& index, const Query& query, Vendor vendor, Rows& undecided,
               Strings& missing) {
   std::array<Rows, 3> ranks;

@@ -13,7 +13,7 @@
 namespace kjit::aot {
 
 struct Prebuilt {
-  /// Absolute.
+  /// The file's absolute path.
   std::string path;
   Artifact artifact;
   /// The one of the artifact's architectures that the GPU will use.
@@ -26,7 +26,8 @@ struct Lookup {
   std::optional<Prebuilt> found;
   /// "PATH: REASON" for each file of the variant that cannot load on the host.
   Strings refusals;
-  /// The same for what is damaged, unreadable or vetoed. To be shown even after a hit.
+  /// "PATH: REASON" for each damaged, unreadable or vetoed file. Callers show these even after a
+  /// hit.
   Strings warnings;
   /// After a miss, a sentence on the most similar variant and what differs, where there is one.
   std::string nearest;
@@ -39,7 +40,7 @@ using Veto = std::function<std::string(const Prebuilt&)>;
 /// needed and again when it has changed. Not for two threads at once.
 class AotPath {
  public:
-  /// Each is an AOT directory, or an output directory that has one in aot/.
+  /// Each of `directories` is an AOT directory, or an output directory that has one in aot/.
   explicit AotPath(const Strings& directories);
 
   /// The best file for the host in the first directory that has a usable one. Throws Fault::usage

@@ -14,7 +14,7 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 Json parse_params(const std::string& text) {
-  // Printing and comparing recurse.
+  // The depth is limited, since printing and comparing JSON are recursive.
   const auto shallow = [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
     if (depth > 128) {
       throw Error(Fault::usage, "the parameters are nested deeper than 128");

@@ -16,20 +16,20 @@ struct Query {
   std::string spec;
 };
 
-/// "gemm n=64 k=128".
+/// The query as text, such as "gemm n=64 k=128".
 std::string describe(const Query& query);
-/// "gemm" for the spec "gemm_{{ n }}".
+/// A spec's name up to its first placeholder: "gemm" for "gemm_{{ n }}".
 std::string_view short_name(std::string_view spec);
 /// Whether `name` stands for the spec: it is the name as written, or the short one.
 bool names_spec(std::string_view name, std::string_view spec);
 /// Whether a glob of --only matches a variant's name, or its spec's as written or short.
 bool selects(const std::string& glob, const std::string& name, const std::string& spec);
-/// As the parameters of a query compare.
+/// Whether two parameter values are equal, or print alike, as "64" and 64 do.
 bool is_same_value(const nlohmann::ordered_json& one, const nlohmann::ordered_json& other);
 /// One phrase for each of the `wanted` parameters that `held` lacks or has another value for, such
 /// as "n is 64, not 128". Both are JSON objects; throws Fault::usage where one is not.
 Strings differences(const std::string& wanted, const std::string& held);
-/// The same for only the parameters that both have.
+/// Like `differences`, for only the parameters that both have.
 Strings contradictions(const std::string& wanted, const std::string& held);
 /// The sum of the gaps between the numbers that both have.
 double numeric_distance(const std::string& wanted, const std::string& held);

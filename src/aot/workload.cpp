@@ -30,7 +30,8 @@ Json read_recorded(const std::string& file) {
   return std::move(root["recorded"]);
 }
 
-/// Without regard to the order of parameters, or to the text of a spec that has no file.
+/// The form in which recorded variants are compared. It ignores the order of parameters, and the
+/// text of a spec that has no file.
 nlohmann::json identity_of(const Json& entry) {
   nlohmann::json identity(entry);
   if (identity.is_object()) {
@@ -39,7 +40,8 @@ nlohmann::json identity_of(const Json& entry) {
   return identity;
 }
 
-/// A URL that takes its secrets from variables holds none.
+/// Removes logins and queries from "url" members. A URL that uses variables holds no secret itself,
+/// and is kept.
 void drop_url_secrets(Json& value) {
   for (const auto& [key, member] : value.items()) {
     if (member.is_structured()) {
@@ -72,7 +74,8 @@ void record_variant(const std::string& file, const Recorded& variant) {
       return nlohmann::json(held) == nlohmann::json(entry);
     });
   };
-  // Where locks do not reach other hosts, one writer can undo another's work, who then repeats it.
+  // Where locks do not reach other hosts, another writer can overwrite the new entry, so it is
+  // checked and written again.
   for (int tries = 0; tries < kMostTries && !holds_entry(); ++tries) {
     Locks lock(path::join(path::parent(target), "." + path::name(target) + ".lock"));
     lock.take({}, target);

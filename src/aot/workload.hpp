@@ -9,7 +9,7 @@ namespace kjit::aot {
 
 /// A variant that was asked for.
 struct Recorded {
-  /// A variant's or a spec's.
+  /// The name of a variant or of a spec.
   std::string name;
   /// The text of a JSON object.
   std::string params = "{}";

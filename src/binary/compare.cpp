@@ -14,10 +14,12 @@
 namespace kjit::binary {
 namespace {
 
-/// A template's kernel is in each unit that uses it, so a name can have several bodies.
+/// The hashes of the bodies of each name. A template's kernel is in each unit that uses it, so a
+/// name can have several.
 using Kernels = std::map<std::string, std::set<Digest>>;
 
-/// `indexing` gets the names of those that compute addresses of constants.
+/// Hashes every kernel in the file. `indexing` gets the names of those that compute addresses of
+/// constants.
 Kernels kernels_of(std::string_view bytes, std::set<std::string>& indexing) {
   Kernels kernels;
   for (const auto& image : images_in(bytes)) {
@@ -38,8 +40,8 @@ Kernels kernels_of(std::string_view bytes, std::set<std::string>& indexing) {
   return kernels;
 }
 
-/// The device's variables with their first values, and the functions that are not in a kernel's
-/// code. Private data has no lasting name, and is all under one.
+/// Hashes the device's variables with their initial values, and the functions that are not in a
+/// kernel's code. Unnamed data has no stable name, so all of it shares one.
 Kernels device_symbols_of(std::string_view bytes) {
   Kernels symbols;
   for (const auto& image : images_in(bytes)) {

@@ -7,8 +7,8 @@
 
 namespace kjit::binary {
 
-/// Demangled, and without what a symbol takes from its unit: the module id, and the suffix of a
-/// name kept apart.
+/// The demangled symbol without the parts that depend on its unit: the module id, and the suffix
+/// that keeps names apart in a merged unit.
 std::string common_name(const std::string& symbol);
 
 struct Comparison {
@@ -18,9 +18,9 @@ struct Comparison {
   std::size_t host_symbols = 0;
   /// Copies of inline functions and templates that only one file has, which inlining decides.
   std::size_t weak_differences = 0;
-  /// One sentence each.
+  /// One sentence for each difference.
   Strings differences;
-  /// What may differ unnoticed.
+  /// The parts that could not be compared, and so may differ unnoticed.
   Strings uncompared;
 };
 

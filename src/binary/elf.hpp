@@ -25,7 +25,7 @@ struct ElfFile {
     std::uint64_t address = 0;
     std::uint64_t flags = 0;
     std::uint64_t entry_size = 0;
-    /// In an object for the host.
+    /// Relocations are read only for host objects.
     std::vector<Relocation> relocations;
   };
   struct Symbol {

@@ -21,7 +21,7 @@ bool is_standard(const std::string& symbol) {
   return matches_any({"_ZS[at]*", "_ZNS[at]*", "_ZN[KRO]S[at]*", "_ZN*9__gnu_cxx*"}, symbol);
 }
 
-/// What a compiler or a standard header gives each unit for itself.
+/// Whether a compiler or a standard header gives each unit its own copy of this symbol.
 bool is_per_unit(std::string_view name) {
   return mentions_any(name, {"__nv_", "__cuda", "__hip", "__device_stub", "__sti__", "__ioinit",
                              "ios_base", "__cxa_atexit", "__dso_handle", "_GLOBAL__sub_I",
@@ -34,14 +34,14 @@ class HostProgram {
   struct Node {
     const ElfFile* file = nullptr;
     std::uint32_t section = 0;
-    /// Of a constant in a pool of them; otherwise the node is the whole section.
+    /// The offset of a constant in a constant pool. Outside pools, the node is the whole section.
     std::uint64_t start = 0;
     auto operator<=>(const Node&) const = default;
 
     [[nodiscard]] const ElfFile::Section& whole() const { return file->sections[section]; }
   };
   struct Target {
-    /// Of what another unit may refer to; then there is no need to look inside.
+    /// Set for a symbol that other units may refer to, which is compared by name alone.
     std::string name;
     Node node;
     std::int64_t offset = 0;
@@ -91,7 +91,7 @@ class HostProgram {
     if (section.entry_size == 1) {
       return rest.substr(0, rest.find('\0'));
     }
-    // It ends where the next one starts, and the padding is no part of it.
+    // A constant ends where the next one starts, without the padding between them.
     std::size_t size = rest.size();
     for (const auto& from : node.file->sections) {
       for (const auto& relocation : from.relocations) {
@@ -159,7 +159,7 @@ class HostComparer {
 
   HostComparer(const HostProgram& fast, const HostProgram& plain) : fast_(fast), plain_(plain) {}
 
-  /// Why the two differ, to follow the name of what refers to them; empty where they do not.
+  /// How two nodes differ, as a phrase to follow the symbol's name; empty where they are equal.
   std::string difference(const Node& ours, const Node& theirs) {
     std::set<std::pair<Node, Node>> seen{{ours, theirs}};
     for (std::vector<std::pair<Node, Node>> open{{ours, theirs}}; !open.empty();) {
@@ -209,7 +209,8 @@ class HostComparer {
     return target.node.file == nullptr ? target.name : name_of(target.node);
   }
 
-  /// A header's static variable. An inline one is a single variable however many units have it.
+  /// Whether merging made one variable of a header's static variable, which the plain build has
+  /// once for each unit. An inline variable is single in both builds.
   bool is_shared_by_merging(const Node& ours, const Node& theirs) {
     const auto& section = ours.whole();
     return (section.flags & (SHF_WRITE | SHF_GROUP)) == SHF_WRITE &&
@@ -232,7 +233,7 @@ void compare_host_code(const Strings& fast, const Strings& plain, Comparison& re
   for (const auto member : {&HostProgram::strong, &HostProgram::weak}) {
     for (const auto& [name, node] : theirs.*member) {
       const auto own = (ours.*member).find(name);
-      // What only one build exports is for the comparison of the libraries to tell.
+      // `compare_builds` reports the symbols that only one build exports.
       if (own == (ours.*member).end() || is_standard(name)) {
         continue;
       }

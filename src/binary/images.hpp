@@ -24,17 +24,19 @@ using TargetFilter = std::function<bool(const std::string& target)>;
 inline bool is_machine_code(const std::string& target) { return !target.starts_with("compute_"); }
 
 struct ImageVisitor {
-  /// Spares unpacking the others. It is not asked about a file that is itself an image.
+  /// Selects the targets to unpack. It is not asked about a file that is itself an image.
   TargetFilter wants;
-  /// The bytes last for the call. A target of compute_NN has the text of PTX.
+  /// Receives each image. The bytes are valid only during the call, and for a compute_NN target
+  /// they are PTX text.
   std::function<void(const std::string& target, std::string_view bytes)> take;
 };
 
 void visit_images(std::string_view bytes, const ImageVisitor& visitor);
-/// Unpacked, and without PTX.
+/// The file's machine code images, unpacked. PTX is left out.
 std::vector<Image> images_in(std::string_view bytes);
 
-/// By architecture and symbol. Of a kernel that several units hold, the most costly copy.
+/// The resource usage of each kernel, sorted by architecture and symbol. Of a kernel that several
+/// units hold, it is the most costly copy's.
 std::vector<ResourceUsage> usage_in(std::string_view bytes,
                                     const TargetFilter& wants = is_machine_code);
 std::vector<Kernel> library_kernels(std::string_view bytes);

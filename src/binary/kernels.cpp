@@ -135,7 +135,8 @@ ResourceUsage hsaco_kernel(const nlohmann::json& kernel) {
   return usage;
 }
 
-/// For metadata without a target, as assembly often has: the processor by the header's flags.
+/// The processor that the ELF header's flags name. It serves metadata without a target, which
+/// assembly often has.
 std::string hsaco_arch(const ElfFile& file) {
   static const std::map<std::uint32_t, std::string> kProcessors{
       {0x2c, "gfx900"},  {0x2f, "gfx906"},  {0x30, "gfx908"},  {0x3f, "gfx90a"},

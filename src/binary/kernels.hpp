@@ -24,7 +24,7 @@ struct Kernel {
   KJIT_FIELDS(name, symbol, arch, registers, spill_bytes, shared_bytes, launch)
 };
 
-/// The kernels of a cubin or hsaco, by symbol. figures.hpp has the rest that is known of them.
+/// The kernels of a cubin or hsaco, sorted by symbol. resource_usage.hpp has more about them.
 std::vector<Kernel> read_kernels(const ElfFile& file);
 
 std::string demangle(const std::string& symbol);

@@ -53,7 +53,7 @@ void visit_metadata(std::string_view metadata, const HsacoVisitor& visit) {
 
 }  // namespace
 
-/// Each is a format, a kind, and two bytes that are the value or its length.
+/// Each attribute is a format byte, a kind byte, and two bytes that are the value or its length.
 Attributes attributes_in(std::string_view info) {
   constexpr char kHasLength = 4;
   Attributes attributes;

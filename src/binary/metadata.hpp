@@ -35,7 +35,7 @@ using HsacoVisitor = std::function<void(const nlohmann::json& kernel, const std:
 /// Calls `visit` for each kernel in an hsaco's note section. Throws where the metadata is damaged,
 /// or lacks what `visit` asks of it.
 void visit_hsaco_kernels(std::string_view notes, const HsacoVisitor& visit);
-/// 0 where the object has no such count.
+/// The unsigned number under `key`, or 0 where the object has none.
 std::uint32_t number_in(const nlohmann::json& object, const char* key);
 
 }  // namespace kjit::binary

@@ -15,7 +15,7 @@ std::string stable_name(const ElfFile& file, const ElfFile::Symbol& symbol) {
   return is_unnamed_data(symbol) ? std::string(content_of(file, symbol)) : common_name(symbol.name);
 }
 
-/// What lies at an address; of a cubin, in the named section.
+/// "SYMBOL+OFFSET " for the data at an address. In a cubin, addresses are relative to `section`.
 std::string data_at(const ElfFile& file, std::string_view section, std::uint64_t address) {
   for (const auto& symbol : file.symbols) {
     if (symbol.section < file.sections.size() && address - symbol.value < symbol.size &&

@@ -8,7 +8,7 @@ namespace kjit::binary {
 /// addresses, so that it is the same wherever a unit lays them out.
 struct NormalizedCode {
   std::string bytes;
-  /// It computes addresses in the constant bank, so the rest of it may depend on the layout too.
+  /// The code computes addresses in the constant bank, so it may still depend on the layout.
   bool indexes_constants = false;
 };
 
@@ -17,7 +17,7 @@ NormalizedCode normalized_code(const ElfFile& file, const ElfFile::Symbol& funct
 /// A variable's first value; empty for one that starts as zeros.
 std::string_view content_of(const ElfFile& file, const ElfFile::Symbol& symbol);
 bool is_device_variable(const ElfFile& file, const ElfFile::Symbol& symbol);
-/// Such as a string, whose name is only a number in its unit.
+/// Whether the symbol's name is only a number within its unit, as for a string literal.
 bool is_unnamed_data(const ElfFile::Symbol& symbol);
 
 }  // namespace kjit::binary

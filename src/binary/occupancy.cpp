@@ -14,7 +14,7 @@ struct Processor {
   std::uint64_t warps = 0;
   std::uint64_t blocks = 0;
   std::uint64_t barriers = 0;
-  /// Each has a register file of its own, which holds this many registers for each lane.
+  /// Each partition has a register file of its own, with `registers` registers for each lane.
   std::uint64_t partitions = 4;
   std::uint64_t registers = 512;
   std::uint64_t register_step = 8;

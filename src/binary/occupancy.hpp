@@ -10,7 +10,7 @@ namespace kjit::binary {
 
 /// How much of a kernel fits at once on one multiprocessor, compute unit or workgroup processor.
 struct Occupancy {
-  /// In a block.
+  /// The number of threads in a block.
   std::uint64_t threads = 0;
   std::uint64_t blocks = 0;
   std::uint64_t warps = 0;
@@ -19,8 +19,8 @@ struct Occupancy {
   std::string limited_by;
 };
 
-/// With `threads` of 0, for the kernel's launch bounds, or without any for the best block size.
-/// Nothing for a GPU whose limits are not known.
+/// Computes the occupancy. With `threads` of 0 it uses the kernel's launch bounds, or without any
+/// the best block size. Returns nothing for a GPU whose limits are not known.
 std::optional<Occupancy> occupancy_of(const ResourceUsage& usage, std::uint64_t threads = 0,
                                       std::uint64_t dynamic_shared_bytes = 0);
 

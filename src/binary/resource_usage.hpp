@@ -13,12 +13,12 @@ constexpr std::uint64_t kReservedShared = 1024;
 /// What a cubin or hsaco says of the resources that one kernel uses.
 struct ResourceUsage {
   Kernel kernel;
-  /// For each thread, with the functions that the kernel calls.
+  /// The stack of one thread, including the functions that the kernel calls.
   std::uint64_t stack_bytes = 0;
-  /// Recursion or indirect calls may take more.
+  /// Recursion or indirect calls may take more stack than `stack_bytes`.
   bool dynamic_stack = false;
   std::uint64_t code_bytes = 0;
-  /// By the launch bounds; 0 where there are none.
+  /// The largest block that the launch bounds allow; 0 where there are none.
   std::uint32_t most_threads = 0;
   std::uint32_t warp_size = 32;
 
@@ -39,7 +39,7 @@ struct ResourceUsage {
   bool spans_two_units = false;
 };
 
-/// Of a cubin or hsaco, by symbol.
+/// The resource usage of each kernel in a cubin or hsaco, sorted by symbol.
 std::vector<ResourceUsage> read_figures(const ElfFile& file);
 
 }  // namespace kjit::binary

@@ -16,7 +16,7 @@ struct SectionView {
   std::string_view bytes;
 };
 
-/// By index; none for anything but a 64-bit ELF file.
+/// The file's sections by index; none for anything but a 64-bit ELF file.
 std::vector<SectionView> sections_of(std::string_view elf);
 /// A library's DT_RUNPATH or DT_RPATH, with $ORIGIN as written.
 std::string_view run_path_of(std::string_view elf);

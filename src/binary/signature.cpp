@@ -12,7 +12,7 @@
 namespace kjit::binary {
 namespace {
 
-/// From the section .nv.info.SYMBOL.
+/// Reads a kernel's parameter sizes from its section .nv.info.SYMBOL.
 Parameters cubin_parameters(std::string_view info) {
   std::map<std::uint32_t, std::uint32_t> sizes;
   for (const auto& [kind, value] : attributes_in(info)) {
@@ -35,7 +35,8 @@ Parameters hsaco_parameters(const nlohmann::json& kernel) {
   return parameters;
 }
 
-/// From the words of declarations such as `.param .u64 a` and `.param .align 4 .b8 b[24]`.
+/// Reads parameters from the words of PTX declarations, such as `.param .u64 a` and `.param .align
+/// 4 .b8 b[24]`.
 Parameters ptx_parameters(const std::vector<std::string_view>& words) {
   Parameters parameters;
   for (const auto word : words) {

@@ -15,7 +15,7 @@
 namespace kjit::binary {
 
 struct Parameter {
-  /// 0 for a type of Triton's that kjit does not know.
+  /// The size in bytes; 0 for a Triton type that kjit does not know.
   std::size_t size = 0;
   /// In Triton's notation: "i32", "fp32", "*fp16", or "*" for any other pointer. Empty for a struct
   /// and where nothing tells.
@@ -31,7 +31,7 @@ using ParametersBySymbol = std::map<std::string, Parameters>;
 /// What Triton fixed when it compiled a kernel.
 struct TritonLaunch {
   struct Scratch {
-    /// For each block.
+    /// The size of the buffer for each block.
     std::uint64_t bytes = 0;
     std::uint64_t align = 1;
   };
@@ -53,17 +53,17 @@ struct KernelSignature {
 
 /// What a cubin, an hsaco or PTX text says of its kernels' parameters: the sizes, and a few types.
 ParametersBySymbol read_parameters(std::string_view code);
-/// From Kernel::launch. Throws the JSON library's exceptions.
+/// Parses Kernel::launch. Throws the JSON library's exceptions.
 KernelSignature parse_launch(const std::string& launch);
-/// From the kernel's `launch` object where it has one, and otherwise from its code and its symbol.
-/// Throws where the code lacks the kernel, or does not fit that object.
+/// Reads the signature from the kernel's `launch` object where it has one, and otherwise from its
+/// code and its symbol. Throws where the code lacks the kernel, or does not fit that object.
 KernelSignature read_signature(const Kernel& kernel, const ParametersBySymbol& code);
 
 /// 1 for an opening bracket of any kind, -1 for a closing one, and otherwise 0.
 int nesting_of(char c);
 /// What stands between the commas of the parentheses that end a declaration or demangled name.
 std::optional<Strings> listed_parameters(std::string_view declaration);
-/// "gemm" for the symbol of `void kernels::gemm<64>(float*)`.
+/// A function's unqualified name: "gemm" for the symbol of `void kernels::gemm<64>(float*)`.
 std::string bare_name(const std::string& symbol);
 
 }  // namespace kjit::binary

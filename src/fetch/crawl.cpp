@@ -34,7 +34,8 @@ Strings links_in(const std::string& page) {
   return links;
 }
 
-/// The name, with a final slash for a directory; empty for a link that leads elsewhere.
+/// The name of the directory entry that a link on `page` points to, with a final slash for a
+/// directory. Empty for a link that leads elsewhere.
 std::string entry_of(const std::string& link, const std::string& page) {
   const std::string here = net::percent_decode(net::join_url(page, "./"));
   const std::string target = net::percent_decode(net::join_url(page, link));

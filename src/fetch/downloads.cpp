@@ -14,12 +14,12 @@
 namespace kjit::fetch {
 namespace {
 
-/// Lies beside the directory, and spares builds the SHA-256 of every file.
+/// A record beside a downloaded directory, which spares builds computing the SHA-256 of every file.
 struct Receipt {
   std::string url;
   /// Empty until the download is whole.
   std::vector<aot::Runtime> files;
-  /// By relative path.
+  /// The files' stamps and digests, with paths relative to the directory.
   std::vector<Observation> seen;
   KJIT_FIELDS(url, files, seen)
 };

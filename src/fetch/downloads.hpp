@@ -11,7 +11,7 @@
 namespace kjit::fetch {
 
 struct Download {
-  /// Without credentials.
+  /// The URL without credentials.
   std::string url;
   std::string sha256;
   std::string directory;
@@ -19,10 +19,10 @@ struct Download {
   std::vector<aot::Runtime> files;
 };
 
-/// Verified, and fetched where need be. It obeys KJIT_MIRROR and KJIT_OFFLINE.
+/// Returns a verified copy, and fetches it if need be. It obeys KJIT_MIRROR and KJIT_OFFLINE.
 Download need_download(const std::string& url, const std::string& sha256, const cache::Store& store,
                        const Environment& environment);
-/// Makes no request and writes nothing. Nothing unless a whole copy is there.
+/// Returns a whole copy if the cache has one. It makes no request and writes nothing.
 std::optional<Download> find_download(const std::string& sha256, const cache::CachePlaces& places);
 
 struct DownloadState {
@@ -35,7 +35,7 @@ struct DownloadState {
 };
 
 std::vector<DownloadState> list_downloads(const cache::CachePlaces& places);
-/// Returns what was freed.
+/// Removes all downloads, and returns what was freed.
 cache::Size clear_downloads(const std::string& cache_directory);
 
 }  // namespace kjit::fetch

@@ -70,7 +70,8 @@ class Fetcher {
     return *transport_;
   }
 
-  /// A whole fetch removes the state, so a lock counts only if its file is still there.
+  /// Locks the destination. A complete fetch removes the state directory, so a lock counts only if
+  /// its file is still there.
   [[nodiscard]] Locks take_lock() const {
     const std::string file = state_ + "/lock";
     for (int tries = 1000;;) {
@@ -88,7 +89,8 @@ class Fetcher {
     }
   }
 
-  /// Nothing where it is not here and may not be asked for, or, without a checksum, is absent.
+  /// Reads a listing file from a local copy, or else downloads it. Returns nothing where it may not
+  /// be downloaded, or where it has no checksum and an HTTP server lacks it.
   std::optional<std::string> obtain(const std::string& name, const std::string& sum) {
     for (const auto& path : sum.empty() ? Strings{} : Strings{local(name), state_ + "/" + sum}) {
       if (auto text = try_read_file(path, aot::kLargestIndex); text && sha256(*text) == sum) {
@@ -146,7 +148,7 @@ class Fetcher {
     return true;
   }
 
-  /// Finds out which files are sound. True where all are that were asked for.
+  /// Checks the local files against their checksums. True where all selected files are intact.
   bool verify_local() {
     std::vector<std::pair<const std::string*, Stamp>> unknown;
     for (const auto& [path, sum] : listing_.sums) {
@@ -217,7 +219,7 @@ class Fetcher {
     std::ranges::sort(result_.problems);
   }
 
-  /// The listing of what is here.
+  /// The listing of the items whose local files are all intact.
   [[nodiscard]] net::Listing local_listing() const {
     auto items = net::items_of(listing_);
     std::erase_if(items, [&](const net::Item& item) {
@@ -269,7 +271,7 @@ class Fetcher {
   std::string state_;
   std::unique_ptr<net::Transport> transport_;
   bool may_download_ = false;
-  /// The server's. Its text and sums are empty where it comes from HTML.
+  /// The server's listing. Its text and checksums are empty where it was crawled from HTML.
   net::Listing listing_;
   std::map<std::string, Stamp> verified_;
   Fetched result_;

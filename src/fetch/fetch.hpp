@@ -11,21 +11,21 @@ namespace kjit::fetch {
 
 struct FetchRequest {
   net::Endpoint source;
-  /// Of checksums.txt. Without it, whatever the server has is taken on trust.
+  /// The SHA-256 of checksums.txt. Without it, whatever the server has is trusted.
   std::string sha256;
   std::string into;
   net::Network network;
   net::Filter filter;
-  /// For files whose size no index states.
+  /// The size limit for files whose size no index states.
   std::uint64_t largest_file = kGiB;
-  /// Nothing in `into` can be anybody else's.
+  /// Whether `into` belongs to kjit alone, so that any file in it may be replaced.
   bool is_own_directory = false;
 };
 
 struct Fetched {
-  /// Of the server's checksums.txt, or of the one that was made for a server without.
+  /// The SHA-256 of the server's checksums.txt, or of the one that was made for a server without.
   std::string sha256;
-  /// These leave out checksums.txt and index.json.
+  /// The counts leave out checksums.txt and index.json.
   std::size_t files = 0;
   std::size_t fetched = 0;
   std::uint64_t bytes = 0;

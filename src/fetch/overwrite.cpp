@@ -38,7 +38,7 @@ bool looks_like_an_artifact(const std::string& name, const std::string& file) {
                                (name.ends_with(".ptx") || try_read_file(file, 4) == "\177ELF"));
 }
 
-/// What the fetches that did not finish here were going to bring.
+/// The checksums of the files that unfinished fetches into `directory` were going to write.
 std::set<std::string> sums_of_unfinished_fetches(const std::string& directory) {
   std::set<std::string> sums;
   const std::string state = path::join(directory, net::kFetchState);
@@ -56,7 +56,8 @@ std::set<std::string> sums_of_unfinished_fetches(const std::string& directory) {
 void require_replaceable(const std::string& directory, const net::Listing& listing) {
   const net::Checksums earlier = sums_in(path::join(directory, net::kChecksumsFile));
   const bool is_aot = has_own_index(directory);
-  // Anybody may keep a checksums.txt.
+  // A checksums.txt alone does not show that the directory is an earlier copy, since anybody may
+  // keep one.
   bool is_copy = is_aot || std::ranges::any_of(earlier, [&](const auto& listed) {
                    return listing.sums.contains(listed.first);
                  });
@@ -72,7 +73,8 @@ void require_replaceable(const std::string& directory, const net::Listing& listi
     }
     const std::string found = net::sha256_of_file(file);
     if (found == sum || sum.empty()) {
-      // Without a list of its own, a sound file shows that the list is only damaged.
+      // Where the local checksums.txt lists nothing, an intact file shows that this is a copy with
+      // a damaged list.
       is_copy = is_copy || (earlier.empty() && !sum.empty());
     } else if (is_one_of(name, {net::kChecksumsFile, net::kIndexFile})) {
       listings.push_back(name);

@@ -36,7 +36,7 @@ class PartialFile : public net::Sink {
   std::uint64_t hashed_ = 0;
   /// Hashing is slower than a fast link, so a thread reads a large file back while it grows.
   std::thread hasher_;
-  /// How far the follower may read, or kStop.
+  /// How far `hasher_` may read, or kStop.
   std::atomic<std::uint64_t> written_ = 0;
 };
 

@@ -16,17 +16,18 @@ class Sha256 {
   void add(std::string_view bytes);
   /// Adds a range of an open file. Returns where it stopped: at `end`, or where reading did.
   std::uint64_t add_file(int descriptor, std::uint64_t begin, std::uint64_t end);
-  /// Ends the hashing.
+  /// Ends the hashing, and returns the sum in hexadecimal.
   std::string finish();
 
  private:
   std::shared_ptr<evp_md_ctx_st> state_;
 };
 
-/// Empty for what is not a readable, regular file.
+/// A file's SHA-256; empty for what is not a readable, regular file.
 std::string sha256_of_file(const std::string& path);
 bool is_sha256(std::string_view text);
-/// In lower case. Throws Fault::usage, naming the setting `what`.
+/// Returns the checksum in lower case. Throws Fault::usage for a bad one, naming the setting
+/// `what`.
 std::string parse_sha256(std::string_view text, std::string_view what);
 
 }  // namespace kjit::net

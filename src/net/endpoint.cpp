@@ -22,8 +22,9 @@ struct Url {
   std::string shown;
 };
 
-/// The scheme is empty for a plain path. curl's parser cannot do this: a build that hits its local
-/// cache must not load libcurl, and passwords and S3 keys may hold `/`, `?` and `#` unescaped.
+/// Splits a URL; the scheme is empty for a plain path. curl's parser cannot do this: a build that
+/// hits its local cache must not load libcurl, and passwords and S3 keys may hold `/`, `?` and `#`
+/// unescaped.
 Url split_url(std::string_view text) {
   const auto mark = text.find("://");
   if (mark == text.npos || text.find('/') < mark) {

@@ -14,24 +14,24 @@ struct AwsAccess {
   std::string secret;
   std::string session_token;
   std::string region;
-  /// Of a store that is not Amazon's.
+  /// The endpoint URL of a store that is not Amazon's.
   std::string service;
 };
 
-/// From the AWS_* variables, and the profile in the shared credentials and config files.
+/// Reads the AWS_* variables, and the profile in the shared credentials and config files.
 AwsAccess find_aws_access(const Environment& environment);
 
 /// A directory of files, here or on a server, and all that is needed to reach it.
 struct Endpoint {
   enum class Kind : std::uint8_t { directory, http, s3 };
   Kind kind = Kind::directory;
-  /// For messages: without password and query, which may be secrets.
+  /// The URL for messages, without the password and query, which may be secrets.
   std::string shown;
   /// "https://host:port"; empty for a directory.
   std::string origin;
-  /// Without a final slash. On a server, it is percent-encoded.
+  /// The directory's path without a final slash. On a server, it is percent-encoded.
   std::string root;
-  /// With its "?". It goes with every request.
+  /// The query with its "?". It goes with every request.
   std::string query;
   /// "user:password", decoded.
   std::string login;
@@ -45,7 +45,7 @@ struct Endpoint {
 /// Who chose a URL. KJIT_TOKEN goes to a manifest's host only where KJIT_TOKEN_HOST names it.
 enum class ChosenBy : std::uint8_t { user, manifest };
 
-/// A path, or a file, http, https or s3 URL. Throws Fault::usage.
+/// Parses a path, or a file, http, https or s3 URL. Throws Fault::usage.
 Endpoint parse_endpoint(std::string_view url, const Environment& environment,
                         ChosenBy chooser = ChosenBy::user);
 /// As `parse_endpoint`, but with KJIT_MIRROR in place of a server's host.
@@ -61,11 +61,11 @@ struct Network {
   /// In seconds: how long a transfer may go without progress.
   double timeout = 30;
   std::string ca_bundle;
-  /// Without one, curl obeys http_proxy, https_proxy and no_proxy.
+  /// The proxy's URL. Without one, curl obeys http_proxy, https_proxy and no_proxy.
   std::string proxy;
 };
 
-/// From KJIT_OFFLINE, KJIT_RETRIES, KJIT_TIMEOUT and the variables that name a CA bundle.
+/// Reads KJIT_OFFLINE, KJIT_RETRIES, KJIT_TIMEOUT and the variables that name a CA bundle.
 Network network_from(const Environment& environment);
 /// A duration above zero. Throws Fault::usage, naming the setting `what`.
 double parse_timeout(std::string_view text, std::string_view what);

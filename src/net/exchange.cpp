@@ -142,7 +142,7 @@ void Exchange::set_credentials(std::string_view upload) {
   }
   curl().set(handle(), CURLOPT_USERNAME, aws.key.c_str());
   curl().set(handle(), CURLOPT_PASSWORD, aws.secret.c_str());
-  // With this the store checks what it was sent.
+  // This header lets the store verify the body that it receives.
   add_header("x-amz-content-sha256: " + sha256(upload));
   if (!aws.session_token.empty()) {
     add_header("x-amz-security-token: " + aws.session_token);
@@ -154,7 +154,7 @@ void Exchange::add_header(const std::string& line) {
 }
 
 void Exchange::count(std::size_t bytes) {
-  // A trickle is no progress.
+  // Fewer bytes than this within the timeout count as a stall.
   constexpr std::uint64_t kLeastProgress = 4096;
   setting_.moved += bytes;
   if ((bytes_since_idle_ += bytes) >= kLeastProgress) {

@@ -64,9 +64,9 @@ class Exchange {
 
   [[nodiscard]] CURL* handle() const { return handle_.get(); }
   [[nodiscard]] bool has_stalled() const { return idle_.seconds() > setting_.network.timeout; }
-  /// Of the last answer; 0 before any.
+  /// The HTTP status of the last response; 0 before any.
   [[nodiscard]] long status() const;
-  /// In seconds, as the server asks; 0 where it does not.
+  /// The seconds of the response's Retry-After header; 0 without one.
   [[nodiscard]] double retry_after() const;
   /// The code in an error page of S3, such as "NoSuchKey"; empty for any other answer.
   [[nodiscard]] std::string_view s3_error() const;
@@ -78,7 +78,7 @@ class Exchange {
   std::uint64_t size = 0;
   /// All of a download without a sink, or the start of an error page.
   std::string body;
-  /// Why this side broke it off for good.
+  /// Why kjit aborted the transfer, which is then not retried.
   std::string abort_reason;
   /// The server sent another range than the one asked for.
   bool wrong_range = false;

@@ -25,8 +25,8 @@ bool is_permanent(CURLcode code) {
          code == CURLE_URL_MALFORMAT;
 }
 
-/// A transfer with all its tries. While it waits for the next, it keeps its place among those that
-/// run, so that an overloaded server is asked less.
+/// A transfer with its retry state. While it waits for a retry it keeps its connection slot, so
+/// that an overloaded server gets fewer requests.
 struct Job {
   Transfer transfer;
   std::optional<std::string> upload;
@@ -37,7 +37,7 @@ struct Job {
   std::uint64_t restarts = 0;
   std::uint64_t furthest = 0;
   int rejections = 0;
-  /// WebDAV makes no directory by itself. These are still to be made, the outermost last.
+  /// The directories that are still to be made, the outermost last. WebDAV makes none by itself.
   Strings collections;
   bool made_collections = false;
 };
@@ -124,7 +124,8 @@ class HttpTransport : public Transport {
     const long status = job.exchange->status();
     try {
       if (!job.collections.empty()) {
-        // Most exist already. The upload that follows shows whether one is still missing.
+        // Most directories exist already, so errors are ignored. The upload that follows shows
+        // whether one is missing.
         job.collections.resize(status == 0 ? 0 : job.collections.size() - 1);
       } else if (!job.exchange->abort_reason.empty()) {
         job.reply = {Is::refused, job.exchange->abort_reason};
@@ -160,7 +161,7 @@ class HttpTransport : public Transport {
     } else if (status == 408 || status == 429 || (status >= 500 && status != 501)) {
       retry(job, Is::failed, cause);
     } else if (status == 403 && !is_s3 && ++job.rejections <= 2) {
-      // Content networks answer so when they throttle.
+      // Content delivery networks answer 403 when they throttle.
       retry(job, Is::refused, cause);
     } else {
       job.reply = {Is::refused, cause};

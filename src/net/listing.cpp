@@ -24,7 +24,8 @@ std::string unescape(std::string_view text) {
 
 bool is_lower(char c) { return c >= 'a' && c <= 'z'; }
 
-/// From names such as fmhaSm100fKernel_X.cubin, Bmm_X_sm103a.cubin and x.gfx942.hsaco.
+/// The architectures in names such as fmhaSm100fKernel_X.cubin, Bmm_X_sm103a.cubin and
+/// x.gfx942.hsaco.
 Archs archs_in_name(const std::string& name) {
   const std::string low = lower(name) + "   ";
   Archs archs;
@@ -54,7 +55,8 @@ bool is_needed_by(const Artifact& artifact, const std::string& file) {
          });
 }
 
-/// For a filter that nothing passes: the targets of what has such a name, or else all names.
+/// A hint for a filter that matches nothing: the targets of the items that `only` names, or else
+/// all names.
 std::string alternatives(const std::vector<Item>& items, const Strings& only) {
   Archs present;
   std::set<std::string> names;

@@ -9,8 +9,8 @@
 
 #include "aot/index.hpp"
 
-// What a directory with a checksums.txt holds, and how it comes apart. Without an index.json of
-// kjit's it is someone else's, such as FlashInfer's, and only the names of its files tell of them.
+// What a directory with a checksums.txt holds, and how to select part of it. Without kjit's
+// index.json it is another tool's, such as FlashInfer's, and only its file names describe it.
 
 namespace kjit::net {
 
@@ -28,15 +28,15 @@ Checksums parse_checksums(std::string_view text, std::string_view where);
 std::string format_checksums(const Checksums& sums);
 
 struct Listing {
-  /// Of all files but checksums.txt, whose content is `text`.
+  /// The checksums of all files but checksums.txt, whose content is `text`.
   Checksums sums;
   std::string text;
   std::optional<aot::Index> index;
   std::string index_text;
 
-  /// Takes in the content of index.json. Throws where it and `sums` disagree.
+  /// Parses the content of index.json. Throws where it and `sums` disagree.
   void set_index(std::string content, std::string_view where);
-  /// Of the files whose size is known.
+  /// The sizes that the index states, by path.
   [[nodiscard]] std::map<std::string, std::uint64_t> sizes() const;
 };
 
@@ -47,18 +47,19 @@ Listing read_listing(const std::string& directory);
 struct Item {
   std::string name;
   std::string spec;
-  /// None where its name does not tell.
+  /// The binary's architectures; none where its name does not tell.
   Archs archs;
-  /// The binary is the first.
+  /// The paths of the item's files, with the binary first.
   Strings files;
 };
 
-/// A file of no item, such as a header, belongs to every part.
+/// The listing's binaries. A file that is in no item, such as a header, belongs to every selection.
 std::vector<Item> items_of(const Listing& listing);
-/// A whole directory of only these items. With all of them, it is the listing itself.
+/// The listing of a directory with only the `kept` items. With all of them, it is unchanged.
 Listing narrow(const Listing& listing, const std::vector<Item>& kept);
 
-/// Whole in what it holds, whatever its build left lacking.
+/// Clears the index's `lacking`, since a selection is complete in itself, and renders index.json
+/// and checksums.txt anew.
 Listing as_selection(Listing listing);
 
 struct Filter {
@@ -70,10 +71,11 @@ struct Filter {
 };
 
 bool passes(const Item& item, const Filter& filter);
-/// Throws where a filter leaves nothing.
+/// The items that pass the filter. Throws where a filter leaves nothing.
 std::vector<Item> select_items(const Listing& listing, const Filter& filter);
 
-/// Such a file is made executable. Modes go by name, since a server keeps none.
+/// Whether the file is a shared library, which is made executable. Modes go by name, since a server
+/// keeps none.
 bool is_library_name(std::string_view path);
 
 }  // namespace kjit::net

@@ -13,13 +13,15 @@ namespace kjit::net {
 /// for a file system that hangs. Such a thread is left behind: tasks must own all that they touch.
 class TransferThread {
  public:
-  /// `patience` is in seconds, over all waits. What is moved during them adds to it.
+  /// `timeout` is in seconds, summed over all waits. Data that is transferred during a wait extends
+  /// it.
   TransferThread(const Endpoint& endpoint, const Network& network, double timeout);
   ~TransferThread();
 
   /// The task runs in the thread, and adds transfers.
   void post(std::function<void(Transport&)> task);
-  /// Until all is done. Returns why that will never be, or nothing. `what` is logged meanwhile.
+  /// Waits for all transfers, and logs `what` meanwhile. Returns why they cannot finish, or an
+  /// empty string.
   std::string wait(const std::string& what);
 
  private:

@@ -17,12 +17,13 @@ namespace kjit::net {
 class Sink {
  public:
   virtual ~Sink() = default;
-  /// Starts a try, and says how many bytes it holds from earlier ones.
+  /// Starts an attempt, and returns how many bytes the sink holds from earlier ones.
   virtual std::uint64_t begin() = 0;
-  /// Drops those bytes.
+  /// Drops all bytes that the sink holds.
   virtual void clear() = 0;
   virtual void add(std::string_view bytes) = 0;
-  /// After the last byte. Says what is wrong with the whole and drops it, or else is empty.
+  /// Called after the last byte. Returns what is wrong with the download and drops it, or returns
+  /// an empty string.
   virtual std::string finish() = 0;
 };
 
@@ -37,7 +38,7 @@ struct Reply {
   };
   Is is = Is::done;
   std::string cause;
-  /// Of a download without a sink.
+  /// The content of a download without a sink.
   std::string body;
 };
 
@@ -49,16 +50,18 @@ struct Transfer {
   /// A longer download is refused.
   std::uint64_t limit = 64 * kMiB;
   std::shared_ptr<Sink> sink;
-  /// Makes it an upload. It is called only when the transfer starts, to keep memory low.
+  /// Gives the content of an upload; unset for a download. It is called only when the transfer
+  /// starts, to keep memory low.
   std::function<std::string()> load;
 };
 
-/// Moves many files at once to and from one endpoint. For one thread, but for `moved`.
+/// Transfers many files at once to and from one endpoint. Only `moved` may be read from other
+/// threads.
 class Transport {
  public:
   virtual ~Transport() = default;
 
-  /// It starts before all that wait, if it is `urgent`.
+  /// Queues a transfer, at the front if it is `urgent`.
   void add(Transfer transfer, bool urgent = false);
   /// Drops the transfers that have not started.
   void abandon() { waiting_.clear(); }

@@ -41,7 +41,8 @@ T& required(T* pointer, const char* name) {
   return *pointer;
 }
 
-/// The struct of a newer header will do as long as its further members are unset.
+/// Checks a struct's `size` member. The struct of a newer header is accepted as long as its extra
+/// members are zero.
 template <class T>
 const T& sized(const T* given, const char* name) {
   if (required(given, name).size < sizeof(T)) {

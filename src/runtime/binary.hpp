@@ -21,7 +21,7 @@ class Binary {
   [[nodiscard]] const kjit_module_info& info() const { return info_; }
   [[nodiscard]] const aot::Prebuilt& file() const { return file_; }
   void* symbol(const char* name);
-  /// Empty for the only one.
+  /// The kernel of that name or symbol. The name may be empty where there is only one.
   kjit_kernel& kernel(std::string_view name);
   kjit_kernel& kernel_at(std::size_t index);
 

@@ -159,7 +159,7 @@ bool Child::ask(kjit_module& module, const Strings& aot, const std::string& reco
 
 void Child::handle_answer(std::string_view line) {
   const Json answer = Json::parse(line);
-  // Progress has also gone to stderr.
+  // A line without "ok" is a progress report, which the child has also written to stderr.
   if (!answer.contains("ok")) {
     return;
   }

@@ -11,18 +11,19 @@
 
 namespace kjit::runtime {
 
-/// A `kjit serve` process, and a thread that takes in its answers until it ends.
+/// A `kjit serve` process, and a thread that reads its answers until it ends.
 class Child {
  public:
-  /// The caller holds `Sync::slow`.
+  /// Starts the process. The caller must hold `Sync::slow`.
   static std::shared_ptr<Child> start(const Strings& argv, const Variables& environment);
   ~Child();
 
-  /// Its answer, or its death, settles the module. False where it was gone before the question.
+  /// Sends the module's request. The child's answer, or its death, settles the module. Returns
+  /// false where the child had already ended.
   bool ask(kjit_module& module, const Strings& aot, const std::string& record, bool background);
-  /// False once it has ended, and in the child of a fork.
+  /// False once the process has ended, and in the child of a fork.
   [[nodiscard]] bool is_usable() const;
-  /// Makes it end, which fails the open requests.
+  /// Ends the process, which fails the open requests.
   void stop();
 
  private:
@@ -36,7 +37,7 @@ class Child {
   std::mutex sending_;
   std::atomic<bool> has_ended_ = false;
   std::atomic<bool> was_stopped_ = false;
-  /// With `Sync::quick`.
+  /// The unanswered requests by id, guarded by `Sync::quick`.
   std::map<std::uint64_t, ModuleRef> open_;
   std::atomic<std::uint64_t> last_id_ = 0;
 };

@@ -169,7 +169,7 @@ class Cuda final : public DynamicDriver {
             : "");
   }
 
-  /// -1 without a context.
+  /// The ordinal of the current context's device; -1 without a context.
   int device_of_context() {
     int device = 0;
     return context_device_(&device) != 0
@@ -177,7 +177,8 @@ class Cuda final : public DynamicDriver {
                : static_cast<int>(std::ranges::find(handles_, device) - handles_.begin());
   }
 
-  /// Retaining also revives it after a reset. One reference is kept for good.
+  /// The device's primary context. Retaining it also revives it after a reset. One reference is
+  /// kept for good.
   void* primary(int device) {
     const auto index = static_cast<std::size_t>(device);
     void* context = query(retain_primary_, handles_[index]);

@@ -12,7 +12,8 @@ namespace kjit::runtime {
 
 struct Device {
   target::Gpu gpu;
-  /// For one block, static and dynamic together, with the kernel's limit raised.
+  /// The limit for one block's static and dynamic shared memory together, once a kernel has opted
+  /// in.
   std::uint32_t max_shared_bytes = 0;
   std::uint32_t max_threads = 0;
   /// Clusters and programmatic dependent launch came together.
@@ -21,7 +22,7 @@ struct Device {
 
 /// Where code is loaded: a CUDA context, or a HIP device.
 struct Context {
-  /// Never used again for another, even after a reset of the device.
+  /// An id that no other context gets, even after a reset of the device.
   std::uint64_t id = 0;
   void* handle = nullptr;
   int device = 0;
@@ -32,7 +33,7 @@ struct Function {
   void* handle = nullptr;
   std::uint32_t max_threads = 0;
   std::uint32_t static_shared_bytes = 0;
-  /// What it may have before `allow_shared_bytes`.
+  /// The dynamic shared memory that a launch may use before `allow_shared_bytes`.
   std::uint32_t dynamic_shared_bytes = 0;
 };
 
@@ -42,11 +43,11 @@ class Driver {
  public:
   virtual ~Driver() = default;
 
-  /// Not empty.
+  /// The machine's GPUs, of which there is at least one.
   [[nodiscard]] const std::vector<Device>& devices() const { return devices_; }
-  /// 0 on a thread that has chosen none.
+  /// The calling thread's device; 0 on a thread that has chosen none.
   virtual int current_device() = 0;
-  /// Gives a thread that has no context the first device's.
+  /// The id of the current context. A thread that has no context gets the first device's.
   virtual std::uint64_t current_id() = 0;
   virtual Context current() = 0;
   /// Makes the device current. Returns what `leave` needs to undo that, or -1 if nothing changed.
@@ -62,7 +63,7 @@ class Driver {
 
   virtual void launch(void* function, const kjit_launch_config& config, void* const* args) = 0;
   virtual bool is_capturing(void* stream) = 0;
-  /// Both in the stream's order.
+  /// Allocation and deallocation are ordered with the stream's other work.
   virtual void* allocate(std::size_t bytes, void* stream) = 0;
   virtual void deallocate(void* memory, void* stream) noexcept = 0;
 

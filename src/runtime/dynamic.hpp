@@ -11,7 +11,7 @@ namespace kjit::runtime {
 template <class Signature>
 class Import;
 
-/// A function of a GPU driver. Only a call needs it to exist.
+/// A function of a GPU driver. A missing one is an error only when it is called.
 template <class Result, class... Args>
 class Import<Result(Args...)> {
  public:
@@ -44,7 +44,7 @@ class RelaxedCapture {
 
  private:
   const Import<int(int*)>& exchange_;
-  /// "Relaxed" to both vendors.
+  /// 2 is the relaxed capture mode in both CUDA and HIP.
   int mode_ = 2;
 };
 

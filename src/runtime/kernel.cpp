@@ -23,7 +23,7 @@ std::string shape(const std::uint32_t* sizes) {
   return fmt::format("({}, {}, {})", sizes[0], sizes[1], sizes[2]);
 }
 
-/// It stops growing where it is far beyond any limit.
+/// The product of three sizes. It is capped far beyond any GPU's limit, so that it cannot overflow.
 std::uint64_t volume(const std::uint32_t* sizes) {
   return std::min<std::uint64_t>(std::uint64_t{sizes[0]} * sizes[1], UINT32_MAX) * sizes[2];
 }
@@ -191,7 +191,7 @@ void kjit_kernel::fit(Driver& driver, Instance& instance, kjit_launch_config& co
            "it needs {} bytes of shared memory ({} static, {} dynamic), and the GPU has {}", shared,
            function.static_shared_bytes, config.shared_bytes, device.max_shared_bytes);
   }
-  // To the most at once, so that no thread lowers it under another's launch.
+  // The limit is raised to the maximum at once, so that no thread lowers it under another's launch.
   if (config.shared_bytes > function.dynamic_shared_bytes && !instance.has_all_shared_memory) {
     driver.allow_shared_bytes(function.handle,
                               device.max_shared_bytes - function.static_shared_bytes);

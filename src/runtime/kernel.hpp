@@ -7,7 +7,7 @@
 #include "kjit/kjit.h"
 #include "runtime/binary.hpp"
 
-/// A launch in a context that has seen the kernel before takes no lock.
+/// One kernel of a Binary. A launch in a context that has seen the kernel before takes no lock.
 struct kjit_kernel {
   kjit_kernel(kjit::runtime::Binary& binary, const kjit::binary::Kernel& kernel,
               kjit::binary::KernelSignature signature);

@@ -67,7 +67,7 @@ ModuleRef kjit_loader::request(const kjit_request& request) {
     if (entry->second->state != kjit_module::State::failed) {
       entries_.splice(entries_.begin(), entries_, entry);
       ModuleRef module = entry->second;
-      // Somebody now waits for what lay at the back of the queue.
+      // A foreground request for a pending background one moves it to the front of the queue.
       if (!background && std::exchange(module->is_background, false) &&
           module->state == kjit_module::State::pending) {
         module->forks = runtime::sync().forks;

@@ -8,7 +8,7 @@
 
 #include "runtime/resolver.hpp"
 
-/// The modules that were asked for most recently, by all that their requests said.
+/// A least-recently-used cache of modules, keyed by all fields of their requests.
 struct kjit_loader {
   explicit kjit_loader(const kjit_options& options);
   kjit_loader(const kjit_loader&) = delete;
@@ -25,9 +25,9 @@ struct kjit_loader {
 
   std::shared_ptr<kjit::runtime::Resolver> resolver_;
   std::size_t capacity_;
-  /// With `Sync::quick`. The index's keys point into the entries.
+  /// Entries and index are guarded by `Sync::quick`. The index's keys point into the entries.
   Entries entries_;
   std::unordered_map<std::string_view, Entries::iterator> index_;
-  /// Kept so that a hit allocates nothing.
+  /// A buffer for the request's key, kept so that a hit allocates nothing.
   std::string key_;
 };

@@ -35,15 +35,16 @@ struct Request {
 struct kjit_module {
   enum class State : std::uint8_t { pending, ready, failed };
 
-  /// The first outcome counts.
+  /// Only the first call of `succeed` or `fail` has an effect.
   void succeed(std::unique_ptr<kjit::runtime::Binary> found);
   void fail(const kjit::Error& why);
-  /// Null where it is still pending after `seconds`, unless that is negative. Throws its failure.
+  /// Waits for at most `seconds`, or without limit if that is negative. Returns null where the
+  /// module is still pending, and throws its error where it failed.
   kjit::runtime::Binary* wait(double seconds);
 
   const kjit::runtime::Request request;
   const std::shared_ptr<kjit::runtime::Resolver> resolver;
-  /// With `Sync::quick`: the process in which it was last asked for, and how.
+  /// The fork count and the priority of the latest request, guarded by `Sync::quick`.
   unsigned forks = 0;
   bool is_background = false;
 

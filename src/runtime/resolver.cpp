@@ -28,7 +28,7 @@ Strings directories_for(const kjit_options& options, const Environment& environm
   return directories;
 }
 
-/// Absolute, so that it keeps its meaning when the program changes its directory.
+/// The option or else the fallback, made absolute so that it survives a change of directory.
 std::string path_from(const char* option, const std::string& fallback) {
   const std::string given = option == nullptr ? fallback : option;
   return given.empty() ? given : path::absolute(given);
@@ -103,7 +103,7 @@ std::unique_ptr<Binary> Resolver::find_current(const Request& request, std::stri
   const auto answer = lookup.find_prebuilt(aot_);
   lock.unlock();
   if (!answer) {
-    // The child finds the same, and says so.
+    // The child repeats the lookup and prints the same warnings.
     warnings.discard();
     miss = lookup.miss();
     return nullptr;
@@ -192,7 +192,7 @@ Binary* kjit_module::wait(double seconds) {
   if (state == State::pending) {
     Sync& all = runtime::sync();
     std::unique_lock lock(all.quick);
-    // What the parent of a fork asked for is answered only there.
+    // A request that was sent before a fork is answered only in the parent, so it is sent again.
     if (std::exchange(forks, all.forks) != all.forks) {
       is_background = false;
       lock.unlock();

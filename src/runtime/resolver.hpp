@@ -22,7 +22,8 @@ class Resolver {
 
  private:
   std::unique_ptr<Binary> find_prebuilt(const Request& request);
-  /// Null where no prebuilt is of the request's spec and sources; `miss` then says so.
+  /// Finds a prebuilt that was made from the request's spec and sources. Returns null where there
+  /// is none, and `miss` then says why.
   std::unique_ptr<Binary> find_current(const Request& request, std::string& miss);
   std::shared_ptr<Child> child(const std::string& miss);
 
@@ -32,7 +33,7 @@ class Resolver {
   std::string fallback_arch_;
   bool no_jit_;
   Strings command_;
-  /// With `Sync::slow`.
+  /// This member and those after it are guarded by `Sync::slow`.
   aot::AotPath aot_;
   std::shared_ptr<Child> child_;
   bool is_closed_ = false;

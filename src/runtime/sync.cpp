@@ -22,7 +22,7 @@ void after_fork_in_child() {
     close(socket);
   }
   sync().sockets.clear();
-  // The old one counts waiters that are not in this process.
+  // The parent's condition variable counts waiters that are not in this process.
   new (&sync().settled) std::condition_variable;
   after_fork();
 }

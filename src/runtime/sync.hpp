@@ -14,9 +14,10 @@ struct Sync {
   std::mutex slow;
   /// Held for moments, over the caches and the state of requests.
   std::mutex quick;
-  /// With `quick`: a request has ended.
+  /// Notified, under `quick`, when a request has ended.
   std::condition_variable settled;
-  /// With `quick`: sockets to close in the child of a fork, so that their peers see their owner go.
+  /// Sockets to close in the child of a fork, so that their peers notice when the parent exits.
+  /// Guarded by `quick`.
   std::vector<int> sockets;
   /// Grows in the child of a fork, which has none of its parent's threads, children or GPU code.
   unsigned forks = 0;

@@ -32,11 +32,11 @@ struct Arch {
 
 using Archs = std::vector<Arch>;
 
-/// One spelling. It gives two architectures with "+PTX". Throws Fault::usage.
+/// Parses one spelling, which gives two architectures with "+PTX". Throws Fault::usage.
 Archs parse_arch(std::string_view text);
 /// The spellings in a list, split by comma, semicolon or space.
 Strings split_archs(std::string_view list);
-/// Oldest first and without repeats, so that the order of a list never changes a result.
+/// Sorts the oldest first and drops repeats, so that the order of a list never changes a result.
 Archs in_order(Archs archs);
 Strings names_of(const Archs& archs);
 

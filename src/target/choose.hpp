@@ -12,10 +12,10 @@ namespace kjit::target {
 Archs choose_archs(const Strings& lists, const Environment& environment,
                    const std::function<Archs()>& present);
 
-/// Asks the CUDA driver and the amdgpu kernel module, where the machine has them.
+/// The architectures of this machine's GPUs, from the CUDA driver and the amdgpu kernel module.
 Archs present_gpus();
 
-/// Only those of the --arch `lists`: no variable narrows what is shipped.
+/// The architectures in the --arch `lists` alone, since no variable may narrow what is shipped.
 Archs given_archs(const Strings& lists);
 
 }  // namespace kjit::target

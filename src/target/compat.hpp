@@ -19,7 +19,8 @@ struct Gpu {
   int driver = 0;
 };
 
-/// Empty where `code` runs on the GPU. `toolkit_version` is of the compiler that made the code.
+/// Why `code` cannot run on the GPU; empty where it can. `toolkit_version` is of the compiler that
+/// made the code.
 std::string why_not(const Arch& code, const Gpu& gpu, std::string_view toolkit_version = {});
 
 /// Orders the code that runs on one GPU, the best highest: machine code before PTX, then the

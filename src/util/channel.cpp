@@ -11,7 +11,7 @@
 namespace kjit::inline util {
 namespace {
 
-/// Calls `bind` or `connect`.
+/// Calls `bind` or `connect` with the abstract socket address `name`. True on success.
 template <class Call>
 bool call_with_address(const Call& call, const Descriptor& socket, const std::string& name) {
   sockaddr_un address{};

@@ -8,16 +8,16 @@
 
 namespace kjit::inline util {
 
-/// Whole messages between two processes of one user on one host.
+/// A connection that carries whole messages between two processes of one user on one host.
 class Channel {
  public:
   explicit Channel(Descriptor socket) : socket_(std::move(socket)) {}
-  /// Nothing where nobody listens at the address.
+  /// Returns nothing where no process of this user listens at the address.
   static std::optional<Channel> connect(const std::string& address);
 
-  /// False where the peer is gone.
+  /// Returns false where the peer is gone.
   bool send(std::string_view message);
-  /// Nothing where the peer is gone, or after an interrupt.
+  /// Waits for one message. Returns nothing where the peer is gone, or after an interrupt.
   std::optional<std::string> receive();
   [[nodiscard]] int descriptor() const { return socket_.get(); }
 
@@ -30,7 +30,7 @@ class Listener {
  public:
   Listener();
 
-  /// Nothing where the caller was another user, or has gone.
+  /// Accepts a waiting client. Returns nothing where it is another user's, or has gone.
   std::optional<Channel> accept();
   [[nodiscard]] const std::string& address() const { return address_; }
   [[nodiscard]] int descriptor() const { return socket_.get(); }

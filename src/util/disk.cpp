@@ -188,7 +188,8 @@ void Disk::wrote(const std::string& path, const std::optional<Digest>& digest) {
   seen_.erase(path);
   Seen& seen = look(path);
   seen.digest = digest;
-  // Holds if nobody else writes within this tick of the clock, unless ticks are seconds long.
+  // The stamp can be trusted unless someone else writes within this tick of the clock. That is too
+  // likely where ticks are whole seconds.
   seen.settled = has_real_time(seen.stamp) && seen.stamp.changed_ns % kSecond != 0;
 }
 

@@ -11,7 +11,7 @@
 
 namespace kjit::inline util {
 
-/// Something that was true of a path.
+/// One thing that a result depends on: the state in which a path was found.
 struct Dependency {
   enum class Is : std::uint8_t {
     absent,
@@ -20,25 +20,27 @@ struct Dependency {
     content,
     listing,
     located,
-    /// Of its times, which its mode moves too.
+    /// The file's modification and change times. A change of mode moves the latter.
     dated,
-    /// It holds for one Disk alone, and stands for whatever nobody could record.
+    /// A placeholder for inputs that could not be recorded. It holds only for the Disk that made
+    /// it.
     passing,
-    /// As `content`, of a shared library that goes wherever the result goes.
+    /// Like `content`, for a shared library that is shipped with the result.
     shipped,
-    /// Of two paths with a NUL between them: whether they are one file, and of one age.
+    /// Whether two paths, joined by a NUL, are the same file and have the same modification time.
     alike,
   };
   Is is = Is::absent;
   std::string path;
-  /// Of the content, of the names in the directory, or of the real path.
+  /// The hash of what was found, such as the content, the directory's names or the real path.
   Digest digest;
   KJIT_FIELDS(is, path, digest)
 
   auto operator<=>(const Dependency&) const = default;
 };
 
-/// Changes whenever a file does: no call can set a ctime back.
+/// A file's identity, size and times. Any change to the file alters it, since no call can set a
+/// ctime back.
 struct Stamp {
   std::uint64_t device = 0;
   std::uint64_t inode = 0;
@@ -50,7 +52,8 @@ struct Stamp {
   bool operator==(const Stamp&) const = default;
 };
 
-/// A fact, with the stamp under which a file's content need not be read again, or an empty one.
+/// A dependency, with the stamp under which the file need not be hashed again. The stamp is empty
+/// where it cannot be trusted.
 struct Observation {
   Dependency dep;
   Stamp stamp;
@@ -59,46 +62,46 @@ struct Observation {
 
 /// The clock that file systems stamp with.
 std::int64_t file_clock_ns();
-/// The exact time, which that clock follows in ticks.
+/// The exact time, which `file_clock_ns` follows in coarse ticks.
 std::int64_t wall_clock_ns();
 /// True where a change at or after `time_ns` could have left the timestamp `stamp_ns`.
 bool is_as_new_as(std::int64_t stamp_ns, std::int64_t time_ns);
-/// Of the link itself where the path names one.
+/// The stamp of a path, without following a final link. Nothing where the path does not exist.
 std::optional<Stamp> stamp_of_entry(const std::string& path);
 
-/// A steady view of the file system. It looks at each path once, and keeps all that it saw: what
-/// was worked out through a Disk holds as long as its observations do.
+/// A memoized view of the file system. It looks at each path once and records all that it saw, so a
+/// result that was computed through a Disk is valid as long as its observations hold.
 class Disk {
  public:
-  /// absent, file or directory, after following links.
+  /// Whether the path is absent, a file or a directory, after following links.
   Dependency::Is kind(const std::string& path) { return look(path).kind; }
   bool is_file(const std::string& path) { return kind(path) == Dependency::Is::file; }
   bool is_directory(const std::string& path) { return kind(path) == Dependency::Is::directory; }
   const Stamp& stamp(const std::string& path) { return look(path).stamp; }
-  /// Nothing for what is not a readable file.
+  /// The hash of a file's content; nothing for what is not a readable file.
   std::optional<Digest> digest(const std::string& path);
   std::string read(const std::string& path, std::size_t limit = SIZE_MAX);
   const Strings& list(const std::string& directory);
   const std::string& real(const std::string& path);
 
-  /// The digests of the facts `dated` and `alike`.
+  /// `date` gives the digest of a `dated` dependency, and `likeness` that of an `alike` one.
   Digest date(const std::string& path);
   Digest likeness(const std::string& one, const std::string& other);
-  /// Checks a fact against `path`, which stands in for the fact's own.
+  /// Checks a dependency at `path`, which takes the place of the dependency's own, logical path.
   bool holds(const Dependency& dep, const std::string& path);
-  /// Takes the stamps on trust, then checks every fact.
+  /// Trusts the observations' stamps, then checks that every dependency still holds.
   bool confirms(const std::vector<Observation>& observations);
-  /// Spares reading those files whose stamps are still the same.
+  /// Takes over the observations' digests, so that files with unchanged stamps are not read again.
   void trust(const std::vector<Observation>& observations);
   /// Notes a file that this process has just written, or with no digest, removed.
   void wrote(const std::string& path, const std::optional<Digest>& digest);
-  /// Looks anew from here on. What was seen so far stays among the observations.
+  /// Drops the memoized state. What was seen so far stays among the observations.
   void refresh();
-  /// Counts the refreshes, so that others know when to forget what they worked out.
+  /// The number of refreshes, by which other caches know when to drop what they derived.
   [[nodiscard]] std::size_t generation() const { return generation_; }
 
   [[nodiscard]] std::vector<Observation> observations() const;
-  /// The digest of this view's `passing` fact.
+  /// The digest of a `passing` dependency, which is unique to this Disk.
   [[nodiscard]] const Digest& moment();
   /// How many files had to be read because no stamp vouched for them.
   [[nodiscard]] std::size_t files_hashed() const { return files_hashed_; }

@@ -16,14 +16,14 @@ class Environment {
   explicit Environment(Variables variables = {}) : variables_(std::move(variables)) {}
   static Environment of_process();
 
-  /// Empty where the variable is unset.
+  /// The variable's value; empty where it is unset.
   [[nodiscard]] const std::string& get(const std::string& name) const;
   /// A digest of all variables but those that shells keep for themselves, for a result that may
   /// depend on any.
   [[nodiscard]] const std::string& digest() const { return get("*"); }
   /// The entries of a colon-separated variable, as absolute paths.
   [[nodiscard]] Strings paths(const std::string& name) const;
-  /// Gives values to those of the variables that have none.
+  /// Adds those of `variables` that are not set yet.
   void fall_back_on(const Variables& variables);
 
   [[nodiscard]] const Variables& all() const { return variables_; }
@@ -34,7 +34,7 @@ class Environment {
   mutable Variables consulted_;
 };
 
-/// Without what a shell sets by itself as it goes.
+/// Removes the variables that a shell updates by itself, such as PWD, and TMPDIR.
 Variables without_shell_state(Variables variables);
 
 /// Whether a variable such as KJIT_NO_JIT is set to anything but "", 0, false, no or off.

@@ -56,7 +56,7 @@ struct Bytes {
   void add(std::string_view piece) { text += piece; }
 };
 
-/// Returns 0 or an errno.
+/// Creates or truncates the file and writes `bytes`. Returns 0 or an errno.
 int write_once(const std::string& path, std::string_view bytes, bool executable) {
   Descriptor file(
       open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, executable ? 0777 : 0666));
@@ -73,8 +73,8 @@ int write_once(const std::string& path, std::string_view bytes, bool executable)
   return file.close() ? 0 : errno;
 }
 
-/// Runs `attempt` again with `directory` made where it is missing, which it may be more than once:
-/// eviction removes empty directories at any time.
+/// Runs `attempt`, and on ENOENT or ESTALE creates `directory` and retries. That can happen more
+/// than once, since eviction removes empty directories at any time.
 template <class Attempt>
 int with_directory(const std::string& directory, const Attempt& attempt) {
   int error = attempt();

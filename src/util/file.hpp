@@ -26,16 +26,16 @@ class Descriptor {
 
   [[nodiscard]] int get() const { return fd_; }
   explicit operator bool() const { return fd_ >= 0; }
-  /// False where the kernel reports a write error only now.
+  /// Closes the file. Returns false where the kernel reports a write error only now.
   bool close();
 
  private:
   int fd_;
 };
 
-/// At most the first `limit` bytes. Throws where the file cannot be read.
+/// Reads at most the first `limit` bytes. Throws where the file cannot be read.
 std::string read_file(const std::string& path, std::size_t limit = SIZE_MAX);
-/// Nothing where the file cannot be read, whatever the cause.
+/// Like `read_file`, but returns nothing where the file cannot be read, whatever the cause.
 std::optional<std::string> try_read_file(const std::string& path, std::size_t limit = SIZE_MAX);
 Digest hash_file(const std::string& path);
 
@@ -46,14 +46,14 @@ void write_file(const std::string& path, std::string_view bytes, bool executable
 void replace_file(const std::string& path, std::string_view bytes, const std::string& staging,
                   bool executable = false);
 
-/// Sorted names; none where the directory cannot be read.
+/// The sorted names in a directory; none where it cannot be read.
 Strings list_directory(const std::string& path);
 void make_directories(const std::string& path);
 /// Removes a tree without following links, and ignores failures.
 void remove_tree(const std::string& path);
 /// True where files can be made in `directory`, or the directory itself can be.
 bool can_write_in(const std::string& directory);
-/// With all links resolved; the path as given where it leads nowhere.
+/// The path with all links resolved, or as given where it does not exist.
 std::string real_path(const std::string& path);
 
 }  // namespace kjit::inline util

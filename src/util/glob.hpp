@@ -17,7 +17,7 @@ Strings glob(const std::string& directory, const std::string& pattern, Disk& dis
 
 /// The first executable file of that name in the directories, or nothing.
 std::string find_program(const std::string& name, const Strings& directories, Disk& disk);
-/// As a shell finds it: by PATH, unless the name holds a slash.
+/// Finds a program as a shell does: by PATH, unless the name holds a slash.
 std::string find_program(const std::string& name, const Environment& environment, Disk& disk);
 
 }  // namespace kjit::inline util

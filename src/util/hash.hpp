@@ -44,7 +44,7 @@ class Hasher {
   std::shared_ptr<XXH3_state_s> state_;
 };
 
-/// In hexadecimal, for the checksums that other tools read.
+/// The SHA-256 in hexadecimal, for the checksums that other tools read.
 std::string sha256(std::string_view bytes);
 
 }  // namespace kjit::inline util

@@ -17,7 +17,7 @@ class Library {
 
   explicit operator bool() const { return handle_ != nullptr; }
   [[nodiscard]] void* handle() const { return handle_; }
-  /// Null where the library lacks the symbol, or was not loaded.
+  /// The address of a symbol; null where the library lacks it, or was not loaded.
   template <class Type = void>
   [[nodiscard]] Type* find(const std::string& name) const {
     return reinterpret_cast<Type*>(handle_ == nullptr ? nullptr : dlsym(handle_, name.c_str()));
@@ -30,7 +30,7 @@ class Library {
 /// A library that a few commands cannot do without. Linking it would slow the start of all others.
 class RequiredLibrary {
  public:
-  /// Throws Fault::toolchain, saying that `purpose` needs it.
+  /// Where the library cannot be loaded, throws Fault::toolchain, saying that `purpose` needs it.
   RequiredLibrary(const char* soname, const char* purpose);
 
   [[nodiscard]] void* symbol(const char* name) const;

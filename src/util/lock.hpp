@@ -15,7 +15,7 @@ class Locks {
   explicit Locks(const std::string& path);
 
   bool try_take(const Digest& name);
-  /// Waits for a live holder however long it takes, and says so, naming `what`.
+  /// Waits for the lock without a time limit, and logs now and then that it waits for `what`.
   void take(const Digest& name, std::string_view what);
   [[nodiscard]] bool is_taken(const Digest& name) const;
 

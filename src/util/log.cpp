@@ -9,7 +9,8 @@
 namespace kjit::inline util::log {
 namespace {
 
-/// Locked with stderr's own lock, which the C library frees in the child of a fork.
+/// The log's state. It is guarded by stderr's own lock, which the C library frees in the child of a
+/// fork.
 struct Console {
   static void lock() { flockfile(stderr); }
   static void unlock() { funlockfile(stderr); }

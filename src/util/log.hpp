@@ -13,19 +13,19 @@ namespace kjit::inline util::log {
 
 enum class Level : std::uint8_t { debug, info, warning, error };
 
-/// For a value of KJIT_LOG.
+/// The level that a value of KJIT_LOG names, if any.
 std::optional<Level> level_named(std::string_view name);
-/// Without this call, as in libkjit, each message follows KJIT_LOG as it is at that moment.
+/// Fixes the log settings. Without this call, as in libkjit, each message reads KJIT_LOG anew.
 void start(Level least, bool terminal, bool colour);
 bool shows(Level level);
 bool on_terminal();
 void write(Level level, std::string_view message);
-/// Passes on a compiler's own words.
+/// Prints a compiler's messages without kjit's prefix.
 void relay(Level level, std::string_view text);
 /// On a terminal, keeps one line below all other output. An empty line takes it away.
 void pin(std::string line);
 
-/// Keeps back what this thread logs until the object ends.
+/// Buffers what this thread logs, and prints it when the object is destroyed.
 class Held {
  public:
   Held();

@@ -20,7 +20,7 @@ Resources available_resources();
 
 /// "x86_64" or "aarch64".
 std::string host_cpu();
-/// Changes with whatever -march=native looks at.
+/// A hash of the CPU's model and features, which are what -march=native depends on.
 Digest cpu_model();
 
 }  // namespace kjit::inline util

@@ -20,7 +20,8 @@ namespace {
 
 using Does = ObservedCall::Does;
 
-// These came after the oldest headers that kjit is built with, and have one number everywhere.
+// These system calls are newer than the oldest headers that kjit is built with. They have the same
+// numbers on all architectures.
 constexpr long kIoUringSetup = 425;
 constexpr long kOpenat2 = 437;
 constexpr long kFaccessat2 = 439;
@@ -66,7 +67,7 @@ constexpr auto kObservedCalls = std::to_array<ObservedCall>({
 #endif
 });
 
-/// The number of bytes that came.
+/// Reads another process's memory, and returns the number of bytes that were read.
 std::size_t copy_from(int process, std::uint64_t address, void* into, std::size_t size) {
   const iovec here{into, size};
   const iovec there{reinterpret_cast<void*>(address), size};  // NOLINT(performance-no-int-to-ptr)
@@ -133,7 +134,7 @@ void CallReader::read_connect(int process, std::uint64_t address, std::uint64_t 
   sockaddr_un peer{};
   copy_from(process, address, &peer, std::min<std::size_t>(size, sizeof peer - 1));
   const std::string_view name = static_cast<const char*>(peer.sun_path);
-  // The C library asks these for the names of users.
+  // The C library connects to these sockets to look up user names.
   const bool looks_up_names =
       peer.sun_family == AF_UNIX &&
       (contains(name, "/nscd/") || contains(name, "/sss/") || contains(name, "/systemd/userdb/"));
@@ -196,7 +197,7 @@ void CallReader::read(int process, const ObservedCall& call,
                              : access.is_examined) = true;
   if (call.does == Does::run) {
     loaders_.erase(process);
-    // An observed program gains no privileges.
+    // Under seccomp a setuid or setgid program gains no privileges, so it may behave differently.
     observed_.is_disturbed |= exists && (status.st_mode & (S_ISUID | S_ISGID)) != 0;
   }
 }

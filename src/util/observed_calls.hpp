@@ -8,7 +8,7 @@
 
 namespace kjit::inline util {
 
-/// A system call that an Observer holds, and which of its arguments are what.
+/// A system call that an Observer intercepts, and the roles of its arguments.
 struct ObservedCall {
   enum class Does : std::uint8_t {
     open,
@@ -33,12 +33,12 @@ struct ObservedCall {
 
 std::span<const ObservedCall> observed_calls();
 
-/// Turns the calls of other processes into accesses.
+/// Decodes the system calls of other processes into file accesses.
 class CallReader {
  public:
   explicit CallReader(Observed& observed) : observed_(observed) {}
 
-  /// The process is waiting in the call, which it made from the address `caller`.
+  /// Records one call. The process is blocked in it, and made it from the address `caller`.
   void read(int process, const ObservedCall& call, const std::array<std::uint64_t, 6>& arguments,
             std::uint64_t caller);
 

@@ -23,7 +23,8 @@
 namespace kjit::inline util {
 namespace {
 
-// The kernel's interface, which is newer than the oldest headers that kjit is built with.
+// These repeat the kernel's seccomp notification interface, which is newer than the oldest headers
+// that kjit is built with.
 struct HeldCall {
   std::uint64_t id;
   std::uint32_t process;
@@ -34,7 +35,7 @@ struct Release {
   std::uint64_t id;
   std::int64_t value = 0;
   std::int32_t error = 0;
-  /// Lets the call go on as it is.
+  /// SECCOMP_USER_NOTIF_FLAG_CONTINUE: the kernel runs the call unchanged.
   std::uint32_t flags = 1;
 };
 constexpr unsigned long kReceive = _IOWR('!', 0, HeldCall);
@@ -69,7 +70,7 @@ std::vector<sock_filter> make_filter() {
       append(filter, {{kIfEqual, 0, 1, number}, kNotify});
       continue;
     }
-    // That is how some C libraries ask about a file that is open already.
+    // Some C libraries implement fstat with AT_EMPTY_PATH. Such a call names no new file.
     const auto flags = static_cast<std::uint32_t>(offsetof(seccomp_data, args)) +
                        8 * static_cast<std::uint32_t>(call.flags);
     append(filter, {{kIfEqual, 0, 4, number},
@@ -82,7 +83,8 @@ std::vector<sock_filter> make_filter() {
   return filter;
 }
 
-/// Empty before Linux 5.8, which cannot tell when the last observed process has gone.
+/// The seccomp filter. It is empty before Linux 5.8, which cannot tell when the last observed
+/// process has gone.
 std::vector<sock_filter>& observing_filter() {
   static auto filter = [] {
     utsname system{};
@@ -113,7 +115,8 @@ bool is_hung_up(const Descriptor& listener, int wait_ms) {
   return poll(&wait, 1, wait_ms) > 0 && (wait.revents & POLLIN) == 0;
 }
 
-/// Without a listener, every held call of a server that the program left behind would fail.
+/// Forks a daemon that allows all calls until no observed process is left. Without a listener,
+/// every intercepted call of a server that the program left behind would fail.
 void allow_calls_in_background(Descriptor listener) {
   const pid_t child = fork();
   if (child != 0) {

@@ -9,29 +9,29 @@
 
 namespace kjit::inline util {
 
-/// What programs did with one path.
+/// What the observed programs did with one path.
 struct Access {
-  /// What was there when they last looked, after following links.
+  /// What was at the path when a program last looked, after following links.
   Dependency::Is kind = Dependency::Is::absent;
   bool is_opened = false;
   bool is_run = false;
   bool is_listed = false;
-  /// They asked what it is, or what it links to.
+  /// A program asked what the path is, or, for `is_examined_as_link`, what it links to.
   bool is_examined = false;
   bool is_examined_as_link = false;
   bool is_written = false;
-  /// They wrote it before anything else, so they did not depend on what it was.
+  /// The first access was a write, so the programs did not depend on what was there before.
   bool is_their_own = false;
-  /// Nobody but the dynamic loader looked.
+  /// Only the dynamic loader accessed the path.
   bool is_loaders = true;
 };
 
 struct Observed {
   /// By absolute path, as spelt: links are not resolved.
   std::map<std::string, Access> accesses;
-  /// Why `accesses` may not be all that they depended on; empty where it is.
+  /// Why `accesses` may miss something that the programs depended on; empty where it is complete.
   std::string blind_spot;
-  /// Being observed may have changed what they did.
+  /// Observation may have changed what the programs did.
   bool is_disturbed = false;
 };
 
@@ -42,9 +42,9 @@ class Observer {
   Observer();
   ~Observer();
 
-  /// For the child to call between fork and exec.
+  /// Installs the filter. The child must call it between fork and exec.
   void enter() const noexcept;
-  /// Once the program has ended. Adds to `observed`.
+  /// Adds what was seen to `observed`. Call it once the program has ended.
   void finish(Observed& observed);
 
  private:

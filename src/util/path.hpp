@@ -13,7 +13,7 @@ std::string parent(std::string_view path);
 std::string name(std::string_view path);
 /// The last suffix with its dot, or nothing.
 std::string extension(std::string_view path);
-/// Without "." components and doubled or trailing slashes.
+/// The path without "." components and doubled or trailing slashes.
 std::string tidy(std::string_view path);
 std::string absolute(std::string_view path);
 /// True for `directory` itself and for all below it.

@@ -54,7 +54,7 @@ std::string PathMap::logical(std::string_view printed, Which which) const {
 std::string PathMap::unmap(std::string_view log) const {
   std::string result;
   for (const auto line : lines(log)) {
-    // kjit's own one-line unit would open every chain of includes.
+    // kjit's generated one-line source starts every include chain, so it is left out.
     if (contains(line, "from unit.") && line.ends_with(':')) {
       continue;
     }

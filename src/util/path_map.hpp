@@ -21,9 +21,10 @@ struct PathMap {
   std::vector<Root> items;
   KJIT_FIELDS(items)
 
-  /// The name of `path`: the one it has, or a new one that starts with `stem`.
+  /// Returns the root name of `path`: the one it has, or a new one that starts with `stem`.
   std::string add(std::string_view stem, const std::string& path);
-  /// The real path. Absolute paths stand for themselves; empty for a path under no root.
+  /// The real path for a logical one. An absolute path is unchanged, and one under no root gives an
+  /// empty string.
   [[nodiscard]] std::string resolve(std::string_view logical) const;
   enum class Which : std::uint8_t { toolchain, all };
   /// Tidies a path that a compiler printed, and names it by one of these roots where it has one.

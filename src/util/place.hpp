@@ -27,7 +27,8 @@ struct Place {
 struct Text {
   std::string value;
   const Place* place = nullptr;
-  /// It is a -D or -U whose macro is meant as it stands, whatever a compiler makes of commas.
+  /// The value is a -D or -U flag whose macro must stay literal, even for a compiler that splits at
+  /// commas.
   bool is_literal = false;
 };
 using Texts = std::vector<Text>;

@@ -128,7 +128,7 @@ Process::Process(const Command& command) {
   if (pid_ == 0) {
     setpgid(0, 0);
     prctl(PR_SET_PDEATHSIG, SIGTERM);
-    // A dying process closes its files in no certain order.
+    // Both ends are tied, since a dying process closes its files in no certain order.
     tie_group_to(tether.read_end);
     tie_group_to(tether.write_end);
     dup2(nothing.get(), STDIN_FILENO);
@@ -187,7 +187,7 @@ bool Process::reap(bool block) {
   if (WIFSIGNALED(status)) {
     signal(SIGKILL);
   }
-  // A launcher may leave a server behind.
+  // Untie the group, since a compiler launcher may have left a server running in it.
   for (const auto& end : tether_) {
     fcntl(end.get(), F_SETFL, 0);
   }

@@ -33,7 +33,7 @@ struct Exit {
   std::string out;
   std::string err;
   double cpu_seconds = 0;
-  /// Of the largest process in the tree.
+  /// The peak resident memory of the largest process in the tree.
   std::uint64_t peak_bytes = 0;
 };
 
@@ -52,15 +52,15 @@ class Process {
   explicit Process(const Command& command);
   ~Process();
 
-  /// Becomes readable when `read_output` has something to do.
+  /// A descriptor that becomes readable when `read_output` has something to do.
   [[nodiscard]] int output_descriptor() const { return out_.get(); }
-  /// Takes in what the child has written, without waiting. False once it has closed its output.
+  /// Reads what the child has written, without waiting. Returns false once it has closed stdout.
   bool read_output();
   void signal(int number) const;
   /// Waits for the end, or for `time_limit` seconds unless that is 0. Throws Fault::interrupted
   /// on a signal, and when `lifeline`, a socket, is closed by its peer.
   Exit wait(double time_limit = 0, int lifeline = -1);
-  /// Waits for the end whatever signals come, and kills the child after `grace` seconds.
+  /// Sends SIGTERM and waits, ignoring interrupts. Sends SIGKILL after `grace` seconds.
   void stop(double grace);
 
  private:

@@ -44,9 +44,9 @@ class Meter {
   Meter(std::string what, std::size_t files, std::uint64_t bytes = 0)
       : what_(std::move(what)), files_(files), bytes_(bytes) {}
 
-  /// For one thread. Cheap enough to call at every step.
+  /// Shows the totals so far. It is not thread-safe, and is cheap enough to call at every step.
   void show(std::size_t files_done, std::uint64_t bytes_done);
-  /// Shows the sums of all such calls, which may come from any thread.
+  /// Adds to the totals and shows them. It may be called from any thread.
   void add(std::size_t files, std::uint64_t bytes);
 
  private:
@@ -65,12 +65,12 @@ class Progress {
  public:
   Progress();
 
-  /// What is going on while no job runs.
+  /// Sets the activity that is shown while no job runs.
   void doing(std::string activity);
   /// The jobs still to come, the seconds that they are thought to take, and how many run at once.
   void expect(std::size_t jobs, double seconds, unsigned lanes);
   void started(std::size_t job, std::string label, double expected_seconds);
-  /// Without a `remark` no line is printed for it.
+  /// Marks a job as done. With an empty `remark`, no line is printed for it.
   void finished(std::size_t job, const std::string& remark);
 
  private:
@@ -91,7 +91,8 @@ class Progress {
   std::size_t total_ = 0;
   unsigned lanes_ = 1;
   double expected_left_ = 0;
-  /// Of the finished jobs. Their ratio corrects the expectation for the others.
+  /// The expected and actual seconds of the finished jobs. Their ratio corrects the estimate for
+  /// the others.
   double expected_so_far_ = 1;
   double taken_so_far_ = 1;
   ProgressBar bar_{'=', 1, 4};

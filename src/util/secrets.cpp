@@ -32,7 +32,7 @@ class SecretList {
         add_once(secrets_, replace_all(secret, "'", "'\\''"));
       }
     }
-    // One may be a part of another.
+    // The longest come first, since one secret may contain another.
     std::ranges::stable_sort(secrets_, std::greater(), &std::string::size);
   }
 
@@ -66,8 +66,8 @@ bool has_bad_port(std::string_view host) {
   return colon != kNotFound && !parse_number(host.substr(colon + 1));
 }
 
-/// As `end_of_login`, but "u:123/x@host" and "ab/cd@host" count too, which a server and a path
-/// with an @ in it look like.
+/// Like `end_of_login`, but it also takes "u:123/x@host" and "ab/cd@host" for logins, although they
+/// look like a server and a path with an @ in it.
 std::size_t end_of_possible_login(std::string_view rest) {
   const auto first = rest.substr(0, rest.find_first_of("/?#"));
   const auto name = first.substr(0, first.find(':'));
@@ -78,13 +78,14 @@ std::size_t end_of_possible_login(std::string_view rest) {
   return is_server ? kNotFound : rest.rfind('@');
 }
 
-/// Of what follows "://": the login with its @, what may be shown, and the query with its mark.
+/// Splits what follows "://" into the login with its @, the part that may be shown, and the query
+/// with its ? or #.
 struct UrlParts {
   explicit UrlParts(std::string_view rest) {
     const auto at = end_of_possible_login(rest);
     const auto mark = std::min(rest.find_first_of("?#"), rest.size());
     const auto start = at == kNotFound ? 0 : at + 1;
-    // After a mark, an @ may as well lie within a query.
+    // An @ after a ? or # may belong to the query instead of ending a login.
     const bool is_unclear =
         start > mark && (contains(rest.substr(mark, at - mark), "=") || at != end_of_login(rest));
     const auto end = is_unclear ? start : std::min(rest.find_first_of("?#", start), rest.size());
@@ -172,7 +173,7 @@ std::string public_url(std::string_view url) {
 }
 
 void note_secrets(const Variables& variables) {
-  // A shorter one would turn up in ordinary words.
+  // A shorter secret would match parts of ordinary words.
   constexpr std::size_t kShortest = 8;
   for (const auto& [name, value] : variables) {
     ambient_secrets().add(secrets_in(name, value), kShortest);

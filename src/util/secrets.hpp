@@ -18,15 +18,15 @@ std::size_t end_of_login(std::string_view rest);
 
 /// Takes note of the secrets among these variables, for `hide_secrets`.
 void note_secrets(const Variables& variables);
-/// For a variable that a manifest uses. Returns whether it holds a secret, which is then hidden in
-/// keys and commands too.
+/// Registers a variable that a manifest uses. Returns whether it holds a secret, which is then
+/// hidden in keys and commands too.
 bool note_if_secret(const std::string& name, const std::string& value);
 
-/// For messages and logs: with *** for every secret.
+/// Replaces every secret with ***, for messages and logs.
 std::string hide_secrets(std::string_view text);
-/// For commands and results: with *** only for what came through a manifest's variables.
+/// Replaces only the secrets of a manifest's variables with ***, for commands and results.
 std::string hide_manifest_secrets(std::string_view text);
-/// For keys: with a hash for those, and for the secrets of URLs.
+/// Replaces the secrets of URLs and of a manifest's variables with their hashes, for cache keys.
 std::string digest_secrets(std::string text);
 
 }  // namespace kjit::inline util

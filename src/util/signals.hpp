@@ -7,7 +7,7 @@ namespace kjit::inline util {
 /// limit fail with an error.
 void catch_interrupts();
 bool interrupted();
-/// The number of the signal, or 0.
+/// The number of the signal that interrupted this process, or 0.
 int interrupting_signal();
 /// Throws an Error of Fault::interrupted after a signal.
 void stop_if_interrupted();

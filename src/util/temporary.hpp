@@ -13,15 +13,16 @@ namespace kjit::inline util {
 constexpr std::string_view kTemporaryFile = ".kjit-tmp-";
 constexpr std::string_view kScratchDirectory = "kjit-work-";
 
-/// The same for all processes that see the same process ids, until the next boot.
+/// An identifier that all processes in one PID namespace share, until the next boot.
 const std::string& host_id();
-/// PREFIX + HOST-PID-RANDOM.
+/// A unique name: the prefix, followed by HOST-PID-RANDOM.
 std::string temporary_name(std::string_view prefix);
 /// Removes those entries named by `temporary_name(prefix)` whose process is dead, or, where it ran
 /// on another host, that have not changed for a day.
 void collect_abandoned(const std::string& directory, std::string_view prefix);
 
-/// TMPDIR where it is usable and compilers can digest its name, otherwise a system directory.
+/// TMPDIR where it is writable and its path is safe to give to compilers, otherwise a system
+/// directory.
 std::string scratch_base(const Environment& environment);
 
 /// A private directory that lasts as long as the object.

@@ -9,7 +9,7 @@
 
 namespace kjit::cache {
 
-/// What one step made. Its file is this as a record, and then the payload's bytes.
+/// What one step made. An entry's file is this struct as a record, followed by the payload.
 struct Entry {
   Key key;
   Inputs inputs;

@@ -46,7 +46,8 @@ void History::save() const {
   if (noted_.empty()) {
     return;
   }
-  // Shards that share a cache end at about the same time. A stuck one costs only its times.
+  // Shards that share a cache finish at about the same time, so they take turns. The wait is
+  // bounded, since a lost update only loses timings.
   Locks locks(store_root(directory_) + "/locks/keys");
   for (int tries = 0; tries < 200 && !locks.try_take(hash("history")); ++tries) {
     poll(nullptr, 0, 5);

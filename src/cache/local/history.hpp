@@ -22,7 +22,7 @@ class History {
 
   explicit History(const CachePlaces& places);
 
-  /// The job's own last use, or else the largest among its siblings.
+  /// The job's own last usage, or else the largest among its sibling variants.
   [[nodiscard]] std::optional<Usage> recall(const Name& name) const;
   [[nodiscard]] std::optional<Usage> recall_own(const Name& name) const {
     return recall({name.own, name.own});

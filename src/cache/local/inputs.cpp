@@ -105,7 +105,8 @@ std::string Checker::difference(const Inputs& inputs, const Site& site) {
     if (!list.deps) {
       return "the record of its headers is lost";
     }
-    // Each variant has a tree of its own, and looking into one is cheap.
+    // A list's result is reused wherever its roots lead to the same directories. Each variant has
+    // its own generated tree, which counts by the names of its files.
     std::string place;
     for (const auto& root : list.roots) {
       place.append(site.tree != nullptr && root == kGeneratedRoot ? "" : site.roots.resolve(root))

@@ -11,7 +11,7 @@
 
 namespace kjit::cache {
 
-/// By logical path.
+/// Dependencies whose paths are logical ones, as a PathMap gives them.
 using Dependencies = std::vector<Dependency>;
 using DependencyLists = std::map<Digest, Dependencies>;
 
@@ -22,11 +22,11 @@ struct Inputs {
   std::vector<Digest> shared;
   KJIT_FIELDS(own, shared)
 
-  /// Whether they hold only for the build that recorded them.
+  /// Whether the inputs hold only for the build that recorded them.
   [[nodiscard]] bool is_passing() const;
 };
 
-/// Splits facts into an Inputs and the lists that it refers to.
+/// Splits dependencies into an Inputs and the shared lists that it refers to.
 Inputs split_shared(const Dependencies& deps, DependencyLists& lists);
 
 /// The files that were made for a variant. A compiler finds them under the root "gen".
@@ -42,7 +42,7 @@ struct Site {
   const Tree* tree = nullptr;
 };
 
-/// Tells whether inputs are still what they were. Its answers last as long as the Disk's do.
+/// Checks whether recorded inputs are unchanged. It memoizes results until the Disk is refreshed.
 class Checker {
  public:
   /// `load` gives nothing for a list that is missing or damaged.
@@ -51,17 +51,17 @@ class Checker {
 
   /// The first difference, such as "/a/b.h changed"; empty where there is none.
   std::string difference(const Inputs& inputs, const Site& site);
-  /// Null unless `difference` has needed the list.
+  /// The shared list of that name; null unless `difference` has loaded it.
   [[nodiscard]] const Dependencies* list(const Digest& name) const;
 
-  /// Takes what could not be recorded to be as it was.
+  /// Whether to assume that inputs which could not be recorded are unchanged.
   bool trusts_passing = false;
 
  private:
   struct List {
     std::optional<Dependencies> deps;
     Strings roots;
-    /// By where the list's roots lead.
+    /// The result of checking the list, by the directories that its roots lead to.
     std::unordered_map<std::string, std::string> differences;
   };
   std::string first_difference(const Dependencies& deps, const Site& site);

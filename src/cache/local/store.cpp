@@ -18,7 +18,8 @@ std::string key_directory(const std::string& root, const Digest& key) {
   return fmt::format("{}/entries/{}/{}", root, name.substr(0, 2), name);
 }
 
-/// Others can make a directory of that name first, and so choose what this user would load.
+/// Why the fallback cache directory is unsafe; empty where it is safe. Another user could create it
+/// first, and so choose what this user loads.
 std::string why_not_private(const std::string& directory) {
   struct stat status{};
   if (lstat(directory.c_str(), &status) != 0) {
@@ -164,7 +165,8 @@ Stored Store::put(Entry entry, const Dependencies& deps, std::string_view payloa
   }
   const Digest key = entry.key.digest();
   std::string path = key_directory(roots_[0], key) + "/" + hash_value(entry.inputs).hex();
-  // Such an entry serves one build, and each build adds another.
+  // An entry with a `passing` input serves one build, and each build adds another, so old ones are
+  // removed here.
   for (const auto& name :
        entry.inputs.is_passing() ? list_directory(path::parent(path)) : Strings{}) {
     constexpr std::int64_t kHourNs = 3'600'000'000'000;
@@ -196,7 +198,7 @@ std::optional<std::pair<Entry, std::string>> Store::follow(const Digest& key) {
 }
 
 void Store::reject(const std::string& path) {
-  // A new entry may take the name, but only in the writable place.
+  // A path that could be removed is not remembered, since a new entry may take its name.
   if (places_.writable.empty() || !path::is_under(path, roots_[0]) ||
       (unlink(path.c_str()) != 0 && errno != ENOENT)) {
     rejected_.insert(path);

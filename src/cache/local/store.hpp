@@ -16,7 +16,7 @@ namespace kjit::cache {
 struct CachePlaces {
   /// Where new entries go; empty where there is no such place.
   std::string writable;
-  /// Searched after it, and never written.
+  /// Read-only caches that are searched after `writable`.
   Strings layers;
   /// The directory that was asked for.
   std::string wanted;
@@ -25,8 +25,9 @@ struct CachePlaces {
   KJIT_FIELDS(writable, layers, wanted, obstacle)
 };
 
-/// From the flags, which may be empty, and the environment. Where the wanted directory cannot be
-/// written it becomes a layer under a private one in TMPDIR. Creates nothing.
+/// Chooses the directories from the flags, which may be empty, and the environment. Where the
+/// wanted directory cannot be written, it becomes a layer under a private one in TMPDIR. Creates
+/// nothing.
 CachePlaces choose_cache(const std::string& directory, const Strings& layers,
                          const Environment& environment);
 
@@ -45,7 +46,7 @@ struct Size {
   }
 };
 
-/// Nothing where the file is missing or damaged.
+/// These two return nothing where the entry's file is missing or damaged.
 std::optional<Entry> read_entry(const std::string& path);
 std::optional<std::string> read_payload(const Stored& stored);
 /// Marks an entry as just used. False where it is gone.
@@ -64,13 +65,13 @@ class Store {
                                                                              const Site& site);
   /// Fills in the entry's inputs and payload digest. Losing a race to publish is success.
   Stored put(Entry entry, const Dependencies& deps, std::string_view payload);
-  /// Makes `key` a second name for an entry, whatever its inputs. `follow` gives it and its
+  /// Makes `key` an alias of an entry, whatever its inputs. `follow` returns that entry and its
   /// payload.
   void point(const Key& key, const Stored& target);
   std::optional<std::pair<Entry, std::string>> follow(const Digest& key);
-  /// Never finds this file again, and removes it if it may.
+  /// Hides an entry's file from later lookups, and removes it if it is in the writable cache.
   void reject(const std::string& path);
-  /// Looks anew for entries, of one key or of all.
+  /// `forget` drops the memoized entries of one key, and `refresh` those of all keys.
   void forget(const Digest& key);
   void refresh() { candidates_.clear(); }
 

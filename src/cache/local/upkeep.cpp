@@ -32,8 +32,9 @@ struct Inventory {
   Size size;
 };
 
-/// The binaries that lookups have handed out, each in a directory with its variant's name, the
-/// libraries that those need, and NVRTC's precompiled headers.
+/// Adds the files that are not entries: the binaries that lookups have handed out, each in a
+/// directory with its variant's name, the libraries that those need, and NVRTC's precompiled
+/// headers.
 void add_loose_files(const std::string& directory, Inventory& inventory) {
   for (const auto& name : list_directory(directory)) {
     const std::string file = path::join(directory, name);
@@ -45,7 +46,7 @@ void add_loose_files(const std::string& directory, Inventory& inventory) {
       add_loose_files(file, inventory);
       continue;
     }
-    // The use of a precompiled header shows on its note.
+    // A precompiled header's last use is the time of its .kept file.
     const std::string note = name.ends_with(".pch") ? replace_all(name, ".pch", ".kept") : name;
     const auto bytes = static_cast<std::uint64_t>(status.st_size);
     inventory.size += {bytes, 1};

@@ -21,12 +21,13 @@ struct Sweep {
   std::set<std::string> spared;
 };
 
-/// Returns what was freed. A sweep with neither age nor size removes all that `names` matches.
+/// Removes entries, and returns what was freed. A sweep with neither age nor size removes all that
+/// `names` matches.
 Size sweep(const std::string& directory, const Sweep& what);
 Size measure(const std::string& directory);
 
 struct Counts {
-  /// Of artifacts, over all builds.
+  /// Hits and misses count artifacts, over all builds.
   std::uint64_t hits = 0;
   std::uint64_t misses = 0;
   /// What the last measurement found, plus what builds have added since.

@@ -110,7 +110,7 @@ void RemoteCache::get_lists(const std::set<Digest>& names) {
 
 std::map<RemoteCache::Name, RemoteCache::Match> RemoteCache::match(
     const std::vector<Wanted>& wanted) {
-  // Only the lists of entries whose own facts hold are worth a request.
+  // Shared lists are requested only for the entries whose own dependencies hold.
   std::set<Digest> unknown;
   Checker checker(disk_, [&](const Digest& name) { return lists_[name]; });
   std::vector<std::pair<std::size_t, const EntryList::Item*>> candidates;
@@ -145,7 +145,8 @@ std::map<RemoteCache::Name, RemoteCache::Match> RemoteCache::match(
 bool RemoteCache::store_entry(const Name& name, const EntryList::Item& item, const Reply& reply) {
   auto unpacked = unpack_entry(reply.body, name.first, item);
   if (!unpacked) {
-    // A remote that evicts by age leaves shelves that name what is gone.
+    // An absent entry is no damage: a remote that evicts by age leaves entry lists that name what
+    // is gone.
     if (reply.is == Reply::Is::done) {
       warn(remote_entry_path(name.first, name.second) + " is damaged", kDamageRemedy);
     }
@@ -217,7 +218,8 @@ void RemoteCache::offer(const Stored& stored) {
     }
   }
   queued_lists_.insert(stored.entry.inputs.shared.begin(), stored.entry.inputs.shared.end());
-  // Its entry list named it, and yet it did not come.
+  // An entry that the remote's entry list names, but that was not downloaded, is damaged or gone
+  // there.
   const auto entry_list = entry_lists_.find(stored.entry.key.digest());
   const bool is_damaged =
       entry_list != entry_lists_.end() && entry_list->second.holds(hash_value(stored.entry.inputs));

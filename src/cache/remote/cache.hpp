@@ -26,12 +26,12 @@ class RemoteCache {
   RemoteCache(const std::string& url, bool read_only, const Environment& environment, Store& store,
               Disk& disk);
 
-  /// Puts the entries whose inputs hold into the store, and says for each wanted whether one came.
-  /// No file is asked for twice.
+  /// Downloads the entries whose inputs hold into the store, and returns for each of `wanted`
+  /// whether one arrived. No file is requested twice.
   std::vector<bool> fetch(const std::vector<Wanted>& wanted);
   /// Lets `fetch` ask again, for what other machines have uploaded since.
   void forget_misses();
-  /// Whether the entry at this Stored::path came by `fetch`.
+  /// Whether `fetch` downloaded the entry with this Stored::path.
   [[nodiscard]] bool brought(const std::string& path) const { return downloaded_.contains(path); }
   /// Uploads, in the background, an entry that Store::find gave, unless the remote has it.
   void offer(const Stored& stored);
@@ -39,7 +39,7 @@ class RemoteCache {
   bool finish();
 
  private:
-  /// By path, with the most bytes that each may have.
+  /// The paths to download, each with its size limit.
   using Requests = std::map<std::string, std::uint64_t>;
   /// A key and the digest of its inputs.
   using Name = std::pair<Digest, Digest>;
@@ -48,13 +48,13 @@ class RemoteCache {
     std::vector<std::size_t> requesters;
   };
 
-  /// Only the replies that are done or absent.
+  /// Downloads the files, and returns only the replies that are done or absent.
   std::map<std::string, net::Reply> get(const Requests& requests);
   void get_entry_lists(const std::vector<Wanted>& wanted);
   std::map<Name, Match> match(const std::vector<Wanted>& wanted);
   void get_lists(const std::set<Digest>& names);
   bool store_entry(const Name& name, const EntryList::Item& item, const net::Reply& reply);
-  /// Warns, the first time.
+  /// Logs the first problem as a warning, and later ones at debug level.
   void warn(const std::string& cause, const std::string& consequence);
 
   net::Endpoint endpoint_;
@@ -71,7 +71,7 @@ class RemoteCache {
   std::set<std::string> offered_;
   std::unique_ptr<net::TransferThread> lookups_;
   std::unique_ptr<net::TransferThread> uploader_;
-  /// Only the uploader's thread touches it, until a wait has ended well.
+  /// Only the uploader's thread may touch the uploads, until a wait for it has succeeded.
   std::shared_ptr<Uploads> uploads_ = std::make_shared<Uploads>();
   std::set<Digest> queued_lists_;
 };

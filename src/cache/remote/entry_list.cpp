@@ -10,7 +10,7 @@ namespace kjit::cache {
 namespace {
 
 std::optional<std::string> decompress(std::string_view bytes, std::uint64_t limit) {
-  // The answers for a bad or unsized frame are above any limit.
+  // For a bad or unsized frame, zstd returns a size that is above any limit.
   const auto size = ZSTD_getFrameContentSize(bytes.data(), bytes.size());
   if (size > limit) {
     return std::nullopt;

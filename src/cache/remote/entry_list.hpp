@@ -11,10 +11,10 @@
 //
 //     kjit-v1/keys/AB/KEY              an EntryList, since a static server cannot list a directory
 //     kjit-v1/entries/AB/KEY-INPUTS    the entry's file, as in a local cache
-//     kjit-v1/inputs/LIST              a shared list of facts
+//     kjit-v1/inputs/LIST              a shared list of dependencies
 //
-// An entry list is written after all that it names. Of two writers at once one may lose its place
-// on it, which costs a miss until its next build.
+// An entry list is written after all that it names. Updates of it are last-writer-wins; a lost
+// update only causes a miss until that writer's next build.
 
 namespace kjit::cache {
 
@@ -22,7 +22,7 @@ namespace kjit::cache {
 struct EntryList {
   struct Item {
     Inputs inputs;
-    /// Of the entry's file before compression.
+    /// The size of the entry's file before compression.
     std::uint64_t bytes = 0;
     KJIT_FIELDS(inputs, bytes)
   };
@@ -30,15 +30,16 @@ struct EntryList {
   KJIT_FIELDS(items)
 
   [[nodiscard]] bool holds(const Digest& inputs) const;
-  /// Puts it first. The oldest falls off a full entry list.
+  /// Puts an item first. A full entry list drops its oldest item.
   void add(Item item);
 };
 
-/// Of an entry list or a list, before compression.
+/// The size limit for an entry list or a dependency list, before compression.
 constexpr std::uint64_t kLargestRecord = std::uint64_t{32} << 20;
 constexpr std::uint64_t kLargestEntry = std::uint64_t{4} << 30;
 
-/// A bound for the entry. Another writer may have stored it under other names, or another log.
+/// The size limit for downloading an entry. It has slack, since another writer may have stored the
+/// entry with other names or another log.
 std::uint64_t size_limit(const EntryList::Item& item);
 
 std::string entry_list_path(const Digest& key);

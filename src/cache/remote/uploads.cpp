@@ -36,7 +36,8 @@ void Uploads::put(const std::string& path, std::function<std::string()> load, Ne
       fail(reply.cause);
     }
   };
-  // Entries that are under way come first, so that a wait that is cut short leaves whole ones.
+  // Uploads are urgent, so that entries under way finish first and an aborted wait leaves whole
+  // ones.
   if (failure.empty()) {
     transport_->add(
         {.path = path, .then = then, .load = [load = std::move(load)] { return compress(load()); }},
@@ -87,7 +88,8 @@ void Uploads::send_entry(const std::shared_ptr<Upload>& upload) {
     upload->item.bytes = bytes.size();
     return bytes;
   };
-  // The entry list is read anew, which leaves other writers the least time to be overwritten.
+  // The entry list is read again just before it is written, to keep the window for lost updates
+  // short.
   const auto add_to_list = [this, upload](EntryList entry_list) {
     entry_list.add(upload->item);
     put(

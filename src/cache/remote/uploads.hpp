@@ -9,16 +9,16 @@
 
 namespace kjit::cache {
 
-/// Takes entries to a remote cache: their lists, then themselves, then their entry list. It stops
-/// at the first transfer that fails.
+/// Uploads entries to a remote cache: first their dependency lists, then the entries, then their
+/// entry lists. It stops at the first transfer that fails.
 class Uploads {
  public:
-  /// `is_damaged` sends it even if its entry list names it.
+  /// Uploads an entry unless the remote's entry list names it, or with `is_damaged` in any case.
   void send(net::Transport& transport, const Stored& stored, bool is_damaged);
 
-  /// All that the entries name must be here.
+  /// The shared dependency lists. Every list that a sent entry names must be here.
   DependencyLists lists;
-  /// Those that the remote has.
+  /// The dependency lists that the remote already has.
   std::set<Digest> remote_lists;
   std::size_t sent = 0;
   std::string failure;
@@ -40,7 +40,7 @@ class Uploads {
 
   /// The transport of the latest `send`, which runs all callbacks.
   net::Transport* transport_ = nullptr;
-  /// What waits for a list that is on its way.
+  /// The uploads that wait for a dependency list which is being sent.
   std::map<Digest, std::vector<Next>> waiting_;
 };
 
