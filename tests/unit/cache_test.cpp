@@ -50,7 +50,7 @@ Entry entry_named(const std::string& name) {
   return entry;
 }
 
-/// Enough facts to be stored as a shared list. They hold in any Checkout.
+/// Enough dependencies to be stored as a shared list. They hold in any Checkout.
 cache::Dependencies absent_headers() {
   cache::Dependencies deps;
   for (int i = 0; i < 30; ++i) {
