@@ -165,10 +165,12 @@ class StepComparer {
       if (!same_tools && is_toolchain_root(root_of(dep.path))) {
         continue;
       }
-      const std::string real = step.roots.resolve(dep.path);
+      const std::string real = step.roots.resolve(dep.path.substr(0, dep.path.find('\0')));
       const std::string message = checker.difference({{dep}}, {step.roots, step.tree.get()});
-      // A directory that has left the include path shows in the flags.
-      if (!message.empty() && !real.empty()) {
+      // A directory that has left the include path has no real path, and shows in the flags.
+      if (!message.empty() && dep.is == Dependency::Is::passing) {
+        add("step", "what it reads", "cannot all be known");
+      } else if (message.starts_with(real) && !real.empty()) {
         add("file", real, std::string(trim(message.substr(real.size()))));
       }
     }

@@ -12,8 +12,10 @@ namespace {
 using build::State;
 using Json = nlohmann::ordered_json;
 
-constexpr std::array<std::string_view, 6> kDependencyNames{"absent",  "file",    "directory",
-                                                           "content", "listing", "located"};
+constexpr auto kDependencyNames =
+    std::to_array<std::string_view>({"absent", "file", "directory", "content", "listing", "located",
+                                     "dated", "transient", "shipped", "alike"});
+static_assert(kDependencyNames.size() == static_cast<std::size_t>(Dependency::Is::alike) + 1);
 constexpr std::array kBaselineNames{"nothing", "last build", "earlier build", "other"};
 
 Json deps_json(const cache::Dependencies& deps) {

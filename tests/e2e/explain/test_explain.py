@@ -1,6 +1,7 @@
 """Why something is or was rebuilt, why it differs elsewhere, and how to compile it by hand."""
 
 import json
+import os
 import shutil
 
 import pytest
@@ -122,6 +123,22 @@ def test_a_miss_on_another_machine_is_traced_to_its_file_and_program(project, sp
     expected = [f"the host compiler's {spy.path.name} changed", f"{header} changed"]
     assert changes(moved, "m", *args) == expected
     assert spy.compiles() == 1
+
+
+def test_shipped_libraries_and_copies_of_a_header_are_inputs_like_others(project):
+    own = project.write("libs/own.c", "int own(void) { return 1; }")
+    tool("gcc", "-shared", "-fPIC", own, "-o", own.with_name("libown.so"))
+    for name in ("a.h", "b.h"):
+        project.write(name, "#pragma once\nint own(void);\n")
+    project.write("m.c", '#include "a.h"\n#include "b.h"\nint value(void) { return own(); }\n')
+    project.manifest(library(extra_ldflags=["-Llibs", "-lown"]))
+    project.build()
+    theirs = project.write("theirs.json", explain(project, "--json").stdout)
+    assert '"shipped"' in theirs.read_text()
+    assert '"alike"' in theirs.read_text()
+    assert changes(project, "m", "--against", theirs) == []
+    os.utime(project.root / "b.h", (1, 1))
+    assert changes(project, "m", "--against", theirs) == [f"{project.root}/a.h or its copy changed"]
 
 
 def test_headers_that_the_other_side_never_read_are_not_called_the_same(project):
