@@ -11,13 +11,13 @@ namespace kjit::exec {
 /// Joins steps that can share a pass into as few batches as keep `cores` busy. Batching changes
 /// no result, so it may depend on the machine.
 std::vector<Step> make_batches(std::vector<Step> steps, std::size_t cores);
-/// Into as few batches of at most `limit` goals as possible. They are dealt in turn, since
+/// Divides goals into as few batches of at most `limit` as possible. They are dealt in turn, since
 /// neighbours in a matrix tend to cost alike.
 std::vector<std::vector<Goal>> deal(std::vector<Goal> goals, std::size_t limit);
 
 /// What a compile that nothing is known of may take. Host code has no passes.
 Usage guess_compile(std::size_t sources, std::size_t passes);
-/// Likewise for a link or a generator.
+/// What a link or a generator that nothing is known of may take.
 Usage guess_other();
 /// What a step is expected to take: what it or a sibling took before, or a guess by its kind.
 Usage estimate(const Step& step, const cache::History& history);

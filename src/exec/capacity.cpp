@@ -3,10 +3,22 @@
 #include <fmt/format.h>
 
 #include "util/error.hpp"
-#include "util/machine.hpp"
 #include "util/quantity.hpp"
 
 namespace kjit::exec {
+
+std::uint64_t choose_jobs(const std::string& asked_jobs, const Environment& environment,
+                          const Resources& machine, std::uint64_t job_bytes) {
+  const char* setting = asked_jobs.empty() ? "MAX_JOBS" : "-j";
+  const std::string& jobs = asked_jobs.empty() ? environment.get(setting) : asked_jobs;
+  const std::uint64_t count =
+      jobs.empty() ? std::clamp<std::uint64_t>(machine.memory / job_bytes, 1, machine.cpus)
+                   : parse_count(jobs, setting);
+  if (count == 0) {
+    throw Error(Fault::usage, fmt::format("{} must be at least 1", setting));
+  }
+  return count;
+}
 
 Capacity choose_capacity(const std::string& asked_jobs, const std::string& max_memory,
                          const Environment& environment) {
@@ -20,14 +32,7 @@ Capacity choose_capacity(const std::string& asked_jobs, const std::string& max_m
   if (capacity.memory == 0 && !max_memory.empty()) {
     throw Error(Fault::usage, "--max-memory must be more than 0");
   }
-  const char* setting = asked_jobs.empty() ? "MAX_JOBS" : "-j";
-  const std::string& jobs = asked_jobs.empty() ? environment.get(setting) : asked_jobs;
-  const std::uint64_t count =
-      jobs.empty() ? std::clamp<std::uint64_t>(machine.memory / kSmallestJob, 1, machine.cpus)
-                   : parse_count(jobs, setting);
-  if (count == 0) {
-    throw Error(Fault::usage, fmt::format("{} must be at least 1", setting));
-  }
+  const std::uint64_t count = choose_jobs(asked_jobs, environment, machine, kSmallestJob);
   capacity.jobs = static_cast<unsigned>(std::min(count, kMostJobs));
   capacity.cores = std::min(capacity.jobs, machine.cpus);
   return capacity;

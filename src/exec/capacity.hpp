@@ -1,6 +1,7 @@
 #pragma once
 
 #include "util/environment.hpp"
+#include "util/machine.hpp"
 
 namespace kjit::exec {
 
@@ -12,7 +13,13 @@ struct Capacity {
   std::uint64_t memory = 0;
 };
 
-/// From the values of -j and --max-memory, which may be empty, from MAX_JOBS and from the machine.
+/// The number of jobs from -j, or else from MAX_JOBS, or else one for each of the machine's CPUs
+/// as long as each job gets `job_bytes` of its memory. Throws Fault::usage.
+std::uint64_t choose_jobs(const std::string& asked_jobs, const Environment& environment,
+                          const Resources& machine, std::uint64_t job_bytes);
+
+/// The capacity that follows from -j and --max-memory, which may be empty, MAX_JOBS and the
+/// machine.
 Capacity choose_capacity(const std::string& asked_jobs, const std::string& max_memory,
                          const Environment& environment);
 

@@ -9,7 +9,10 @@
 namespace kjit::exec {
 namespace {
 
-/// An #include cannot spell these, and depfiles garble them.
+using compiler::Language;
+using Product = compiler::Unit::Product;
+
+/// Whether a file name has characters that an #include cannot spell or that depfiles garble.
 bool needs_alias(std::string_view name) {
   return name.ends_with(' ') || contains(name, "??") ||
          std::ranges::any_of(name, [](unsigned char c) {
@@ -17,21 +20,14 @@ bool needs_alias(std::string_view name) {
          });
 }
 
-Strings flags_to_show_host_code(compiler::Language language, Vendor vendor) {
-  const Strings host{"-O0",
-                     "-g0",
-                     "-fno-lto",
-                     "-ffunction-sections",
-                     "-fdata-sections",
-                     "-fmerge-constants",
-                     "-fvisibility=default",
-                     "-U_FORTIFY_SOURCE",
-                     "-w"};
+Strings flags_to_show_host_code(Language language, Vendor vendor) {
+  Strings flags = split_words(
+      "-O0 -g0 -fno-lto -ffunction-sections -fdata-sections -fmerge-constants "
+      "-fvisibility=default -U_FORTIFY_SOURCE -w");
   if (compiler::dialect_of(language, vendor) == compiler::Dialect::nvcc) {
-    return {"-Xcompiler=" + join(host, ",")};
+    return {"-Xcompiler=" + join(flags, ",")};
   }
-  Strings flags = host;
-  if (language == compiler::Language::gpu) {
+  if (language == Language::gpu) {
     flags.emplace_back("--cuda-host-only");
   }
   return flags;
@@ -43,13 +39,17 @@ std::string lasting_directory(const std::string& store, const cache::Tree& tree)
   return fmt::format("{}/files/sources/{}", store, hash_value(tree.files).hex());
 }
 
+void add_files(Key& key, const cache::Dependencies& files) {
+  for (const auto& file : files) {
+    key.add("file " + file.path, file.digest.hex());
+  }
+}
+
 void add_flags(Key& key, compiler::Dialect dialect, const compiler::Flags& flags) {
   key.add("flags", quote_words(compiler::without_macros(dialect, flags.args)));
   key.add("defines", quote_words(compiler::macros_in(dialect, flags.args)));
   key.add("flag meanings", quote_words(flags.meanings));
-  for (const auto& file : flags.files) {
-    key.add("file " + file.path, file.digest.hex());
-  }
+  add_files(key, flags.files);
 }
 
 Step new_step(const Identified& tools, Step::Kind kind, const std::string& what, StepName name) {
@@ -82,13 +82,14 @@ const Strings& StepMaker::direct_includes(const Digest& content,
 }
 
 bool StepMaker::includes_from(const cache::Tree* tree, const std::string& directory) {
-  return tree != nullptr && std::ranges::any_of(tree->files, [&](const auto& file) {
-           return std::ranges::any_of(
-               direct_includes(hash(file.second), [&] { return file.second; }),
-               [&](const std::string& name) {
-                 return !tree->files.contains(name) && disk_.is_file(path::join(directory, name));
-               });
-         });
+  const auto is_there = [&](const std::string& name) {
+    return !tree->files.contains(name) && disk_.is_file(path::join(directory, name));
+  };
+  const auto includes_one = [&](const auto& file) {
+    const auto read = [&] { return file.second; };
+    return std::ranges::any_of(direct_includes(hash(file.second), read), is_there);
+  };
+  return tree != nullptr && std::ranges::any_of(tree->files, includes_one);
 }
 
 std::string StepMaker::preamble(const SourceFile& source, const cache::Tree* tree,
@@ -111,7 +112,7 @@ std::string StepMaker::preamble(const SourceFile& source, const cache::Tree* tre
 
 compiler::Flags StepMaker::flags_of(const CompileRequest& request, PathMap& roots,
                                     const Strings& beside) {
-  const compiler::Language language = request.sources[0].language;
+  const Language language = request.sources[0].language;
   const Toolchain& toolchain = request.tools.toolchain;
   const compiler::Dialect dialect = compiler::dialect_of(language, toolchain.vendor);
   compiler::FlagReader reader(dialect, request.directory, toolchain, request.environment, roots,
@@ -126,8 +127,7 @@ compiler::Flags StepMaker::flags_of(const CompileRequest& request, PathMap& root
   }
   reader.add_directories(request.include_directories);
   reader.add(request.arguments);
-  reader.add_trailing_environment(language == compiler::Language::ptx ? compiler::Language::gpu
-                                                                      : language);
+  reader.add_trailing_environment(language == Language::ptx ? Language::gpu : language);
   if (request.shows_host_code) {
     reader.add(flags_to_show_host_code(language, toolchain.vendor));
   }
@@ -145,18 +145,17 @@ compiler::Flags StepMaker::flags_of(const CompileRequest& request, PathMap& root
 Step StepMaker::compile(const CompileRequest& request) {
   const SourceFile& first = request.sources[0];
   const cache::Tree* tree = request.tree.get();
-  const compiler::Unit::Product product = request.product;
-  const bool is_device_code = product == compiler::Unit::Product::device_code;
-  const auto* what = is_device_code                               ? "device code"
-                     : product == compiler::Unit::Product::object ? "object"
-                                                                  : "relocatable device code";
+  const bool is_device_code = request.product == Product::device_code;
+  const auto* what = is_device_code                       ? "device code"
+                     : request.product == Product::object ? "object"
+                                                          : "relocatable device code";
   Step step = new_step(request.tools, Step::Kind::compile, what, request.name);
   step.plain = request.plain;
   step.tree = request.tree;
   step.merged = request.sources.size() > 1 && !is_device_code;
   Key& key = step.goals[0].key;
   compiler::Unit& unit = step.unit;
-  unit.product = product;
+  unit.product = request.product;
   unit.language = first.language;
   unit.dialect = compiler::dialect_of(first.language, step.vendor);
 
@@ -168,9 +167,8 @@ Step StepMaker::compile(const CompileRequest& request) {
     const std::string root = on_disk ? step.roots.add("src", disk_.real(path::parent(source.path)))
                                      : std::string(kGeneratedRoot);
     const bool aliased = on_disk && needs_alias(source.name());
-    const std::string logical = aliased
-                                    ? step.roots.add("file", source.path)
-                                    : path::join(root, on_disk ? source.name() : source.generated);
+    const std::string file = on_disk ? source.name() : source.generated;
+    const auto logical = aliased ? step.roots.add("file", source.path) : path::join(root, file);
     if (!source.path.empty() &&
         (aliased || !on_disk || includes_from(tree, path::parent(source.path)))) {
       add_once(beside, path::parent(source.path));
@@ -183,7 +181,8 @@ Step StepMaker::compile(const CompileRequest& request) {
     }
     unit.sources.push_back(logical);
     step.known.push_back({Dependency::Is::content, logical, *digest});
-    // Otherwise all variants that differ in such a header alone would be entries of one key.
+    // The generated headers that a source includes go into the key. Otherwise all variants that
+    // differ only in such a header would be entries of one key.
     for (const auto& name : tree != nullptr
                                 ? direct_includes(*digest, [&] { return text_of(source, tree); })
                                 : Strings{}) {
@@ -201,9 +200,7 @@ Step StepMaker::compile(const CompileRequest& request) {
     }
   }
   compiler::Flags flags = flags_of(request, step.roots, beside);
-  for (const auto& dep : step.known) {
-    key.add("file " + dep.path, dep.digest.hex());
-  }
+  add_files(key, step.known);
   add_flags(key, unit.dialect, flags);
   append(step.known, flags.files);
   unit.flags = std::move(flags.args);
@@ -225,11 +222,11 @@ Step StepMaker::compile(const CompileRequest& request) {
   key.add("module id", unit.id.hex());
   key.add("names kept apart", join(unit.apart, " ") + join(unit.preambles, ""));
   key.add("plain", request.plain ? "yes" : "");
-  key.add("language", unit.language == compiler::Language::c     ? "c"
-                      : unit.language == compiler::Language::cxx ? "c++"
-                      : unit.language == compiler::Language::ptx ? "ptx"
-                                                                 : "gpu");
-  if (unit.language == compiler::Language::c || unit.language == compiler::Language::cxx) {
+  key.add("language", unit.language == Language::c     ? "c"
+                      : unit.language == Language::cxx ? "c++"
+                      : unit.language == Language::ptx ? "ptx"
+                                                       : "gpu");
+  if (unit.language == Language::c || unit.language == Language::cxx) {
     key.add("toolkit headers",
             join(request.tools.toolchain.include_dirs, " ") + " " + target::to_string(step.vendor));
     return step;

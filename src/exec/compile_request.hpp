@@ -11,7 +11,7 @@ namespace kjit::exec {
 
 /// A source as the compiler will find it: on disk, or among the request's generated files.
 struct SourceFile {
-  /// On disk, absolute. For a generated file, its template, or empty.
+  /// The absolute path on disk. For a generated file, the path of its template, or empty.
   std::string path;
   /// Its name among the generated files, if it is there.
   std::string generated;
@@ -42,7 +42,7 @@ struct CompileRequest {
   /// Pairs of -I or -isystem and a path, which are no compiler's syntax.
   Texts include_directories;
   Texts arguments;
-  /// Several are compiled as one unit.
+  /// Several sources are compiled as one unit.
   std::vector<SourceFile> sources;
   compiler::Unit::Product product = compiler::Unit::Product::object;
   StepName name;
@@ -61,6 +61,8 @@ struct CompileRequest {
 
 /// A step with one goal, whose key has its kind `what`, the host compiler and the environment.
 Step new_step(const Identified& tools, Step::Kind kind, const std::string& what, StepName name);
+/// Adds a field for each of the files, with the digest of its content.
+void add_files(Key& key, const cache::Dependencies& files);
 void add_flags(Key& key, compiler::Dialect dialect, const compiler::Flags& flags);
 /// Where generated files lie when line tables are to name them.
 std::string lasting_directory(const std::string& store, const cache::Tree& tree);
@@ -71,9 +73,10 @@ class StepMaker {
   /// `store` is the root of the writable store.
   StepMaker(Disk& disk, std::string store) : disk_(disk), store_(std::move(store)) {}
 
-  /// The goal lacks its id and lock, which a hit does not need.
+  /// The step for a request. Its goal lacks the id and lock, which a hit does not need.
   Step compile(const CompileRequest& request);
-  /// `beside` are directories for quoted includes. Those that the flags name are added to `roots`.
+  /// The request's flags, with logical paths. `beside` are directories for quoted includes. The
+  /// directories that the flags name are added to `roots`.
   compiler::Flags flags_of(const CompileRequest& request, PathMap& roots, const Strings& beside);
   /// Gives the step's goal its id and lock.
   void identify(Step& step);

@@ -8,16 +8,15 @@
 namespace kjit::exec {
 namespace {
 
-/// Flags that every supported compiler takes.
-bool is_beyond_doubt(const compiler::Unit& unit) {
-  return std::ranges::none_of(unit.archs,
-                              [](const Arch& arch) { return contains(arch.name, ":"); }) &&
-         std::ranges::all_of(compiler::parse_arguments(unit.dialect, unit.flags),
-                             [](const compiler::Argument& flag) {
-                               return flag.is_macro() ||
-                                      flag.role == compiler::Role::include_directory ||
-                                      is_one_of(flag.words[0], {"-std=c++17", "-O3"});
-                             });
+/// Whether every supported compiler takes the unit's flags, so that there is no need to ask.
+bool has_only_common_flags(const compiler::Unit& unit) {
+  const auto has_features = [](const Arch& arch) { return contains(arch.name, ":"); };
+  const auto is_common = [](const compiler::Argument& flag) {
+    return flag.is_macro() || flag.role == compiler::Role::include_directory ||
+           is_one_of(flag.words[0], {"-std=c++17", "-O3"});
+  };
+  return std::ranges::none_of(unit.archs, has_features) &&
+         std::ranges::all_of(compiler::parse_arguments(unit.dialect, unit.flags), is_common);
 }
 
 const Place* place_of(const Step& step, std::string_view objection) {
@@ -28,11 +27,11 @@ const Place* place_of(const Step& step, std::string_view objection) {
         flag == "-isystem" || flag.starts_with("-D")) {
       continue;
     }
-    const auto parts = split(flag, "=");
-    if (std::ranges::any_of(parts, [&](auto part) {
-          return part.size() > 3 &&
-                 contains(objection, part.substr(part.find_first_not_of('-') % part.size()));
-        })) {
+    const auto is_named = [&](std::string_view part) {
+      return part.size() > 3 &&
+             contains(objection, part.substr(part.find_first_not_of('-') % part.size()));
+    };
+    if (std::ranges::any_of(split(flag, "="), is_named)) {
       return step.flag_places[i];
     }
     any = any == nullptr ? step.flag_places[i] : any;
@@ -46,17 +45,15 @@ void FlagCheck::check(const std::vector<Step>& steps, View& view) {
   for (const auto& step : steps) {
     const compiler::Unit& unit = step.unit;
     if (step.kind != Step::Kind::compile || step.engine == compiler::Engine::triton ||
-        is_beyond_doubt(unit)) {
+        has_only_common_flags(unit)) {
       continue;
     }
     const Toolchain& toolchain = view.toolchains.of(step.vendor, step.engine).toolchain;
     const compiler::Backend& backend = compiler::backend_for(step.vendor, step.engine);
     const bool is_host = unit.archs.empty();
-    if (!accepted_
-             .insert(compiler::without_macros(unit.dialect,
-                                              is_host ? compiler::host_command(toolchain, unit)
-                                                      : backend.command(toolchain, unit)))
-             .second) {
+    const Strings command =
+        is_host ? compiler::host_command(toolchain, unit) : backend.command(toolchain, unit);
+    if (!accepted_.insert(compiler::without_macros(unit.dialect, command)).second) {
       continue;
     }
     compiler::Workspace workspace(

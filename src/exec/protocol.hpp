@@ -28,7 +28,7 @@ struct StepRequest {
   std::string launcher;
   /// Run even where the store has the entries.
   bool force = false;
-  /// Run even where another process is making them.
+  /// Run even where another process is making the same entries.
   bool impatient = false;
   /// How many architectures may compile at once.
   unsigned threads = 1;
@@ -36,9 +36,9 @@ struct StepRequest {
   std::int64_t planned_ns = 0;
   std::int64_t clock_lag_ns = 0;
   compiler::TooNewInputs too_new;
-  /// For messages: with generated files where the output directory will show them.
+  /// The path map for messages, with generated files where the output directory will show them.
   PathMap shown_paths;
-  /// Of the build's Disk.
+  /// The `moment` of the build's Disk, for results that hold in this build only.
   Digest moment;
   bool observes = true;
   KJIT_FIELDS(step, toolchain, cache, scratch_base, environment, time_limit, launcher, force,
@@ -65,14 +65,14 @@ struct Outcome {
 
   Ending ending = Ending::failed;
   std::string reason;
-  /// Of a failure, with real paths.
+  /// The log of a failure, with real paths.
   std::string log;
   /// After a split: the most goals that its batch may have, and whether the errors pointed at it.
   std::size_t batch_limit = 0;
   bool blamed = false;
   Digest lock;
   KJIT_FIELDS(ending, reason, log, batch_limit, blamed, lock)
-  /// It was killed for memory, or its worker vanished without a word.
+  /// The step was killed for lack of memory, or its worker ended without a result.
   bool was_killed = false;
 
   [[nodiscard]] bool has_entry() const { return ending == Ending::made || ending == Ending::found; }
@@ -90,7 +90,7 @@ struct StepResult {
   std::vector<Outcome> outcomes;
   Work work;
   Usage usage;
-  /// With real paths.
+  /// What the compilers printed, with real paths.
   std::string warnings;
   Strings commands;
   compiler::TooNewInputs too_new;
@@ -100,7 +100,7 @@ struct StepResult {
   /// What must end the whole build, such as a full disk.
   std::string fatal;
   Fault fault = Fault::failed;
-  /// Its programs must run again without being observed.
+  /// Observing the step's programs changed how they ran, so they must run again unobserved.
   bool is_disturbed = false;
   KJIT_FIELDS(outcomes, work, usage, warnings, commands, too_new, damaged, added, fatal, fault,
               is_disturbed)

@@ -7,14 +7,10 @@
 #include "compiler/deps/observed_reads.hpp"
 #include "compiler/huge_pages.hpp"
 #include "compiler/real_paths.hpp"
-#include "util/glob.hpp"
-#include "util/path.hpp"
 #include "util/secrets.hpp"
 
 namespace kjit::exec {
 namespace {
-
-using Ending = Outcome::Ending;
 
 constexpr const char* kDisturbed = "it does not run the same while kjit observes it";
 
@@ -26,8 +22,9 @@ std::int64_t start_time(const StepRequest& request) {
   return file_clock_ns() - request.clock_lag_ns;
 }
 
-/// A launcher may leave a server behind, NVRTC's precompiled headers rely on its addresses, and
-/// Triton's short-lived forks lose more than they gain.
+/// The environment of the step's programs. Huge pages are only for a compiler driver: a launcher
+/// may leave a server behind, NVRTC's precompiled headers rely on its addresses, and Triton's
+/// short-lived forks lose more than they gain.
 Variables environment_for(const StepRequest& request) {
   const Step& step = request.step;
   const bool is_helped = step.kind == Step::Kind::compile && !step.plain &&
@@ -41,7 +38,8 @@ Variables environment_for(const StepRequest& request) {
   return variables;
 }
 
-/// A library may hold anybody's GPU code, and is no worse for one that kjit cannot read.
+/// The kernels of a library. It may hold GPU code from anywhere, so code that kjit cannot read only
+/// adds a warning to the log.
 std::vector<binary::Kernel> kernels_or_warning(std::string_view library, std::string& log) {
   try {
     return binary::library_kernels(library);
@@ -87,8 +85,7 @@ StepRunner::Indices StepRunner::claim() {
   for (std::size_t i = 0; i < step_.goals.size(); ++i) {
     const Goal& goal = step_.goals[i];
     if (!locks_.try_take(goal.lock)) {
-      result_.outcomes[i].ending = Ending::busy;
-      result_.outcomes[i].lock = goal.lock;
+      result_.outcomes[i] = {.ending = Ending::busy, .lock = goal.lock};
     } else if (!request_.force && store_.fetch(goal.key.digest(), {step_.roots})) {
       result_.outcomes[i].ending = Ending::found;
     } else {
@@ -119,14 +116,12 @@ StepResult StepRunner::run() {
     if (result_.is_disturbed && outcome.ending == Ending::failed) {
       outcome = {Ending::changed, kDisturbed};
     }
+    outcome.reason = hide_secrets(outcome.reason);
+    outcome.log = hide_secrets(outcome.log);
   }
   result_.usage = {clock.seconds(), workspace_.peak_bytes};
   result_.commands = workspace_.commands;
   result_.warnings = hide_secrets(result_.warnings);
-  for (auto& outcome : result_.outcomes) {
-    outcome.reason = hide_secrets(outcome.reason);
-    outcome.log = hide_secrets(outcome.log);
-  }
   result_.added = store_.added();
   return std::move(result_);
 }
@@ -153,15 +148,14 @@ void StepRunner::publish(std::size_t goal, Entry entry, const cache::Dependencie
   entry.log = hide_secrets(entry.log);
   entry.names = step_.goals[goal].names;
   const cache::Stored stored = store_.put(std::move(entry), deps, payload);
-  if (const auto twin = preprocessed_keys_.find(goal); twin != preprocessed_keys_.end()) {
-    store_.point(twin->second.identical, stored);
-    if (twin->second.equivalent && stored.entry.log.empty()) {
-      store_.point(*twin->second.equivalent, stored);
+  if (const auto keys = preprocessed_keys_.find(goal); keys != preprocessed_keys_.end()) {
+    store_.point(keys->second.identical, stored);
+    if (keys->second.equivalent && stored.entry.log.empty()) {
+      store_.point(*keys->second.equivalent, stored);
     }
   }
-  result_.outcomes[goal] = {
-      Ending::made,
-      unknown_.empty() ? "" : "done, and done again in each build, since " + unknown_};
+  const auto note = unknown_.empty() ? "" : "done, and done again in each build, since " + unknown_;
+  result_.outcomes[goal] = {Ending::made, note};
 }
 
 void StepRunner::fail(std::size_t goal, const Error& error) {
@@ -176,9 +170,9 @@ void StepRunner::fail(std::size_t goal, const Error& error) {
     log += fmt::format("# {}\n", workspace_.commands.back());
   }
   const std::string reason(trim(request_.shown_paths.unmap(error.what())));
-  result_.outcomes[goal] = {
-      workspace_.out_of_memory ? Ending::out_of_memory : Ending::failed, reason,
-      log + (workspace_.log.empty() ? reason + "\n" : request_.shown_paths.unmap(workspace_.log))};
+  log += workspace_.log.empty() ? reason + "\n" : request_.shown_paths.unmap(workspace_.log);
+  const Ending ending = workspace_.out_of_memory ? Ending::out_of_memory : Ending::failed;
+  result_.outcomes[goal] = {ending, reason, log};
 }
 
 void StepRunner::link() {

@@ -9,8 +9,8 @@
 
 namespace kjit::exec {
 
-/// Carries out one order: takes the goals' locks, looks again, runs the programs, and publishes.
-/// It never waits for a lock.
+/// Carries out one StepRequest: takes the goals' locks, looks in the store again, runs the
+/// programs, and publishes the entries. It never waits for a lock.
 class StepRunner {
  public:
   /// Programs are stopped when the socket `lifeline` closes.
@@ -18,12 +18,14 @@ class StepRunner {
   StepResult run();
 
  private:
+  using Ending = Outcome::Ending;
   using Indices = std::vector<std::size_t>;
 
   /// The keys under which others can find a goal by its preprocessed text.
   struct PreprocessedKeys {
     Key identical;
-    /// For sources that differ in comments and the like, where the compiler has nothing to say.
+    /// The key for sources that differ only in comments and layout, where the compiler printed
+    /// nothing.
     std::optional<Key> equivalent;
   };
 
@@ -46,9 +48,10 @@ class StepRunner {
   std::optional<cache::Dependencies> deps_of_compile(const compiler::Reads& reads,
                                                      const Indices& goals);
 
-  /// Leaves the goals that are this step's to make.
+  /// Takes the goals' locks, and returns the goals that are neither locked by others nor in the
+  /// store.
   Indices claim();
-  /// False, with the goals ended as changed, where the recorder cannot vouch for its facts.
+  /// False, with the goals ended as changed, where the recorder cannot vouch for its dependencies.
   bool inputs_held(const compiler::Recorder& recorder, const Indices& goals);
   void publish(std::size_t goal, Entry entry, const cache::Dependencies& deps,
                std::string_view payload);
@@ -64,7 +67,8 @@ class StepRunner {
   Locks locks_;
   std::int64_t start_ns_;
   compiler::Recorder recorder_;
-  /// As the compiler gets them.
+  /// The unit and toolchain as the compiler gets them, with real paths where line tables need
+  /// those.
   compiler::Unit unit_;
   Toolchain toolchain_;
   std::map<std::size_t, PreprocessedKeys> preprocessed_keys_;

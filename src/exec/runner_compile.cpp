@@ -11,34 +11,30 @@
 namespace kjit::exec {
 namespace {
 
-using Ending = Outcome::Ending;
-
-bool is_of_the_machine(const compiler::Workspace& workspace) {
+bool ran_out_of_resources(const compiler::Workspace& workspace) {
   return workspace.out_of_memory || workspace.timed_out ||
          contains(workspace.log, "No space left") || contains(workspace.log, "quota exceeded");
 }
 
-/// Adds what the compile proper read beyond the preprocessor, such as a file of the assembler's.
-/// False where that is only the toolchain's own.
+/// Adds what the compile read after preprocessing, such as a file that the assembler includes.
+/// False where it read nothing more than the toolchain's own files.
 bool add_later_reads(compiler::Reads& reads, const compiler::Reads& later) {
   const std::set<std::string> earlier(reads.files.begin(), reads.files.end());
-  const auto is_event = [&](const std::string& file) {
-    const auto holds_it = [&](const std::string& directory) {
-      return path::is_under(file, directory);
-    };
+  const auto is_new = [&](const std::string& file) {
     const auto is_searched = [&](const compiler::SearchPath& search) {
-      return std::ranges::any_of(search.directories, holds_it);
+      return std::ranges::any_of(search.directories,
+                                 [&](const auto& top) { return path::is_under(file, top); });
     };
     return !earlier.contains(file) &&
            (file.starts_with('/') ? std::ranges::none_of(later.search_paths, is_searched)
                                   : !is_toolchain_root(root_of(file)));
   };
-  const bool has_event = later.exact != reads.exact || !later.unknown.empty() ||
-                         std::ranges::any_of(later.files, is_event);
-  if (has_event) {
+  const bool has_new = later.exact != reads.exact || !later.unknown.empty() ||
+                       std::ranges::any_of(later.files, is_new);
+  if (has_new) {
     reads = later;
   }
-  return has_event;
+  return has_new;
 }
 
 }  // namespace
@@ -100,7 +96,7 @@ void StepRunner::compile_failed(const Indices& open, const Error& error, bool pr
   for (const auto goal : open) {
     fail(goal, error);
   }
-  if (step_.merged && !is_of_the_machine(workspace_)) {
+  if (step_.merged && !ran_out_of_resources(workspace_)) {
     return split_sources(error, preprocessed);
   }
   if (open.size() == 1 || workspace_.out_of_memory) {
@@ -129,11 +125,10 @@ void StepRunner::compile_failed(const Indices& open, const Error& error, bool pr
 }
 
 void StepRunner::compile(Indices open) {
-  const compiler::Unit& unit = unit_;
-  const auto compilation = compiler::start_compilation(toolchain_, unit, workspace_);
+  const auto compilation = compiler::start_compilation(toolchain_, unit_, workspace_);
   Strings passes;
   try {
-    if (!step_.plain && unit.stage.empty() && unit.language != compiler::Language::ptx) {
+    if (!step_.plain && unit_.stage.empty() && unit_.language != compiler::Language::ptx) {
       passes = compilation->preprocess(variants_of(open));
     }
   } catch (const Error& error) {
@@ -178,12 +173,12 @@ void StepRunner::compile(Indices open) {
     Entry entry;
     entry.log = shared_log + workspace_.log;
     result_.warnings += workspace_.log;
-    if (unit.product == compiler::Unit::Product::device_code) {
+    if (unit_.product == compiler::Unit::Product::device_code) {
       entry.contents = contents_of(code->bytes, false);
     }
     entry.contents.kernels = std::move(code->kernels);
     for (auto& kernel : entry.contents.kernels) {
-      kernel.arch = unit.archs[0].name;
+      kernel.arch = unit_.archs[0].name;
     }
     publish(open[i], std::move(entry), *deps, code->bytes);
   }

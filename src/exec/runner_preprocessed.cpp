@@ -2,15 +2,14 @@
 #include "compiler/deps/fingerprint.hpp"
 #include "compiler/stub.hpp"
 #include "exec/runner.hpp"
-#include "util/path.hpp"
 
 namespace kjit::exec {
 namespace {
 
-/// The key of what a goal is after preprocessing: its own, with the text in place of all that led
-/// to the text.
-Key twin_key(const Step& step, Key key, const compiler::Fingerprint& print,
-             const std::vector<std::size_t>& markers) {
+/// A goal's key for preprocessor mode: its own key, with the preprocessed text in place of the
+/// sources and flags that led to that text.
+Key preprocessed_key(const Step& step, Key key, const compiler::Fingerprint& print,
+                     const std::vector<std::size_t>& markers) {
   std::erase_if(key.fields, [&](const auto& field) {
     const std::string file = field.first.starts_with("file ") ? field.first.substr(5) : "";
     return is_one_of(field.first, {"flags", "defines", "names kept apart"}) ||
@@ -26,7 +25,7 @@ Key twin_key(const Step& step, Key key, const compiler::Fingerprint& print,
 }
 
 /// What a preprocessor read that its text does not show.
-struct Unshown {
+struct HiddenInputs {
   /// The files that are no headers, such as a plug-in's.
   Digest others;
   /// The user's sources and headers: whole, and as far as they say which tokens come from macros.
@@ -34,25 +33,25 @@ struct Unshown {
   Digest code;
 };
 
-Unshown unshown_in(const compiler::Reads& reads, const compiler::Reads& listed,
-                   const PathMap& roots, bool compiler_reads_sources) {
+HiddenInputs hidden_inputs(const compiler::Reads& reads, const compiler::Reads& listed,
+                           const PathMap& roots, bool compiler_reads_sources) {
   std::set<std::string> headers;
   for (const auto& file : listed.files) {
     headers.insert(roots.logical(file));
   }
-  Unshown unshown;
+  HiddenInputs hidden;
   const auto add = [](Digest& all, const Digest& one) { all = hash_value(std::pair(all, one)); };
   for (const auto& printed : std::set(reads.files.begin(), reads.files.end())) {
     const std::string file = roots.logical(printed);
     if (!headers.contains(file)) {
-      add(unshown.others, Disk().digest(roots.resolve(file)).value_or(Digest{}));
+      add(hidden.others, Disk().digest(roots.resolve(file)).value_or(Digest{}));
     } else if (compiler_reads_sources && !is_toolchain_root(root_of(file))) {
       const std::string text = try_read_file(roots.resolve(file)).value_or("");
-      add(unshown.sources, hash(text));
-      add(unshown.code, hash(compiler::without_comments_and_definitions(text)));
+      add(hidden.sources, hash(text));
+      add(hidden.code, hash(compiler::without_comments_and_definitions(text)));
     }
   }
-  return unshown;
+  return hidden;
 }
 
 }  // namespace
@@ -65,30 +64,30 @@ StepRunner::Indices StepRunner::take_preprocessed_hits(const Indices& open, cons
   if (!print) {
     return open;
   }
-  const Unshown unshown = unshown_in(reads, as_logical(workspace_.reads), step_.roots, !is_nvcc);
+  const HiddenInputs hidden =
+      hidden_inputs(reads, as_logical(workspace_.reads), step_.roots, !is_nvcc);
   const auto variants = variants_of(open);
   std::optional<cache::Dependencies> deps;
   Indices rest;
   for (std::size_t i = 0; i < open.size(); ++i) {
     // Comments, spacing and macros change what a compiler warns of, and so whether it fails.
-    PreprocessedKeys& twins = preprocessed_keys_[open[i]];
-    twins.identical =
-        twin_key(step_, step_.goals[open[i]].key, *print, compiler::markers_of(variants, i));
-    twins.identical.add("other files", unshown.others.hex());
+    PreprocessedKeys& keys = preprocessed_keys_[open[i]];
+    keys.identical = preprocessed_key(step_, step_.goals[open[i]].key, *print,
+                                      compiler::markers_of(variants, i));
+    keys.identical.add("other files", hidden.others.hex());
     if (print->ignores_layout && workspace_.log.empty()) {
-      twins.equivalent.emplace(twins.identical).add("code", unshown.code.hex());
+      keys.equivalent.emplace(keys.identical).add("code", hidden.code.hex());
     }
-    twins.identical.add(
-        "layout", hash_value(std::tuple(print->layout, unshown.sources, workspace_.log)).hex());
-    const Digest widest = twins.equivalent.value_or(twins.identical).digest();
+    keys.identical.add("layout",
+                       hash_value(std::tuple(print->layout, hidden.sources, workspace_.log)).hex());
+    const Digest widest = keys.equivalent.value_or(keys.identical).digest();
     if (!locks_.try_take(widest)) {
-      result_.outcomes[open[i]].ending = Outcome::Ending::busy;
-      result_.outcomes[open[i]].lock = widest;
+      result_.outcomes[open[i]] = {.ending = Ending::busy, .lock = widest};
       continue;
     }
-    auto twin = request_.force ? std::nullopt : store_.follow(widest);
-    twin = twin || request_.force ? std::move(twin) : store_.follow(twins.identical.digest());
-    if (!twin) {
+    auto hit = request_.force ? std::nullopt : store_.follow(widest);
+    hit = hit || request_.force ? std::move(hit) : store_.follow(keys.identical.digest());
+    if (!hit) {
       rest.push_back(open[i]);
       continue;
     }
@@ -97,9 +96,9 @@ StepRunner::Indices StepRunner::take_preprocessed_hits(const Indices& open, cons
       return {};
     }
     preprocessed_keys_.erase(open[i]);
-    result_.warnings = request_.shown_paths.unmap(twin->first.log);
-    publish(open[i], std::move(twin->first), *deps, twin->second);
-    result_.outcomes[open[i]] = {Outcome::Ending::found,
+    result_.warnings = request_.shown_paths.unmap(hit->first.log);
+    publish(open[i], std::move(hit->first), *deps, hit->second);
+    result_.outcomes[open[i]] = {Ending::found,
                                  "the same after preprocessing as a unit in the cache"};
   }
   return rest;

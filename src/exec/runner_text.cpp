@@ -67,10 +67,9 @@ void StepRunner::render() {
     const std::string cause = exit.status == kNoJinja ? "it has no Jinja2"
                               : exit.timed_out        ? "it reached the time limit"
                                                       : compiler::first_error(exit.err);
-    throw Error(Fault::toolchain,
-                fmt::format("{} cannot render {}: {}", step_.command[0],
-                            step_.goals[0].arguments[0], cause),
-                "run `pip install jinja2`, or pass --python");
+    const std::string what = fmt::format("{} cannot render {}: {}", step_.command[0],
+                                         step_.goals[0].arguments[0], cause);
+    throw Error(Fault::toolchain, what, "run `pip install jinja2`, or pass --python");
   }
   ++result_.work.generators;
   for (std::size_t i = 0; i < step_.goals.size(); ++i) {

@@ -5,13 +5,13 @@
 namespace kjit::exec {
 namespace {
 
-/// Code that reaches outside the roots does so from where they lie, so its result holds only there.
+/// Python code that reads outside the path map may do so relative to where it lies, so its result
+/// holds only while the roots stay at their real paths.
 void tie_to_roots(cache::Dependencies& deps, const PathMap& roots, Disk& disk) {
-  if (std::ranges::none_of(deps, [](const Dependency& dep) { return dep.path.starts_with('/'); })) {
-    return;
-  }
+  const auto is_outside = [](const Dependency& dep) { return dep.path.starts_with('/'); };
+  const bool reaches_outside = std::ranges::any_of(deps, is_outside);
   for (const auto& root : roots.items) {
-    if (root.name != kGeneratedRoot) {
+    if (reaches_outside && root.name != kGeneratedRoot) {
       deps.push_back({Dependency::Is::located, root.name, hash(disk.real(root.path))});
     }
   }

@@ -53,12 +53,12 @@ struct Step {
   bool merged = false;
   compiler::Link link;
   std::vector<cache::Stored> objects;
-  /// A generator's, or Python's.
+  /// A generator's command line, or for Jinja2 the Python interpreters to try.
   Strings command;
   KJIT_FIELDS(kind, vendor, engine, goals, roots, known, unit, plain, merged, link, objects,
               command)
 
-  // The rest stays with the planning process.
+  // The members below are not sent to workers.
   std::shared_ptr<const cache::Tree> tree;
   /// Equal for steps that can be one; empty for a step that must stay alone.
   std::optional<Digest> batch;
@@ -68,7 +68,7 @@ struct Step {
   std::vector<const Place*> flag_places;
 };
 
-/// For anything with a step's `kind`.
+/// Whether a step, or anything with a step's `kind`, makes source text.
 bool makes_text(const auto& step) {
   return step.kind == Step::Kind::generate || step.kind == Step::Kind::render;
 }

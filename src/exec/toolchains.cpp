@@ -18,7 +18,7 @@ struct Probe {
   KJIT_FIELDS(toolchain, observations)
 };
 
-/// A server finds its toolchains anew for each lookup.
+/// Logs each message once in a process, since a server finds its toolchains anew for each lookup.
 void say_once(const std::string& choice) {
   static std::mutex mutex;
   static Strings said;
@@ -26,14 +26,6 @@ void say_once(const std::string& choice) {
   if (!has(said, choice)) {
     log::info("{}", said.emplace_back(choice));
   }
-}
-
-std::string as_text(const Variables& variables) {
-  Strings assignments;
-  for (const auto& [name, value] : variables) {
-    assignments.push_back(fmt::format("{}={}", name, value));
-  }
-  return quote_words(assignments);
 }
 
 /// Makes what a program read a part of the disk's observations.
@@ -53,13 +45,21 @@ void look_at(const compiler::Reads& reads, Disk& disk) {
 
 }  // namespace
 
+std::string format_variables(const Variables& variables) {
+  Strings assignments;
+  for (const auto& [name, value] : variables) {
+    assignments.push_back(fmt::format("{}={}", name, value));
+  }
+  return quote_words(assignments);
+}
+
 Toolchain Toolchains::probe(const compiler::Location& location) {
-  constexpr double kPatience = 120;
+  constexpr double kTimeLimit = 120;
   Key key = new_key("probe");
   key.add("location", quote_words({target::to_string(location.vendor),
                                    compiler::title_of(location.vendor, location.engine),
                                    location.driver, location.companion, host_cpu()}));
-  key.add("environment", as_text(compiler::locating_variables(environment_)));
+  key.add("environment", format_variables(compiler::locating_variables(environment_)));
   const PathMap none;
   const auto recall = [&](const Key& name) -> std::optional<Probe> {
     const auto stored = store_.fetch(name.digest(), {none});
@@ -83,7 +83,7 @@ Toolchain Toolchains::probe(const compiler::Location& location) {
   }
   Disk disk;
   compiler::Workspace::Settings settings{scratch_base(environment_),
-                                         compiler::compiler_environment(environment_), kPatience};
+                                         compiler::compiler_environment(environment_), kTimeLimit};
   settings.observes = location.engine == compiler::Engine::driver;
   compiler::Workspace workspace(settings);
   Probe probe{compiler::backend_for(location.vendor, location.engine)
@@ -101,7 +101,7 @@ Toolchain Toolchains::probe(const compiler::Location& location) {
   try {
     if (is_wrapped) {
       entries_.push_back(store_.put({for_wrapper()}, {}, wire::encode(probe)).path);
-      // This only says that there is a wrapper.
+      // The entry under the plain key only says that there is a wrapper.
       probe.observations.clear();
     }
     entries_.push_back(store_.put({key}, {}, wire::encode(probe)).path);
@@ -124,7 +124,7 @@ const Identified& Toolchains::of(Vendor vendor, compiler::Engine engine) {
   found.host_identity = fmt::format("{} {}", host_cpu(), hash_value(toolchain.host_files).hex());
   found.gpu_identity = fmt::format("{} {} {}", compiler::title_of(vendor, engine),
                                    toolchain.version, hash_value(toolchain.gpu_files).hex());
-  found.variables = as_text(compiler::keyed_variables(environment_));
+  found.variables = format_variables(compiler::keyed_variables(environment_));
   say_once(fmt::format("{} {}: {} (from {})", compiler::title_of(vendor, engine), toolchain.version,
                        engine == compiler::Engine::triton ? toolchain.driver[0] : location.driver,
                        location.origin));
@@ -150,9 +150,9 @@ void Toolchains::check(const Archs& archs, compiler::Engine engine) {
         known.push_back({name});
       }
     }
+    const auto title = compiler::title_of(arch.vendor(), engine);
     throw Error(Fault::usage,
-                fmt::format("{} {} cannot build for {}", compiler::title_of(arch.vendor(), engine),
-                            toolchain.version, arch.name),
+                fmt::format("{} {} cannot build for {}", title, toolchain.version, arch.name),
                 "it knows " + join(target::names_of(target::in_order(known)), " "));
   }
 }

@@ -16,6 +16,9 @@ struct Identified {
   std::string variables;
 };
 
+/// The variables as quoted NAME=VALUE words, which is how a key holds them.
+std::string format_variables(const Variables& variables);
+
 /// Finds each vendor's toolchain when it is first needed. What the compilers said of themselves is
 /// kept in the store, so that a build with nothing to do starts no process.
 class Toolchains {

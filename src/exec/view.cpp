@@ -94,15 +94,14 @@ Outcome View::run(Step step, bool impatient) {
   maker.identify(step);
   store.prepare_to_write();
   const Locks locks(store.lock_file());
-  Executor executor(
-      {}, {[&](const Step& wanted) {
-             StepRequest request = request_for(wanted);
-             request.impatient = impatient;
-             return request;
-           },
-           [](const Step& /*step*/) { return guess_other(); },
-           [&](const Digest& lock) { return locks.is_taken(lock); },
-           [](const Step& /*step*/, const StepResult& /*result*/, const Span& /*span*/) {}});
+  const auto request = [&](const Step& wanted) {
+    StepRequest made = request_for(wanted);
+    made.impatient = impatient;
+    return made;
+  };
+  Executor executor({}, {request, [](const Step&) { return guess_other(); },
+                         [&](const Digest& lock) { return locks.is_taken(lock); },
+                         [](const Step&, const StepResult&, const Span&) {}});
   ThisProcess workers;
   for (int tries = 1;; ++tries) {
     executor.add({step});

@@ -29,7 +29,7 @@ constexpr const char* kEmbeddedFile = R"(__asm__(".pushsection .rodata.kjit_embe
 
 Step Module::embed() const {
   Step step = exec::new_step(tools, Step::Kind::compile, "embedded files", step_name("embed"));
-  // Nothing is gained by preprocessing first.
+  // The source includes no header, so preprocessing it first would gain nothing.
   step.plain = true;
   std::string source;
   for (const auto& [symbol, file] : variant.embedded) {
@@ -48,9 +48,7 @@ Step Module::embed() const {
     source += fmt::format(kEmbeddedFile, symbol, logical);
   }
   Key& key = step.goals[0].key;
-  for (const auto& dep : step.known) {
-    key.add("file " + dep.path, dep.digest.hex());
-  }
+  exec::add_files(key, step.known);
   key.add("symbols to embed", hash(source).hex());
   step.unit.language = compiler::Language::c;
   step.unit.sources = {path::join(kGeneratedRoot, kEmbeddedSource)};

@@ -12,10 +12,11 @@
 namespace kjit::plan {
 namespace {
 
-/// Each name, and whether it is also looked for beside the file that has it.
+/// The header names in a file, each with whether it is also looked for beside that file.
 using Mentions = std::set<std::pair<std::string, bool>>;
 
-/// Remembered for the whole process, since a server checks the same headers again and again.
+/// The header names in the text with this digest. They are remembered for the whole process, since
+/// a server checks the same headers again and again.
 std::shared_ptr<const Mentions> mentions_in(const Digest& content,
                                             const std::function<std::string()>& read) {
   constexpr std::size_t kMostRemembered = 50'000;
@@ -52,6 +53,9 @@ const HeaderScan::Reach& HeaderScan::reach(const Digest& content,
   const auto [known, is_new] =
       known_.try_emplace(hash_value(std::tuple(*first, beside, directories)));
   Reach& reach = known->second;
+  if (!is_new) {
+    return reach;
+  }
   std::set<std::tuple<std::string, std::size_t, Digest>> finds;
   std::unordered_set<std::string> searched;
   std::set<std::tuple<std::uint64_t, std::uint64_t, std::uint64_t>> entered;
@@ -73,9 +77,6 @@ const HeaderScan::Reach& HeaderScan::reach(const Digest& content,
                            path::parent(file));
     }
   };
-  if (!is_new) {
-    return reach;
-  }
   for (pending.emplace_back(first, beside); !pending.empty();) {
     const auto [mentions, directory] = std::move(pending.back());
     pending.pop_back();

@@ -9,14 +9,14 @@
 
 namespace kjit::plan {
 
-/// The headers that a text could include from some directories, whichever way its conditions go.
-/// It takes no compiler, so it is the same on a machine without one.
+/// Finds the headers that a text could include from some directories, whichever way its conditions
+/// go. It runs no compiler, so it gives the same result on a machine without one.
 class HeaderScan {
  public:
   struct Reach {
-    /// Of each name with the contents that it finds. It holds no path.
+    /// A digest of each header name with the contents that the name finds. It covers no path.
     Digest digest;
-    /// The contents that were reached.
+    /// The digests of the headers that were reached.
     std::set<Digest> contents;
   };
 

@@ -8,12 +8,13 @@ std::string broken_limits(const std::vector<binary::Kernel>& kernels, const Limi
   constexpr std::size_t kMostNamed = 5;
   Strings broken;
   for (const auto& kernel : kernels) {
-    for (const auto& [figure, value] : {std::pair{"registers", kernel.registers},
-                                        {"spill_bytes", kernel.spill_bytes},
-                                        {"shared_bytes", kernel.shared_bytes}}) {
-      if (const auto limit = limits.find(figure); limit != limits.end() && value > limit->second) {
+    for (const auto& [resource, value] : {std::pair{"registers", kernel.registers},
+                                          {"spill_bytes", kernel.spill_bytes},
+                                          {"shared_bytes", kernel.shared_bytes}}) {
+      if (const auto limit = limits.find(resource);
+          limit != limits.end() && value > limit->second) {
         broken.push_back(fmt::format("the kernel {:.250} ({}) has {} {}, above the limit of {}",
-                                     kernel.name, kernel.arch, value, figure, limit->second));
+                                     kernel.name, kernel.arch, value, resource, limit->second));
       }
     }
   }

@@ -9,7 +9,7 @@
 
 namespace kjit::plan {
 
-/// The most of "registers", "spill_bytes" and "shared_bytes", as in Variant::limits.
+/// The highest allowed "registers", "spill_bytes" and "shared_bytes", as in Variant::limits.
 using Limits = std::map<std::string, std::uint64_t>;
 
 /// Why the kernels fail the limits, naming kernel, value and limit. Empty where all keep them.

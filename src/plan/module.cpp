@@ -9,6 +9,9 @@
 
 namespace kjit::plan {
 
+using compiler::Language;
+using Product = compiler::Unit::Product;
+
 exec::Groups Module::first_groups() const {
   // Bounds the memory of one compiler, and what an edit recompiles.
   constexpr std::size_t kLargest = 32;
@@ -20,24 +23,22 @@ exec::Groups Module::first_groups() const {
   std::map<Strings, std::size_t> open;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const exec::SourceFile& input = inputs[i];
-    Strings kin = target::names_of(input.archs);
-    kin.push_back(std::to_string(static_cast<int>(input.language)));
-    for (const auto& flag : input.flags) {
-      kin.push_back(flag.value);
-    }
-    bool stays_alone = input.language == compiler::Language::ptx;
+    Strings settings = target::names_of(input.archs);
+    settings.push_back(std::to_string(static_cast<int>(input.language)));
+    std::ranges::transform(input.flags, std::back_inserter(settings), &Text::value);
+    bool stays_alone = input.language == Language::ptx;
     if (unity->groups) {
       const auto stated = std::ranges::find_if(*unity->groups, [&](const Strings& patterns) {
         return matches_any(patterns, input.name());
       });
       stays_alone = stays_alone || stated == unity->groups->end();
-      kin.push_back(std::to_string(stated - unity->groups->begin()));
+      settings.push_back(std::to_string(stated - unity->groups->begin()));
     }
     if (stays_alone) {
       groups.push_back({i});
       continue;
     }
-    auto& group = open.try_emplace(kin, groups.size()).first->second;
+    auto& group = open.try_emplace(settings, groups.size()).first->second;
     if (group < groups.size() && groups[group].size() == kLargest && !unity->groups) {
       group = groups.size();
     }
@@ -47,7 +48,7 @@ exec::Groups Module::first_groups() const {
 }
 
 exec::StepName Module::step_name(const std::string& detail) const {
-  const bool per_arch = variant.spec->output == compiler::Output::device || mode.split_archs;
+  const bool per_arch = !makes_library(variant) || mode.split_archs;
   const std::string label = variant.name + (per_arch ? " (" + variant.archs[0].name + ")" : "") +
                             (detail.empty() ? "" : ": " + detail);
   const std::string archs = join(target::names_of(variant.archs), " ");
@@ -57,11 +58,10 @@ exec::StepName Module::step_name(const std::string& detail) const {
 }
 
 exec::CompileRequest Module::request(const std::vector<std::size_t>& members,
-                                     compiler::Unit::Product product) const {
+                                     Product product) const {
   const exec::SourceFile& first = inputs[members[0]];
-  const bool is_gpu =
-      first.language == compiler::Language::gpu || first.language == compiler::Language::ptx;
-  const bool is_device_code = product == compiler::Unit::Product::device_code;
+  const bool is_gpu = is_gpu_code(first.language);
+  const bool is_device_code = product == Product::device_code;
   const std::string more =
       members.size() > 1 ? fmt::format(" and {} more", members.size() - 1) : "";
   exec::CompileRequest made{.tools = tools,
@@ -90,14 +90,13 @@ exec::CompileRequest Module::request(const std::vector<std::size_t>& members,
   append(made.arguments, variant.defines);
   for (const auto member : members) {
     made.sources.push_back(inputs[member]);
-    if (member == members[0] || variant.spec->output == compiler::Output::device) {
+    if (member == members[0] || !makes_library(variant)) {
       append(made.arguments, inputs[member].flags);
     }
   }
   // A library's kernels are instantiated in its first GPU source.
-  if (is_device_code ||
-      std::ranges::find(inputs, compiler::Language::gpu, &exec::SourceFile::language) ==
-          inputs.begin() + static_cast<std::ptrdiff_t>(members[0])) {
+  const auto first_for_gpu = std::ranges::find(inputs, Language::gpu, &exec::SourceFile::language);
+  if (is_device_code || std::cmp_equal(first_for_gpu - inputs.begin(), members[0])) {
     made.kernels = variant.kernels;
   }
   return made;
@@ -106,21 +105,19 @@ exec::CompileRequest Module::request(const std::vector<std::size_t>& members,
 bool Module::asks_for_device_linking() const {
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const bool is_like_last = i > 0 && inputs[i].flags.empty() && inputs[i - 1].flags.empty() &&
-                              inputs[i - 1].language == compiler::Language::gpu;
-    if (PathMap roots;
-        inputs[i].language == compiler::Language::gpu && !is_like_last &&
-        view.maker.flags_of(request({i}, compiler::Unit::Product::object), roots, {}).relocatable) {
+                              inputs[i - 1].language == Language::gpu;
+    if (PathMap roots; inputs[i].language == Language::gpu && !is_like_last &&
+                       view.maker.flags_of(request({i}, Product::object), roots, {}).relocatable) {
       return true;
     }
   }
   return false;
 }
 
-Step Module::link(const std::vector<std::shared_ptr<const cache::Stored>>& objects) const {
+Step Module::link(const std::vector<StoredPtr>& objects) const {
   const Toolchain& toolchain = tools.toolchain;
-  Step step = exec::new_step(
-      tools, Step::Kind::link,
-      variant.spec->output == compiler::Output::device ? "device link" : "link", step_name("link"));
+  const char* what = makes_library(variant) ? "link" : "device link";
+  Step step = exec::new_step(tools, Step::Kind::link, what, step_name("link"));
   compiler::FlagReader reader(compiler::Dialect::gnu, path::parent(variant.spec->manifest),
                               toolchain, view.environment, step.roots, view.disk);
   reader.add(variant.link_flags);
@@ -136,9 +133,8 @@ Step Module::link(const std::vector<std::shared_ptr<const cache::Stored>>& objec
   key.add("run paths", quote_words(run_paths));
   key.add("allowed symbols", quote_words(variant.allow_undefined));
   step.known = flags.files;
-  const bool has_device_code = std::ranges::any_of(inputs, [](const exec::SourceFile& input) {
-    return input.language == compiler::Language::gpu || input.language == compiler::Language::ptx;
-  });
+  const bool has_device_code =
+      std::ranges::any_of(inputs, is_gpu_code, &exec::SourceFile::language);
   step.link = {variant.spec->output,           std::move(flags.args),   variant.archs,
                relocatable && has_device_code, variant.allow_undefined, std::move(run_paths)};
   Strings digests;

@@ -9,6 +9,18 @@
 
 namespace kjit::plan {
 
+/// An entry of the cache, or null where there is none.
+using StoredPtr = std::shared_ptr<const cache::Stored>;
+
+/// Whether the variant's artifact is a shared library. If not, it is device code.
+inline bool makes_library(const Variant& variant) {
+  return variant.spec->output == compiler::Output::library;
+}
+/// Whether sources in this language get the GPU compiler's flags.
+inline bool is_gpu_code(compiler::Language language) {
+  return language == compiler::Language::gpu || language == compiler::Language::ptx;
+}
+
 /// A variant whose files have all been made, and the steps that build it.
 struct Module {
   /// Which sources are compiled as one unit at first: the groups that the spec states, or all that
@@ -18,24 +30,24 @@ struct Module {
   /// Whether the GPU flags ask for relocatable device code.
   [[nodiscard]] bool asks_for_device_linking() const;
 
-  /// For the inputs with these indices, as one unit.
+  /// The request that compiles the inputs with these indices as one unit.
   [[nodiscard]] exec::CompileRequest request(const std::vector<std::size_t>& members,
                                              compiler::Unit::Product product) const;
-  /// The device code of a Triton variant.
+  /// The step that compiles the device code of a Triton variant.
   [[nodiscard]] Step triton() const;
-  /// The object that holds the variant's embedded files.
+  /// The step that makes the object which holds the variant's embedded files.
   [[nodiscard]] Step embed() const;
-  [[nodiscard]] Step link(const std::vector<std::shared_ptr<const cache::Stored>>& objects) const;
-  /// `detail` tells a step from the module's others.
+  [[nodiscard]] Step link(const std::vector<StoredPtr>& objects) const;
+  /// The name of one of the module's steps. `detail` tells that step from the others.
   [[nodiscard]] exec::StepName step_name(const std::string& detail) const;
 
   exec::View& view;
   const Variant& variant;
   Mode mode;
   const exec::Identified& tools;
-  /// For the headers of the spec's `prebuilt` directories.
+  /// The include directories of the spec's `prebuilt` downloads.
   Strings pinned_directories;
-  /// Its library is loaded from the cache, and not shipped.
+  /// The library is loaded from the cache and never shipped, so it may have run paths.
   bool stays_here = false;
   bool shows_host_code = false;
   std::shared_ptr<const cache::Tree> tree;

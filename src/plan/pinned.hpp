@@ -18,9 +18,11 @@ class PinnedDirectories {
   PinnedDirectories(std::string out, const cache::Store& store, const Environment& environment)
       : out_(std::move(out)), store_(store), environment_(environment) {}
 
-  /// Fetches what the cache lacks. Throws the same error each time where that has failed.
+  /// Downloads the directory unless the cache has it. After a failure, each call throws the same
+  /// error.
   const fetch::Download& need(const spec::PrebuiltPin& pin);
-  /// Fetches nothing: where the cache has no copy, that of the output directory stands in.
+  /// The include directories of the variant's downloads. Nothing is fetched: where the cache has no
+  /// copy, the one in the output directory stands in.
   Strings include_directories(const Variant& variant);
 
  private:

@@ -9,20 +9,19 @@
 #include "util/path.hpp"
 
 namespace kjit::plan {
+
+using compiler::Engine;
+using compiler::Language;
+using Product = compiler::Unit::Product;
+
 namespace {
 
 Step text_step(Step::Kind kind, const std::string& what, const Variant& variant,
                const std::string& detail) {
-  Step step;
-  step.kind = kind;
-  step.vendor = variant.vendor;
-  step.engine = variant.engine;
-  step.goals.push_back({exec::new_key(what),
-                        {},
-                        {},
-                        variant.name + ": " + detail,
-                        {variant.name, variant.spec->name}});
-  step.history = {hash(step.goals[0].label), hash(variant.spec->name + what)};
+  const std::string label = variant.name + ": " + detail;
+  Step step{kind, variant.vendor, variant.engine};
+  step.goals.push_back({exec::new_key(what), {}, {}, label, {variant.name, variant.spec->name}});
+  step.history = {hash(label), hash(variant.spec->name + what)};
   return step;
 }
 
@@ -37,12 +36,12 @@ Step generate_step(const Variant& variant, const Environment& environment, Disk&
       key.add(fmt::format("generator's {} ({})", name, path::name(file)), digest->hex());
       step.known.push_back({Dependency::Is::content, file, *digest});
     }
-    // Its modules lie beside it, and are the spec's as much as it is.
+    // A script's modules lie beside it, and belong to the spec as much as the script does.
     if (file != generator.command[0] && disk.is_file(file)) {
       step.roots.add("src", path::parent(file));
     }
   }
-  // It can see where it lies, and any variable.
+  // A generator can see its own directory and every variable, so the key covers both.
   key.add("generator's command", quote_words(generator.command));
   key.add("generator's directory", step.roots.items[0].path);
   key.add(exec::kGeneratorEnvironment, environment.digest());
@@ -51,31 +50,23 @@ Step generate_step(const Variant& variant, const Environment& environment, Disk&
 
 CompileCommand command_of(const Step& step, const Toolchain& toolchain) {
   const compiler::Unit& unit = step.unit;
-  const bool is_host =
-      unit.language == compiler::Language::c || unit.language == compiler::Language::cxx;
+  const bool is_host = unit.language == Language::c || unit.language == Language::cxx;
   const bool is_nvcc = !is_host && toolchain.vendor == Vendor::cuda;
   CompileCommand command{
       step.roots.resolve(unit.sources[0]),
       is_host ? compiler::host_command(toolchain, unit)
               : compiler::backend_for(toolchain.vendor, toolchain.engine).command(toolchain, unit)};
   command.arguments = compiler::with_real_paths(unit.dialect, command.arguments, step.roots);
-  if (is_nvcc && unit.language == compiler::Language::gpu && !command.file.ends_with(".cu")) {
+  if (is_nvcc && unit.language == Language::gpu && !command.file.ends_with(".cu")) {
     append(command.arguments, {"-x", "cu"});
   }
-  if (unit.product != compiler::Unit::Product::object && !is_nvcc) {
+  const bool is_object = unit.product == Product::object;
+  if (!is_object && !is_nvcc) {
     append(command.arguments, {"--cuda-device-only", "--no-gpu-bundle-output"});
   }
-  append(command.arguments, {!is_nvcc || unit.product == compiler::Unit::Product::object ? "-c"
-                             : unit.archs[0].is_ptx()                                    ? "-ptx"
-                                                                                         : "-cubin",
-                             command.file});
+  const char* phase = !is_nvcc || is_object ? "-c" : unit.archs[0].is_ptx() ? "-ptx" : "-cubin";
+  append(command.arguments, {phase, command.file});
   return command;
-}
-
-compiler::Unit::Product product_of(const Module& module) {
-  return module.variant.spec->output == compiler::Output::library
-             ? compiler::Unit::Product::object
-             : compiler::Unit::Product::relocatable_device_code;
 }
 
 void count_namesakes(std::vector<exec::SourceFile>& inputs) {
@@ -98,11 +89,9 @@ std::string artifact_path(const Variant& variant, const Mode& mode) {
   const Arch& arch = variant.archs[0];
   const std::string target = "." + replace_all(arch.name, ":", "_");
   std::string file = variant.filename.empty() ? variant.name + ".so" : variant.filename;
-  if (variant.spec->output == compiler::Output::device) {
-    file = variant.name + target +
-           (variant.vendor == Vendor::rocm ? ".hsaco"
-            : arch.is_ptx()                ? ".ptx"
-                                           : ".cubin");
+  if (!makes_library(variant)) {
+    const char* for_cuda = arch.is_ptx() ? ".ptx" : ".cubin";
+    file = variant.name + target + (variant.vendor == Vendor::rocm ? ".hsaco" : for_cuda);
   } else if (mode.split_archs) {
     file.insert(file.size() - path::extension(file).size(), target);
   }
@@ -135,8 +124,7 @@ std::string generated_directory(const std::string& artifact_path) {
   return "generated/" + side_name(artifact_path);
 }
 
-std::shared_ptr<const cache::Stored> Planner::need(Step step, const Finder& finder,
-                                                   Resolution& resolution) {
+StoredPtr Planner::need(Step step, const Finder& finder, Resolution& resolution) {
   auto stored = finder(step);
   if (stored) {
     resolution.used.emplace_back(stored, std::move(step.roots));
@@ -151,18 +139,16 @@ std::optional<std::string> Planner::need_payload(Step step, const Finder& finder
                                                  Resolution& resolution) {
   const Digest key = step.goals[0].key.digest();
   const PathMap roots = step.roots;
-  // Whoever is asked, only the store has payloads.
+  // A finder may answer from the build log, but only the store has payloads.
   std::optional<std::string> payload;
-  need(
-      std::move(step),
-      [&](Step& wanted) {
-        auto fetched = finder(wanted) ? store.fetch(key, {roots}) : std::nullopt;
-        if (fetched) {
-          payload = std::move(fetched->second);
-        }
-        return fetched ? fetched->first : nullptr;
-      },
-      resolution);
+  const auto find_payload = [&](Step& wanted) {
+    auto fetched = finder(wanted) ? store.fetch(key, {roots}) : std::nullopt;
+    if (fetched) {
+      payload = std::move(fetched->second);
+    }
+    return fetched ? fetched->first : nullptr;
+  };
+  need(std::move(step), find_payload, resolution);
   return payload;
 }
 
@@ -172,41 +158,34 @@ std::optional<std::string> Planner::text_of(const spec::Rendering& rendering,
   if (!rendering.needs_jinja) {
     return rendering.text;
   }
-  Step step = text_step(Step::Kind::render, "render", variant, path::name(rendering.template_path));
-  const std::string logical =
-      step.roots.add("src", disk.real(path::parent(rendering.template_path))) + "/" +
-      path::name(rendering.template_path);
-  step.known = {
-      {Dependency::Is::content, logical, disk.digest(rendering.template_path).value_or(Digest{})}};
+  const std::string& file = rendering.template_path;
+  Step step = text_step(Step::Kind::render, "render", variant, path::name(file));
+  const std::string root = step.roots.add("src", disk.real(path::parent(file)));
+  const std::string logical = root + "/" + path::name(file);
+  step.known = {{Dependency::Is::content, logical, disk.digest(file).value_or(Digest{})}};
   exec::Goal& goal = step.goals[0];
-  goal.key.add("file " + logical, step.known[0].digest.hex());
+  exec::add_files(goal.key, step.known);
   goal.key.add("parameters", rendering.text);
-  goal.arguments = {rendering.template_path, rendering.text, step.known[0].digest.hex()};
+  goal.arguments = {file, rendering.text, step.known[0].digest.hex()};
   return need_payload(std::move(step), finder, resolution);
 }
 
 void Planner::make_files(Module& module, const Finder& finder, Resolution& resolution) {
   const Variant& variant = module.variant;
   cache::Tree tree;
-  if (const auto payload =
-          variant.generator
-              ? need_payload(generate_step(variant, environment, disk), finder, resolution)
-              : std::nullopt) {
-    tree.files = wire::decode<decltype(tree.files)>(*payload).value_or(tree.files);
+  if (variant.generator) {
+    const auto bytes = need_payload(generate_step(variant, environment, disk), finder, resolution);
+    tree.files = wire::decode<decltype(tree.files)>(bytes.value_or("")).value_or(tree.files);
   }
   std::vector<exec::SourceFile> made;
   for (const auto& [name, text] : tree.files) {
-    if (const auto language = spec::language_of(name);
-        language && !spec::is_header(name) &&
-        (language != compiler::Language::triton || variant.engine == compiler::Engine::triton) &&
-        (language != compiler::Language::ptx || variant.spec->output == compiler::Output::device)) {
-      made.push_back({"", name,
-                      variant.spec->output == compiler::Output::device &&
-                              language != compiler::Language::ptx &&
-                              language != compiler::Language::triton
-                          ? compiler::Language::gpu
-                          : *language,
-                      variant.archs});
+    const auto language = spec::language_of(name);
+    const bool is_ptx = language == Language::ptx;
+    const bool is_triton = language == Language::triton;
+    if (language && !spec::is_header(name) && (!is_triton || variant.engine == Engine::triton) &&
+        (!is_ptx || !makes_library(variant))) {
+      const bool keeps_language = makes_library(variant) || is_ptx || is_triton;
+      made.push_back({"", name, keeps_language ? *language : Language::gpu, variant.archs});
     }
   }
   for (const auto& header : variant.generated) {
@@ -219,8 +198,8 @@ void Planner::make_files(Module& module, const Finder& finder, Resolution& resol
       continue;
     }
     input.generated = source.rendering->name;
-    for (int twin = 2; tree.files.contains(input.generated); ++twin) {
-      input.generated = fmt::format("{}_{}", twin, source.rendering->name);
+    for (int copy = 2; tree.files.contains(input.generated); ++copy) {
+      input.generated = fmt::format("{}_{}", copy, source.rendering->name);
     }
     tree.files[input.generated] =
         text_of(*source.rendering, variant, finder, resolution).value_or("");
@@ -230,9 +209,7 @@ void Planner::make_files(Module& module, const Finder& finder, Resolution& resol
     throw variant.generator->place->error(
         "the generator wrote no source, and 'sources' names none");
   }
-  if (module.inputs.size() > 1) {
-    count_namesakes(module.inputs);
-  }
+  count_namesakes(module.inputs);
   if (!tree.files.empty()) {
     module.tree = std::make_shared<const cache::Tree>(std::move(tree));
   }
@@ -240,8 +217,10 @@ void Planner::make_files(Module& module, const Finder& finder, Resolution& resol
 
 void Planner::add_objects(const Module& module, const std::vector<std::size_t>& members,
                           const Finder& finder, Resolution& resolution,
-                          std::vector<std::shared_ptr<const cache::Stored>>& objects) {
-  Step step = maker.compile(module.request(members, product_of(module)));
+                          std::vector<StoredPtr>& objects) {
+  const Product product =
+      makes_library(module.variant) ? Product::object : Product::relocatable_device_code;
+  Step step = maker.compile(module.request(members, product));
   if (members.size() == 1) {
     resolution.commands.push_back(command_of(step, module.tools.toolchain));
   }
@@ -256,17 +235,25 @@ void Planner::add_objects(const Module& module, const std::vector<std::size_t>& 
     }
     add_objects(module, part, finder, resolution, objects);
   }
-  if (parts.empty() && module.variant.unity) {
-    resolution.groups.emplace_back();
+  if (!parts.empty() || !module.variant.unity) {
+    return;
   }
-  for (const auto member :
-       parts.empty() && module.variant.unity ? members : std::vector<std::size_t>{}) {
-    resolution.groups.back().push_back(module.inputs[member].name());
+  Strings& names = resolution.groups.emplace_back();
+  for (const auto member : members) {
+    names.push_back(module.inputs[member].name());
     if (members.size() > 1) {
-      resolution.commands.push_back(command_of(
-          maker.compile(module.request({member}, product_of(module))), module.tools.toolchain));
+      const Step alone = maker.compile(module.request({member}, product));
+      resolution.commands.push_back(command_of(alone, module.tools.toolchain));
     }
   }
+}
+
+std::string Planner::path_of(const Variant& variant) const {
+  return artifact_path(variant, request.mode);
+}
+
+const Toolchain& Planner::toolchain_of(const Variant& variant) {
+  return toolchains.of(variant.vendor, variant.engine).toolchain;
 }
 
 Resolution Planner::resolve(const Variant& variant) {
@@ -275,13 +262,9 @@ Resolution Planner::resolve(const Variant& variant) {
 
 Resolution Planner::resolve(const Variant& variant, const Mode& mode, const Finder& finder) {
   Resolution resolution;
-  Module module{*this,
-                variant,
-                mode,
-                toolchains.of(variant.vendor, variant.engine),
-                pinned.include_directories(variant),
-                stays_here,
-                shows_host_code};
+  const exec::Identified& tools = toolchains.of(variant.vendor, variant.engine);
+  const Strings directories = pinned.include_directories(variant);
+  Module module{*this, variant, mode, tools, directories, stays_here, shows_host_code};
   make_files(module, finder, resolution);
   if (!resolution.wanted.empty()) {
     return resolution;
@@ -291,20 +274,19 @@ Resolution Planner::resolve(const Variant& variant, const Mode& mode, const Find
     module.tree_directory = path::join(out, generated_directory(artifact_path(variant, mode)));
   }
 
-  if (variant.engine == compiler::Engine::triton) {
+  if (variant.engine == Engine::triton) {
     resolution.product = need(module.triton(), finder, resolution);
     return resolution;
   }
-  const bool is_library = variant.spec->output == compiler::Output::library;
-  module.relocatable = variant.engine != compiler::Engine::rtc &&
+  const bool is_library = makes_library(variant);
+  module.relocatable = variant.engine != Engine::rtc &&
                        (variant.needs_device_linking || module.asks_for_device_linking());
   const bool is_whole =
       module.inputs.size() == 1 && (!module.relocatable || variant.archs[0].is_ptx());
-  if (!is_library &&
-      (is_whole || variant.engine == compiler::Engine::rtc || !variant.kernels.empty())) {
+  if (!is_library && (is_whole || variant.engine == Engine::rtc || !variant.kernels.empty())) {
     std::vector<std::size_t> all(module.inputs.size());
     std::iota(all.begin(), all.end(), 0);
-    Step step = maker.compile(module.request(all, compiler::Unit::Product::device_code));
+    Step step = maker.compile(module.request(all, Product::device_code));
     resolution.commands.push_back(command_of(step, module.tools.toolchain));
     resolution.product = need(std::move(step), finder, resolution);
     return resolution;
@@ -315,7 +297,7 @@ Resolution Planner::resolve(const Variant& variant, const Mode& mode, const Find
                 "build it without +PTX");
   }
   module.relocatable = module.relocatable || !is_library;
-  std::vector<std::shared_ptr<const cache::Stored>> objects;
+  std::vector<StoredPtr> objects;
   for (const auto& members : module.first_groups()) {
     add_objects(module, members, finder, resolution, objects);
   }

@@ -2,7 +2,6 @@
 
 #include <functional>
 #include <memory>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -22,13 +21,13 @@ struct CompileCommand {
 /// How far the entries that exist go towards one artifact.
 struct Resolution {
   /// The artifact's own entry; null until all else exists.
-  std::shared_ptr<const cache::Stored> product;
-  /// Every entry that was used, the product too, and the roots that its logical paths are under.
-  std::vector<std::pair<std::shared_ptr<const cache::Stored>, PathMap>> used;
-  /// What can run now.
+  StoredPtr product;
+  /// Every entry that was used, the product too, each with the path map for its logical paths.
+  std::vector<std::pair<StoredPtr, PathMap>> used;
+  /// The steps whose entries are missing and whose inputs exist.
   std::vector<Step> wanted;
 
-  /// These are known once the variant's files are made.
+  /// The generated files and the compile commands, known once the variant's files are made.
   std::shared_ptr<const cache::Tree> tree;
   std::vector<CompileCommand> commands;
   /// The file names in each unit, for a variant with `unity`.
@@ -36,19 +35,20 @@ struct Resolution {
 };
 
 /// Looks for the entry of a step's one goal.
-using Finder = std::function<std::shared_ptr<const cache::Stored>(Step&)>;
+using Finder = std::function<StoredPtr(Step&)>;
 
 /// An artifact's path in the AOT directory; empty for a skipped variant.
 std::string artifact_path(const Variant& variant, const Mode& mode);
-/// "cuda/NAME", or "cuda/NAME.sm_90a", in plain characters: what its log and the like are called.
+/// The base name of an artifact's log and generated directory, such as "cuda/NAME" or
+/// "cuda/NAME.sm_90a", in plain characters.
 std::string side_name(const std::string& artifact_path);
-/// Where the output directory shows the files that were made for it, relative to that directory.
+/// The directory of an artifact's generated files, relative to the output directory.
 std::string generated_directory(const std::string& artifact_path);
 
-/// With the variant's names and targets, and nothing of a file.
+/// An Artifact with the variant's names, parameters and targets, but without contents.
 Artifact describe(const Variant& variant, const Mode& mode);
 
-/// Takes the variants of a request to steps. It only reads.
+/// Turns the variants of a request into steps, and looks up their entries. It builds nothing.
 class Planner : public exec::View {
  public:
   Planner(Request wanted, std::string out_directory, const cache::CachePlaces& cache,
@@ -59,8 +59,11 @@ class Planner : public exec::View {
         pinned(out, store, environment) {}
 
   Resolution resolve(const Variant& variant, const Mode& mode, const Finder& finder);
-  /// In the request's mode, against the store.
+  /// Resolves the variant in the request's mode, against the store.
   Resolution resolve(const Variant& variant);
+  /// The variant's `artifact_path` in the request's mode.
+  [[nodiscard]] std::string path_of(const Variant& variant) const;
+  const Toolchain& toolchain_of(const Variant& variant);
 
   const Request request;
   const std::string out;
@@ -71,16 +74,14 @@ class Planner : public exec::View {
   bool shows_host_code = false;
 
  private:
-  /// Null, with the step among those wanted, where there is no entry.
-  std::shared_ptr<const cache::Stored> need(Step step, const Finder& finder,
-                                            Resolution& resolution);
+  /// The step's entry. Where there is none, returns null and adds the step to those wanted.
+  StoredPtr need(Step step, const Finder& finder, Resolution& resolution);
   std::optional<std::string> need_payload(Step step, const Finder& finder, Resolution& resolution);
   std::optional<std::string> text_of(const spec::Rendering& rendering, const Variant& variant,
                                      const Finder& finder, Resolution& resolution);
   void make_files(Module& module, const Finder& finder, Resolution& resolution);
   void add_objects(const Module& module, const std::vector<std::size_t>& members,
-                   const Finder& finder, Resolution& resolution,
-                   std::vector<std::shared_ptr<const cache::Stored>>& objects);
+                   const Finder& finder, Resolution& resolution, std::vector<StoredPtr>& objects);
 };
 
 }  // namespace kjit::plan

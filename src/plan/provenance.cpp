@@ -73,7 +73,7 @@ Strings comparable_flags(compiler::Dialect dialect, const Strings& flags) {
 
 struct Provenance::Summary {
   Strings settings;
-  /// What `settings` leaves out or takes for the same.
+  /// The flags as they were written, and whatever else `settings` leaves out or normalises.
   Strings exact;
   std::vector<Digest> files;
   std::vector<Digest> headers;
@@ -97,20 +97,18 @@ Provenance::Summary Provenance::summarise(const Variant& variant) {
                      path::parent(file), directories));
     summary.headers.push_back(summary.reaches.back()->digest);
   };
-  // Gives the include directories, in which forced includes and macros' header names are followed.
+  // Adds the flags to the summary. Returns the include directories, and directives that name the
+  // headers which forced includes and macros could bring in.
   const auto add_flags = [&](compiler::Language language, const Texts& own) {
-    const bool is_gpu = language == compiler::Language::gpu || language == compiler::Language::ptx;
-    Toolchain none;
-    none.vendor = variant.vendor;
+    const Toolchain none{.vendor = variant.vendor};
     const Environment empty;
     PathMap roots;
     const compiler::Dialect dialect = compiler::dialect_of(language, variant.vendor);
     compiler::FlagReader reader(dialect, home, none, empty, roots, disk_);
     reader.add_directories(variant.include_flags);
-    for (const Texts* part :
-         {is_gpu ? &variant.gpu_flags : &variant.host_flags, &variant.defines, &own}) {
-      reader.add(*part);
-    }
+    reader.add(is_gpu_code(language) ? variant.gpu_flags : variant.host_flags);
+    reader.add(variant.defines);
+    reader.add(own);
     const compiler::Flags flags = reader.finish();
     append(settings, comparable_flags(dialect, flags.args));
     append(summary.exact, flags.args);
@@ -123,9 +121,7 @@ Provenance::Summary Provenance::summarise(const Variant& variant) {
       settings.push_back(macro);
       directives += "#define M " + macro.substr(macro.find('=') + 1) + "\n";
     }
-    for (const auto& file : flags.files) {
-      summary.files.push_back(file.digest);
-    }
+    std::ranges::transform(flags.files, std::back_inserter(summary.files), &Dependency::digest);
     Strings directories;
     for (const auto& root : roots.items) {
       if (root.name.starts_with("inc")) {
@@ -135,9 +131,10 @@ Provenance::Summary Provenance::summarise(const Variant& variant) {
       }
     }
     for (const auto& argument : compiler::parse_arguments(compiler::Dialect::gnu, preprocessed)) {
-      if (const std::string file = roots.resolve(argument.value); argument.name != "-include") {
+      if (argument.name != "-include") {
         continue;
-      } else if (disk_.is_file(file)) {
+      }
+      if (const std::string file = roots.resolve(argument.value); disk_.is_file(file)) {
         add_file("forced include", file);
         add_reach("", file, directories);
       } else {
@@ -191,17 +188,14 @@ Provenance::Summary Provenance::summarise(const Variant& variant) {
     append(settings, command);
   }
   for (const auto& flag : variant.link_flags) {
-    const bool has_path = contains(flag.value, "/");
-    settings.push_back(flag.value.starts_with("-L") ? "-L"
-                       : has_path                   ? path::name(flag.value)
-                                                    : flag.value);
+    const std::string name = contains(flag.value, "/") ? path::name(flag.value) : flag.value;
+    settings.push_back(flag.value.starts_with("-L") ? "-L" : name);
   }
   for (const auto& [symbol, file] : variant.embedded) {
     add_file(symbol, file);
   }
-  for (const auto& download : variant.prebuilt) {
-    settings.push_back(download.sha256);
-  }
+  std::ranges::transform(variant.prebuilt, std::back_inserter(settings),
+                         &spec::PrebuiltPin::sha256);
   if (const auto& triton = variant.triton) {
     settings.push_back(
         wire::encode(std::tuple(triton->request, triton->module, triton->variables)));
@@ -215,7 +209,7 @@ Provenance::Summary Provenance::summarise(const Variant& variant) {
 std::string Provenance::environment_digest() const {
   Variables variables = compiler::keyed_variables(environment_);
   Strings names = compiler::flag_variables();
-  // Images with a toolkit set it, and the machines that only load from its builds do not.
+  // Images with a toolkit set LIBRARY_PATH, and machines that only load their builds do not.
   std::erase(names, "LIBRARY_PATH");
   append(names, compiler::triton_variables());
   for (const auto& name : names) {
@@ -247,12 +241,10 @@ std::string Provenance::record(const Variant& variant, const Mode& mode,
   const auto add_others = [&](const cache::Dependencies& deps, const PathMap& roots) {
     for (const auto& dep : deps) {
       const auto root = root_of(dep.path);
+      const auto has_it = [&](const auto* reach) { return reach->contents.contains(dep.digest); };
       if (dep.is != Dependency::Is::content || is_toolchain_root(root) || root == kGeneratedRoot ||
           std::ranges::count(toolchain.roots.items, root, &Root::name) > 0 ||
-          has(summary.files, dep.digest) ||
-          std::ranges::any_of(summary.reaches, [&](const auto* reach) {
-            return reach->contents.contains(dep.digest);
-          })) {
+          has(summary.files, dep.digest) || std::ranges::any_of(summary.reaches, has_it)) {
         continue;
       }
       // A download is pinned, and lies wherever the cache does.
@@ -266,7 +258,7 @@ std::string Provenance::record(const Variant& variant, const Mode& mode,
     add_others(stored->entry.inputs.own, roots);
     for (const auto& name : stored->entry.inputs.shared) {
       const cache::Dependencies* list = checker.list(name);
-      // A list is all of the toolchain's files, or has none of them.
+      // A shared dependency list holds either only toolchain files or none of them.
       if (list != nullptr && !is_toolchain_root(root_of(list->front().path))) {
         add_others(*list, roots);
       }
@@ -286,9 +278,8 @@ Provenance::Verdict Provenance::compare(const Variant& variant, const std::strin
     return {"the spec's sources, flags or kernels differ"};
   }
   if (text_in(then, "files") != short_hex(hash_value(now.files))) {
-    return {variant.sources.size() == 1 && now.files.size() == 1
-                ? variant.sources[0].path + " differs"
-                : "a source file differs"};
+    const bool is_only_file = variant.sources.size() == 1 && now.files.size() == 1;
+    return {is_only_file ? variant.sources[0].path + " differs" : "a source file differs"};
   }
   Verdict verdict;
   if (text_in(then, "headers") != short_hex(hash_value(now.headers))) {
@@ -320,16 +311,16 @@ std::string Provenance::why_not_built_alike(const Variant& variant, const Mode& 
     return fmt::format("it is from toolkit {}, not {}", artifact.toolkit_version,
                        toolchain.version);
   }
-  if (!parse_sources(artifact.sources).contains("flags")) {
+  const SourcesJson then = parse_sources(artifact.sources);
+  if (!then.contains("flags")) {
     return "it is from an older kjit";
   }
   const Verdict verdict = compare(variant, artifact.sources);
   if (!verdict.difference.empty() || !verdict.doubt.empty()) {
     return verdict.difference.empty() ? verdict.doubt : verdict.difference;
   }
-  const bool is_alike =
-      recorded_mode(artifact.sources) == mode_words(mode) &&
-      text_in(parse_sources(artifact.sources), "environment") == environment_digest();
+  const bool is_alike = text_in(then, "mode") == mode_words(mode) &&
+                        text_in(then, "environment") == environment_digest();
   return is_alike ? "" : "it was built with other options or compiler variables";
 }
 

@@ -17,7 +17,7 @@ namespace kjit::plan {
 class Provenance {
  public:
   struct Verdict {
-    /// Such as "its headers differ"; empty where nothing is known to.
+    /// A known difference, such as "a header differs"; empty where there is none.
     std::string difference;
     /// What could not be compared.
     std::string doubt;
@@ -26,7 +26,7 @@ class Provenance {
   Provenance(const Environment& environment, Disk& disk)
       : environment_(environment), disk_(disk), scan_(disk) {}
 
-  /// For Artifact::sources, once the variant's product exists.
+  /// The record for Artifact::sources. The variant's product must exist.
   std::string record(const Variant& variant, const Mode& mode, const Resolution& resolution,
                      const Toolchain& toolchain, const cache::Checker& checker);
   /// Whether a record is of the variant's sources as they are now.

@@ -16,14 +16,11 @@ Request request_or_last(Request request, const Strings& archs, const Request& la
   if (repeats_last && wire::encode(request.mode) == wire::encode(Mode{})) {
     request.mode = last.mode;
   }
-  if (request.tools.nvcc.empty()) {
-    request.tools.nvcc = last.tools.nvcc;
-  }
-  if (request.tools.hipcc.empty()) {
-    request.tools.hipcc = last.tools.hipcc;
-  }
-  if (request.tools.python.empty()) {
-    request.tools.python = last.tools.python;
+  using compiler::ToolChoices;
+  for (const auto tool : {&ToolChoices::nvcc, &ToolChoices::hipcc, &ToolChoices::python}) {
+    if ((request.tools.*tool).empty()) {
+      request.tools.*tool = last.tools.*tool;
+    }
   }
   const bool has_archs = !archs.empty() || (!repeats_last && !environment.get("KJIT_ARCH").empty());
   request.archs = has_archs || last.archs.empty()

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <string>
-
 #include "compiler/toolchain.hpp"
 #include "target/arch.hpp"
 
@@ -18,7 +16,7 @@ struct Mode {
   KJIT_FIELDS(debug, line_info, plain, no_unity, split_archs)
 };
 
-/// What a command is about.
+/// What a command is to build: the manifests, targets, selection and options.
 struct Request {
   Strings manifests;
   Archs archs;
@@ -29,8 +27,8 @@ struct Request {
   KJIT_FIELDS(manifests, archs, only, mode, tools)
 };
 
-/// What a command line leaves open is as it was in the last build. `archs` are the values of
-/// --arch.
+/// Fills in what a command line leaves open from the last build's request. `archs` are the values
+/// of --arch.
 Request request_or_last(Request request, const Strings& archs, const Request& last,
                         const Environment& environment);
 

@@ -24,12 +24,9 @@ Selection::Selection(Planner& planner)
     return aot::selects(pattern, variant.name, variant.spec->name);
   };
   for (const auto& pattern : request.only) {
-    if (std::ranges::none_of(
-            variants, [&](const Variant& variant) { return is_selected(pattern, variant); })) {
+    if (std::ranges::none_of(variants, std::bind_front(is_selected, pattern))) {
       Strings names;
-      for (const auto& variant : variants) {
-        names.push_back(variant.name);
-      }
+      std::ranges::transform(variants, std::back_inserter(names), &Variant::name);
       for (const auto& spec : specs) {
         names.emplace_back(aot::short_name(spec.name));
       }

@@ -25,7 +25,7 @@ class Selection {
   std::vector<Spec> specs;
   spec::Expander expander;
   std::vector<Variant> variants;
-  /// Its directory answers only for `variants`.
+  /// The build is one shard, so its output directory has to hold only `variants`.
   bool is_shard = false;
 
  private:

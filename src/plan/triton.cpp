@@ -13,15 +13,15 @@ namespace kjit::plan {
 namespace {
 
 /// Names the source, and puts the directories that it imports from first on the job's path.
-void add_triton_source(const Module& module, Disk& disk, Step& step, compiler::TritonJob& job) {
+void add_triton_source(const Module& module, Step& step, compiler::TritonJob& job) {
+  Disk& disk = module.view.disk;
   const std::string& name = module.variant.name;
   // A generator may write the modules that its kernel imports, beside a listed source.
   const std::size_t count = module.variant.sources.empty() ? module.inputs.size() : 1;
   if (count != 1) {
-    throw Error(
-        Fault::usage,
-        fmt::format("{}: the generator wrote {} sources, and Triton takes one", name, count),
-        R"(name the one with the kernel as "module")");
+    const auto what =
+        fmt::format("{}: the generator wrote {} sources, and Triton takes one", name, count);
+    throw Error(Fault::usage, what, R"(name the one with the kernel as "module")");
   }
   const exec::SourceFile& input = module.inputs[0];
   const bool on_disk = input.generated.empty();
@@ -42,14 +42,14 @@ void add_triton_source(const Module& module, Disk& disk, Step& step, compiler::T
 
 /// How line tables name the spec's directories: a line for each, with its logical name and its path
 /// from the manifest.
-std::string places_from(const std::string& home, const PathMap& roots, const Module& module,
-                        Disk& disk) {
+std::string places_from(const Module& module, const PathMap& roots) {
+  const std::string home = path::parent(module.variant.spec->manifest);
   std::string places;
   for (const auto& root : roots.items) {
     if (std::ranges::count(module.tools.toolchain.roots.items, root.name, &Root::name) == 0) {
-      places += fmt::format(
-          "{} {}\n", root.name,
-          std::filesystem::path(root.path).lexically_relative(disk.real(home)).native());
+      const auto way =
+          std::filesystem::path(root.path).lexically_relative(module.view.disk.real(home));
+      places += fmt::format("{} {}\n", root.name, way.native());
     }
   }
   return places;
@@ -73,7 +73,7 @@ Step Module::triton() const {
     job.python_path.emplace_back(kGeneratedRoot);
   }
   if (kernel.module.empty()) {
-    add_triton_source(*this, view.disk, step, job);
+    add_triton_source(*this, step, job);
   }
   for (const auto& directory : kernel.python_path) {
     add_once(job.python_path, step.roots.add("path", view.disk.real(directory)));
@@ -90,8 +90,7 @@ Step Module::triton() const {
   // As for the other compilers, line tables are made on request.
   job.variables["TRITON_DISABLE_LINE_INFO"] = job.debug || mode.line_info ? "0" : "1";
   if (job.debug || mode.line_info) {
-    job.variables["KJIT_PLACES"] =
-        places_from(path::parent(variant.spec->manifest), step.roots, *this, view.disk);
+    job.variables["KJIT_PLACES"] = places_from(*this, step.roots);
   }
   for (const auto& name : compiler::triton_variables()) {
     if (!view.environment.get(name).empty()) {
@@ -102,24 +101,16 @@ Step Module::triton() const {
     job.variables[name] = value;
   }
 
-  Strings assignments;
-  for (const auto& [name, value] : job.variables) {
-    assignments.push_back(fmt::format("{}={}", name, value));
-  }
   Strings searched = job.python_path;
-  for (const auto& root : tools.toolchain.roots.items) {
-    searched.push_back(root.name);
-  }
+  std::ranges::transform(tools.toolchain.roots.items, std::back_inserter(searched), &Root::name);
   Key& key = step.goals[0].key = exec::new_key("device code");
   key.add("toolchain", tools.gpu_identity);
-  key.add("environment", quote_words(assignments));
+  key.add("environment", exec::format_variables(job.variables));
   key.add("sources", job.file + job.module);
   key.add("import path", join(searched, " "));
   key.add("extern libraries", quote_words(libraries));
   key.add("plain", mode.plain ? "yes" : "");
-  for (const auto& dep : step.known) {
-    key.add("file " + dep.path, dep.digest.hex());
-  }
+  exec::add_files(key, step.known);
   if (!mode.plain) {
     step.batch = key.digest();
   }
@@ -128,7 +119,7 @@ Step Module::triton() const {
   for (const auto& [name, value] : job.request) {
     key.add(name, value);
   }
-  // Or the variants of one template would all be entries of one key.
+  // Without this field, all variants of one template would be entries of one key.
   key.add("generated files", tree ? hash_value(tree->files).hex() : "");
   step.goals[0].arguments = {wire::encode(job)};
   return step;
