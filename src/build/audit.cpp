@@ -12,7 +12,7 @@
 namespace kjit::build {
 namespace {
 
-/// The same variants once more, in the cache only.
+/// Builds the same variants once more, into the cache only.
 class OtherBuild {
  public:
   /// With `for_host_code`, only the objects of libraries with merged sources, unoptimised.
@@ -27,7 +27,7 @@ class OtherBuild {
     planner_.shows_host_code = for_host_code;
     std::set<std::string> selected;
     for (const auto& state : built) {
-      selected.insert(plan::artifact_path(*state.variant, original.request.mode));
+      selected.insert(original.path_of(*state.variant));
     }
     selection_.leave_out([&](const std::string& path) { return !selected.contains(path); });
     Builder builder(planner_, selection_.variants, options, progress);
@@ -80,7 +80,7 @@ bool is_merged(const VariantState& state) {
                              [](const Strings& group) { return group.size() > 1; });
 }
 
-/// Returns whether there are any.
+/// Logs an artifact's differences, and returns whether there are any.
 bool show_differences(const std::string& path, const Strings& differences) {
   constexpr std::size_t kMostShown = 10;
   for (std::size_t shown = 0; shown < std::min(differences.size(), kMostShown); ++shown) {
@@ -113,13 +113,13 @@ std::size_t audit(const plan::Planner& planner, const std::vector<VariantState>&
   std::size_t partly = 0;
   for (std::size_t i = 0; i < states.size(); ++i) {
     const VariantState& other = plain.states.at(i);
-    const std::string path = plan::artifact_path(*states[i].variant, planner.request.mode);
+    const std::string path = planner.path_of(*states[i].variant);
     binary::Comparison comparison;
     try {
       const std::string built = read_file(planner.out + "/aot/" + path);
       const std::string expected = payload_of(other.resolution.product.get(), other);
       comparison = binary::compare_builds(built, expected);
-      const bool is_library = states[i].variant->spec->output == compiler::Output::library;
+      const bool is_library = plan::makes_library(*states[i].variant);
       if (built == expected || !is_library) {
         comparison.host_symbols = is_library ? comparison.symbols : 0;
       } else if (merged && apart && is_merged(states[i])) {

@@ -11,10 +11,12 @@
 namespace kjit::build {
 namespace {
 
-/// The second record of a build log file, which may have none.
-struct Annex {
+using Why = aot::Lack::Why;
+
+/// The optional second record of a build log file.
+struct Extension {
   std::string out;
-  /// As JSON text.
+  /// The distinct choices of the artifacts' specs, as JSON text.
   Strings choices;
   /// By path: an artifact's `chosen`, and where its choices are in the list.
   std::map<std::string, std::pair<Strings, std::size_t>> artifacts;
@@ -26,17 +28,17 @@ BuildLog decode_build_log(const std::optional<std::string>& bytes, const std::st
   if (!bytes || !build_log) {
     return {};
   }
-  const Annex annex =
-      record::decode<Annex>(bytes->substr(record::size(*bytes)), file).value_or(Annex{});
-  build_log->out = annex.out;
+  const Extension extension =
+      record::decode<Extension>(bytes->substr(record::size(*bytes)), file).value_or(Extension{});
+  build_log->out = extension.out;
   std::vector<aot::Choices> choices;
-  for (const auto& text : annex.choices) {
+  for (const auto& text : extension.choices) {
     auto value = nlohmann::ordered_json::parse(text, nullptr, false);
     choices.push_back(aot::are_choices(value)
                           ? std::make_shared<const nlohmann::ordered_json>(std::move(value))
                           : nullptr);
   }
-  for (const auto& [path, own] : annex.artifacts) {
+  for (const auto& [path, own] : extension.artifacts) {
     if (const auto found = build_log->records.find(path);
         found != build_log->records.end() && own.second < choices.size()) {
       found->second.artifact.chosen = own.first;
@@ -49,39 +51,53 @@ BuildLog decode_build_log(const std::optional<std::string>& bytes, const std::st
 BuildLog::Record record_of(const aot::Lack& lack) {
   BuildLog::Record record{
       {lack.name, lack.spec, "{}", lack.archs[0].vendor(), lack.archs, lack.path}};
-  record.failure = lack.why == aot::Lack::Why::failed ? describe(lack.why) : "";
-  return lack.why == aot::Lack::Why::removed ? record.removed() : record;
+  record.failure = lack.why == Why::failed ? describe(lack.why) : "";
+  return lack.why == Why::removed ? record.removed() : record;
+}
+
+/// Where the output directory has moved or was copied, the manifests may have gone with it.
+void follow_move(BuildLog& build_log, const std::string& out) {
+  if (build_log.out.empty() || build_log.out == out) {
+    return;
+  }
+  Disk disk;
+  const auto follow = [&](std::string& manifest) {
+    const auto way = std::filesystem::path(manifest).lexically_relative(build_log.out);
+    if (std::string moved = (out / way).lexically_normal().native(); disk.is_file(moved)) {
+      manifest = std::move(moved);
+    }
+  };
+  std::ranges::for_each(build_log.request.manifests, follow);
+  for (auto& record : build_log.records) {
+    follow(record.second.manifest);
+  }
 }
 
 }  // namespace
 
 aot::Lack::Why BuildLog::Record::why_lacking() const {
-  return !failure.empty()      ? aot::Lack::Why::failed
-         : content == Digest{} ? aot::Lack::Why::stopped
-                               : aot::Lack::Why::removed;
+  return !failure.empty() ? Why::failed : content == Digest{} ? Why::stopped : Why::removed;
 }
 
 BuildLog::Record BuildLog::Record::removed() const {
-  return {{artifact.name, artifact.spec, artifact.params, artifact.vendor, artifact.archs,
-           artifact.path},
-          hash(artifact.path),
-          manifest,
-          mode};
+  const Artifact bare{artifact.name,   artifact.spec,  artifact.params,
+                      artifact.vendor, artifact.archs, artifact.path};
+  return {bare, hash(artifact.path), manifest, mode};
 }
 
 std::string format_build_log(const BuildLog& build_log, const std::string& out) {
-  Annex annex{out};
+  Extension extension{out};
   std::map<aot::Choices, std::size_t> places;
   for (const auto& [path, record] : build_log.records) {
     if (const aot::Choices& choices = record.artifact.choices) {
       const auto [place, is_new] = places.try_emplace(choices, places.size());
       if (is_new) {
-        annex.choices.push_back(aot::dump_json(*choices));
+        extension.choices.push_back(aot::dump_json(*choices));
       }
-      annex.artifacts[path] = {record.artifact.chosen, place->second};
+      extension.artifacts[path] = {record.artifact.chosen, place->second};
     }
   }
-  return record::encode(build_log) + record::encode(annex);
+  return record::encode(build_log) + record::encode(extension);
 }
 
 aot::Index index_of(const BuildLog& build_log) {
@@ -104,28 +120,6 @@ aot::Index index_of(const BuildLog& build_log) {
 std::string build_log_path(const std::string& out) {
   return path::join(path::join(out, kOutputMarker), "ledger");
 }
-
-namespace {
-
-/// Where the output directory has moved or was copied, the manifests may have gone with it.
-void follow_move(BuildLog& build_log, const std::string& out) {
-  if (build_log.out.empty() || build_log.out == out) {
-    return;
-  }
-  Disk disk;
-  const auto follow = [&](std::string& manifest) {
-    const auto way = std::filesystem::path(manifest).lexically_relative(build_log.out);
-    if (std::string moved = (out / way).lexically_normal().native(); disk.is_file(moved)) {
-      manifest = std::move(moved);
-    }
-  };
-  std::ranges::for_each(build_log.request.manifests, follow);
-  for (auto& record : build_log.records) {
-    follow(record.second.manifest);
-  }
-}
-
-}  // namespace
 
 BuildLog load_build_log(const std::string& out) {
   const auto stamp = stamp_of_entry(build_log_path(out));

@@ -13,9 +13,9 @@ namespace kjit::build {
 /// `status` needs no cache, and kjit deletes only what it wrote.
 struct BuildLog {
   struct Record {
-    /// Without contents where the build did not make the file.
+    /// The artifact has no contents where the build did not make the file.
     Artifact artifact;
-    /// Without a file, it is set only where the file was removed.
+    /// The file's digest. For a record without a file, it is set only where the file was removed.
     Digest content;
     std::string manifest;
     plan::Mode mode;
@@ -32,7 +32,7 @@ struct BuildLog {
 
     [[nodiscard]] bool has_file() const { return !artifact.contents.sha256.empty(); }
     [[nodiscard]] aot::Lack::Why why_lacking() const;
-    /// What stays of it once its file is removed.
+    /// What stays of the record once its file is removed.
     [[nodiscard]] Record removed() const;
   };
   struct RuntimeFile {
@@ -41,7 +41,7 @@ struct BuildLog {
     KJIT_FIELDS(runtime, content)
   };
 
-  /// Of the last build, with the variables that its manifests used.
+  /// The request of the last build, and the variables that its manifests used.
   Request request;
   Variables variables;
   /// By path in the AOT directory.
@@ -49,7 +49,7 @@ struct BuildLog {
   std::map<std::string, RuntimeFile> runtimes;
   cache::DependencyLists lists;
   Digest index;
-  /// Spares reading files again.
+  /// The stamps of the files that the last build read, which spare reading them again.
   std::vector<Observation> stamps;
   KJIT_FIELDS(request, variables, records, runtimes, lists, index, stamps)
 
@@ -63,7 +63,8 @@ aot::Index index_of(const BuildLog& build_log);
 std::string build_log_path(const std::string& out);
 /// The bytes of the build log file of `out`.
 std::string format_build_log(const BuildLog& build_log, const std::string& out);
-/// Where the build log is lost, it is made up from the intact files that aot/index.json lists.
+/// Reads the build log of `out`. Where it is lost, it is rebuilt from the intact files that
+/// aot/index.json lists.
 BuildLog load_build_log(const std::string& out);
 
 }  // namespace kjit::build

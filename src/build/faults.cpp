@@ -1,8 +1,5 @@
 #include "build/faults.hpp"
 
-#include <fmt/format.h>
-
-#include <array>
 #include <list>
 
 #include "plan/limits.hpp"
@@ -24,7 +21,7 @@ class Freshness {
         expander_([this](Vendor /*vendor*/, compiler::Engine /*engine*/) { return version_; },
                   planner.environment, planner.disk) {}
 
-  /// Empty also where that cannot be known.
+  /// Why the record's file is stale. Empty where it is not, and also where that cannot be known.
   std::string why_stale(const BuildLog::Record& record) {
     const Artifact& artifact = record.artifact;
     version_ = artifact.toolkit_version;
@@ -38,21 +35,23 @@ class Freshness {
     }
     const spec::Pick& pick = picks_.emplace_back(std::move(*picked));
     const auto verdict = compare_prebuilt(pick, artifact, expander_, state_.provenance);
-    // With only some of its sources, this is no machine that merely ships.
+    // A machine that only ships has none of the sources. With some present, a lost one counts.
     const auto is_present = [&](const plan::CompileCommand& command) {
       return !path::is_under(command.file, planner_.out) && planner_.disk.is_file(command.file);
     };
-    const auto is_gone = [&](const plan::CompileCommand& command) {
-      return !planner_.disk.is_file(command.file);
-    };
-    if (const auto gone = std::ranges::find_if(record.commands, is_gone);
-        verdict.difference.empty() && !verdict.doubt.empty() && gone != record.commands.end() &&
-        std::ranges::any_of(record.commands, is_present)) {
-      return gone->file + " is gone";
-    }
-    if (!verdict.difference.empty() || !verdict.doubt.empty()) {
-      doubt(*spec, verdict.difference.empty() ? verdict.doubt : "");
+    const auto gone = std::ranges::find_if(
+        record.commands, [&](const auto& command) { return !planner_.disk.is_file(command.file); });
+    if (!verdict.difference.empty()) {
       return verdict.difference;
+    }
+    if (!verdict.doubt.empty()) {
+      if (gone != record.commands.end() && std::ranges::any_of(record.commands, is_present)) {
+        return gone->file + " is gone";
+      }
+      if (doubted_.insert(spec->manifest).second) {
+        log::warning("{} could not be checked against the sources: {}", spec->name, verdict.doubt);
+      }
+      return {};
     }
     const Variant& variant =
         variants_.emplace_back(std::move(expander_.expand(pick.spec, artifact.archs, false)[0]));
@@ -61,23 +60,17 @@ class Freshness {
   }
 
  private:
-  void doubt(const Spec& spec, const std::string& why) {
-    if (!why.empty() && doubted_.insert(spec.manifest).second) {
-      log::warning("{} could not be checked against the sources: {}", spec.name, why);
-    }
-  }
-
   const Spec* spec_of(const BuildLog::Record& record) {
     const std::string& manifest = record.manifest;
     const auto [known, is_new] = specs_.try_emplace(manifest);
     // A spec that was given as text lives in a record of variants.
-    const Strings files = path::name(manifest) == spec::kRequestManifest
-                              ? state_.build_log.request.manifests
-                              : Strings{manifest};
+    const bool is_recorded = path::name(manifest) == spec::kRequestManifest;
+    const Strings files = is_recorded ? state_.build_log.request.manifests : Strings{manifest};
+    const auto exists = [&](const auto& file) {
+      return !file.empty() && planner_.disk.is_file(file);
+    };
     try {
-      if (is_new && std::ranges::all_of(files, [&](const auto& file) {
-            return !file.empty() && planner_.disk.is_file(file);
-          })) {
+      if (is_new && std::ranges::all_of(files, exists)) {
         for (auto& spec : spec::load_manifests(files, planner_.disk)) {
           known->second.emplace(spec.name, spec);
         }
@@ -105,14 +98,15 @@ class Freshness {
            compare_prebuilt(*pick, artifact, expander_, state_.provenance).difference.empty();
   }
 
-  /// The keys see more, such as where a library is looked for, but they hold only with the
-  /// toolchain and the variables of the build. A machine that only ships need have neither.
+  /// Why the file is stale by its keys. Keys see more than the provenance, such as where a library
+  /// is looked for, but they hold only with the toolchain and the variables of the build. A machine
+  /// that only ships need have neither.
   std::string by_keys(const Variant& variant, const BuildLog::Record& record) {
     if (record.entries.empty() || lacking_.contains({variant.vendor, variant.engine})) {
       return {};
     }
     try {
-      const Toolchain& toolchain = planner_.toolchains.of(variant.vendor, variant.engine).toolchain;
+      const Toolchain& toolchain = planner_.toolchain_of(variant);
       if (!state_.provenance.why_not_built_alike(variant, record.mode, toolchain, record.artifact)
                .empty()) {
         return {};
@@ -134,7 +128,7 @@ class Freshness {
   std::string version_;
   spec::Expander expander_;
   std::map<std::string, std::multimap<std::string, Spec>> specs_;
-  /// The planner keeps pointers into them.
+  /// Lists, since variants and steps point into their elements.
   std::list<spec::Pick> picks_;
   std::list<Variant> variants_;
   std::set<std::string> doubted_;
@@ -153,10 +147,11 @@ plan::Provenance::Verdict compare_prebuilt(const spec::Pick& pick, const Artifac
   plan::Provenance::Verdict verdict;
   try {
     const auto variants = expander.expand(pick.spec, artifact.archs, false);
-    verdict =
-        variants.size() != 1 || !variants[0].skipped.empty() || variants[0].archs != artifact.archs
-            ? plan::Provenance::Verdict{kNoSuchFile}
-            : provenance.compare(variants[0], artifact.sources);
+    if (variants.size() != 1 || !variants[0].skipped.empty() ||
+        variants[0].archs != artifact.archs) {
+      return {kNoSuchFile};
+    }
+    verdict = provenance.compare(variants[0], artifact.sources);
   } catch (const Error& error) {
     if (error.fault() != Fault::usage) {
       throw;
@@ -174,19 +169,16 @@ plan::Provenance::Verdict compare_prebuilt(const spec::Pick& pick, const Artifac
 }
 
 Row row_of(const aot::Lack& lack) {
-  return {{lack.name, lack.spec, "{}", lack.archs[0].vendor(), lack.archs, lack.path},
-          lack.why == aot::Lack::Why::failed ? State::failed : State::missing,
-          "",
-          describe(lack.why)};
+  const Artifact bare{lack.name, lack.spec, "{}", lack.archs[0].vendor(), lack.archs, lack.path};
+  const State state = lack.why == aot::Lack::Why::failed ? State::failed : State::missing;
+  return {bare, state, "", describe(lack.why)};
 }
 
 std::vector<Row> faults_of(const std::string& out, BuildLog build_log,
                            const std::function<bool(const Artifact&)>& is_wanted,
                            const cache::CachePlaces& cache, Environment environment) {
   environment.fall_back_on(build_log.variables);
-  Request request;
-  request.tools = build_log.request.tools;
-  plan::Planner planner(std::move(request), out, cache, environment);
+  plan::Planner planner({.tools = build_log.request.tools}, out, cache, environment);
   OutputState state(planner, std::move(build_log));
   Freshness freshness(planner, state);
   std::vector<Row> rows;

@@ -16,12 +16,13 @@ std::string noop_stamp_path(const std::string& out) {
   return path::join(path::join(out, kOutputMarker), "seal");
 }
 
-/// A value may be a secret, and the seal only has to notice that it changes.
-std::string fingerprint_of(const std::string& value, const Digest& question) {
-  return value.empty() ? "" : sha256(question.hex() + value);
+/// Hashes a variable's value, which may be a secret. The no-op stamp only has to notice a change.
+std::string fingerprint_of(const std::string& value, const Digest& command) {
+  return value.empty() ? "" : sha256(command.hex() + value);
 }
 
-/// A generator's arguments are looked for as files, and a URL then has one slash after its scheme.
+/// Whether an observed path holds a secret. A generator's arguments are looked for as files, and a
+/// URL then has one slash after its scheme.
 bool names_a_secret(const Observation& seen) {
   const std::string name = replace_all(seen.dep.path, ":/", "://");
   return digest_secrets(name) != name;
@@ -44,14 +45,14 @@ Digest command_digest(const Request& request, const std::string& out,
                                disk.stamp("/proc/self/exe"), host_id()));
 }
 
-std::optional<NoopStamp> check_noop_stamp(const std::string& out, const Digest& question,
+std::optional<NoopStamp> check_noop_stamp(const std::string& out, const Digest& command,
                                           const Environment& environment) {
   auto noop = record::decode<NoopStamp>(try_read_file(noop_stamp_path(out)), noop_stamp_path(out));
   const auto is_unchanged = [&](const auto& variable) {
-    return fingerprint_of(environment.get(variable.first), question) == variable.second;
+    return fingerprint_of(environment.get(variable.first), command) == variable.second;
   };
   Disk disk;
-  if (!noop || noop->question != question || !std::ranges::all_of(noop->variables, is_unchanged) ||
+  if (!noop || noop->question != command || !std::ranges::all_of(noop->variables, is_unchanged) ||
       !disk.confirms(noop->observations) ||
       !std::ranges::all_of(noop->entries, cache::touch_entry)) {
     return std::nullopt;

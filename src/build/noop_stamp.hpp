@@ -12,12 +12,12 @@ namespace kjit::build {
 /// that changes. It lets a build with nothing to do skip manifests, keys and indexes: one stat for
 /// each file and one for each place where a file was absent.
 struct NoopStamp {
-  /// Of the command and of kjit itself.
+  /// The `command_digest` of the build.
   Digest question;
-  /// With a hash in place of each value.
+  /// The variables that the build read, with a hash in place of each value.
   Variables variables;
   std::vector<Observation> observations;
-  /// They must still be in the cache, and are marked as used.
+  /// The entries that the build used. They must still be in the cache, and are marked as used.
   Strings entries;
   Strings notes;
   std::uint64_t ready = 0;
@@ -26,13 +26,14 @@ struct NoopStamp {
   KJIT_FIELDS(question, variables, observations, entries, notes, ready, summary, status)
 };
 
-/// `options` covers whatever else on the command line changes what a build does.
+/// A digest of the command and of kjit itself. `options` covers whatever else on the command line
+/// changes what a build does.
 Digest command_digest(const Request& request, const std::string& out,
                       const cache::CachePlaces& cache, const Digest& options);
-/// The seal in `out`, if it answers this question and still holds.
-std::optional<NoopStamp> check_noop_stamp(const std::string& out, const Digest& question,
+/// The no-op stamp in `out`, if it is for this command and still holds.
+std::optional<NoopStamp> check_noop_stamp(const std::string& out, const Digest& command,
                                           const Environment& environment);
-/// Adds what the planner and `outputs` have looked at, and writes the seal.
+/// Adds what the planner and `outputs` have looked at, and writes the no-op stamp.
 void write_noop_stamp(NoopStamp noop, const plan::Planner& planner, const Disk& outputs);
 
 }  // namespace kjit::build

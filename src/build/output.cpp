@@ -14,7 +14,8 @@ std::string log_name(const std::string& artifact) {
   return "logs/" + plan::side_name(artifact) + ".log";
 }
 
-/// Leaves out what differs between machines that make the same bytes.
+/// Adds the digests of an entry's inputs, without those that differ between machines which make the
+/// same bytes.
 void add_portable_inputs(const Entry& entry, std::vector<Digest>& inputs) {
   if (!entry.key.fields.contains(exec::kGeneratorEnvironment)) {
     inputs.push_back(entry.key.digest());
@@ -81,12 +82,11 @@ void OutputDirectory::check_names(const std::vector<VariantState>& states) {
   ownership_.check("aot/index.json");
   ownership_.check("aot/checksums.txt");
   for (const auto& state : states) {
-    const std::string path = plan::artifact_path(*state.variant, planner_.request.mode);
-    if (const auto& product = state.resolution.product;
-        product && state_.files.digest(state_.out + "/aot/" + path) != product->entry.payload) {
-      ownership_.check("aot/" + path);
-    }
-    if (state.resolution.product) {
+    const std::string path = planner_.path_of(*state.variant);
+    if (const auto& product = state.resolution.product) {
+      if (state_.digest(path) != product->entry.payload) {
+        ownership_.check("aot/" + path);
+      }
       note_own_libraries(state);
     }
     if (const auto& tree = state.resolution.tree) {
@@ -111,14 +111,14 @@ Strings OutputDirectory::install(const std::vector<VariantState>& states) {
     if (!product) {
       continue;
     }
-    const std::string path = plan::artifact_path(*state.variant, planner_.request.mode);
-    if (state_.files.digest(state_.out + "/aot/" + path) != product->entry.payload) {
+    const std::string path = planner_.path_of(*state.variant);
+    if (state_.digest(path) != product->entry.payload) {
       const auto payload = cache::read_payload(*product);
       if (!payload) {
         add_once(damaged, product->path);
         continue;
       }
-      write("aot/" + path, *payload, state.variant->spec->output == compiler::Output::library);
+      write("aot/" + path, *payload, plan::makes_library(*state.variant));
     }
     installed_.insert(path);
   }
@@ -161,14 +161,11 @@ void OutputDirectory::add_side_files(const VariantState& state, BuildLog::Record
   std::ranges::sort(record.side_files);
 }
 
-Row OutputDirectory::take_in(const VariantState& state) {
+Row OutputDirectory::record_variant(const VariantState& state) {
   const Variant& variant = *state.variant;
-  BuildLog::Record record{describe(variant, planner_.request.mode),
-                          {},
-                          variant.spec->manifest,
-                          planner_.request.mode,
-                          {},
-                          state.resolution.commands};
+  const plan::Mode& mode = planner_.request.mode;
+  BuildLog::Record record{describe(variant, mode), {}, variant.spec->manifest, mode};
+  record.commands = state.resolution.commands;
   for (auto& command : record.commands) {
     std::ranges::transform(command.arguments, command.arguments.begin(), hide_manifest_secrets);
   }
@@ -176,13 +173,9 @@ Row OutputDirectory::take_in(const VariantState& state) {
   const std::string path = artifact.path;
   const auto& product = state.resolution.product;
   const bool is_reused = product && plan::is_prebuilt(product->entry);
-  Row row{{},
-          State::ready,
-          state.compiled  ? "compiled"
-          : is_reused     ? "aot"
-          : state.fetched ? "remote"
-                          : "cache",
-          state.reason.empty() ? "up to date" : state.reason};
+  const char* hit = is_reused ? "aot" : state.fetched ? "remote" : "cache";
+  Row row{{}, State::ready, state.compiled ? "compiled" : hit};
+  row.reason = state.reason.empty() ? "up to date" : state.reason;
   std::vector<Digest> inputs;
   for (const auto& used : state.resolution.used) {
     Entry& entry = record.entries.emplace_back(used.first->entry);
@@ -198,7 +191,7 @@ Row OutputDirectory::take_in(const VariantState& state) {
     }
   }
   if (installed_.contains(path)) {
-    const Toolchain& toolchain = planner_.toolchains.of(variant.vendor, variant.engine).toolchain;
+    const Toolchain& toolchain = planner_.toolchain_of(variant);
     record.content = product->entry.payload;
     artifact.contents = product->entry.contents;
     artifact.inputs =
@@ -214,16 +207,12 @@ Row OutputDirectory::take_in(const VariantState& state) {
     if (Row old = state_.judge(variant); old.state == State::ready && !state.failure) {
       return old;
     }
-    row = {{},
-           state.failure ? State::failed : State::missing,
-           "",
-           state.failure ? state.failure->reason : "the build stopped before it"};
+    row = state.failure ? Row{{}, State::failed, "", state.failure->reason}
+                        : Row{{}, State::missing, "", "the build stopped before it"};
   }
   add_side_files(state, record);
   row.artifact = artifact;
-  if (state.failure) {
-    row.log = path::join(state_.out, record.log);
-  }
+  row.log = state.failure ? path::join(state_.out, record.log) : "";
   replace_record(path, std::move(record));
   return row;
 }
@@ -235,8 +224,7 @@ void OutputDirectory::sweep(const std::set<std::string>& selected, bool prune) {
     if (selected.contains(path)) {
       continue;
     }
-    const bool is_lost =
-        record.has_file() && state_.files.digest(state_.out + "/aot/" + path) != record.content;
+    const bool is_lost = record.has_file() && state_.digest(path) != record.content;
     if (is_lost) {
       log::warning(
           "aot/{} is damaged or gone, and this build was not given its spec; it leaves the index",
@@ -248,7 +236,8 @@ void OutputDirectory::sweep(const std::set<std::string>& selected, bool prune) {
     if (is_removed && !is_lost) {
       removed.push_back(path);
     }
-    // The directory owes what has no file, unless the build says what all of it is to be.
+    // A record without a file marks the artifact as lacking. It goes where the build defines the
+    // whole directory, as --prune and a shard do.
     if (review == Review::obsolete ||
         ((prune || selection_.is_shard) && (is_removed || !record.has_file()))) {
       changes[path] = std::nullopt;
@@ -268,16 +257,12 @@ void OutputDirectory::sweep(const std::set<std::string>& selected, bool prune) {
 }
 
 std::vector<Row> OutputDirectory::commit(const std::vector<VariantState>& states, bool prune) {
-  RebuildLogWriter rebuilds(planner_, state_);
-  for (const auto& one : states) {
-    rebuilds.note(*one.variant, one.resolution, one.compiled ? one.reason : "");
-  }
-  rebuilds.save();
+  update_rebuild_log(planner_, state_, states);
   std::vector<Row> rows;
   std::set<std::string> selected;
   auto state = states.begin();
   for (const auto& variant : selection_.variants) {
-    rows.push_back(variant.skipped.empty() ? take_in(*state++) : state_.judge(variant));
+    rows.push_back(variant.skipped.empty() ? record_variant(*state++) : state_.judge(variant));
     selected.insert(rows.back().artifact.path);
   }
   sweep(selected, prune);

@@ -24,11 +24,11 @@ class OutputDirectory {
   /// Writes a file, relative to the directory, unless it already has these bytes. Throws where
   /// the name is taken by a file that kjit did not write.
   void write(const std::string& name, std::string_view bytes, bool executable = false);
-  /// For a file that `is_foreign` knows. False where a foreign one stays in its place.
+  /// Writes one of the files that `is_foreign` knows. False where a foreign one stays in its place.
   bool offer(const std::string& name, std::string_view bytes);
-  /// For a file that kjit wrote.
+  /// Removes a file that kjit wrote.
   void remove(const std::string& name);
-  /// Writes the build log. The last thing to do.
+  /// Writes the build log. Call it after all other changes.
   void save();
 
  private:
@@ -39,7 +39,7 @@ class OutputDirectory {
     std::string user;
   };
 
-  Row take_in(const VariantState& state);
+  Row record_variant(const VariantState& state);
   /// Deals with the records that the build did not select.
   void sweep(const std::set<std::string>& selected, bool prune);
   void add_side_files(const VariantState& state, BuildLog::Record& record);
@@ -63,9 +63,9 @@ class OutputDirectory {
   OutputState& state_;
   BuildLog& build_log_;
   Ownership ownership_;
-  /// The artifacts whose files are in place.
+  /// The artifacts, runtimes and downloads whose files this build has put in place.
   std::set<std::string> installed_;
-  /// By path in the AOT directory.
+  /// The specs' own shared libraries, by path in the AOT directory.
   std::map<std::string, OwnLibrary> own_libraries_;
 };
 

@@ -9,8 +9,7 @@ namespace kjit::build {
 void OutputDirectory::copy_runtime(const std::string& source, const std::string& name,
                                    bool executable) {
   const auto digest = planner_.disk.digest(source);
-  if (digest && (build_log_.runtimes[name].content != digest ||
-                 state_.files.digest(state_.out + "/aot/" + name) != digest)) {
+  if (digest && (build_log_.runtimes[name].content != digest || state_.digest(name) != digest)) {
     const std::string bytes = planner_.disk.read(source);
     write("aot/" + name, bytes, executable);
     build_log_.runtimes[name] = {{name, sha256(bytes), bytes.size()}, hash(bytes)};
@@ -20,7 +19,7 @@ void OutputDirectory::copy_runtime(const std::string& source, const std::string&
 void OutputDirectory::add_downloads(std::set<std::string>& needed) {
   for (const auto& variant : selection_.variants) {
     for (const auto& pin : variant.prebuilt) {
-      if (!installed_.contains(plan::artifact_path(variant, planner_.request.mode)) ||
+      if (!installed_.contains(planner_.path_of(variant)) ||
           !installed_.insert(plan::pinned_path(pin)).second) {
         continue;
       }
@@ -53,9 +52,8 @@ void OutputDirectory::add_downloads(std::set<std::string>& needed) {
 
 void OutputDirectory::add_cuda_runtime(std::set<std::string>& needed) {
   for (const auto& [path, record] : build_log_.records) {
-    for (const auto& library :
-         record.artifact.vendor == Vendor::cuda ? record.artifact.contents.needs : Strings{}) {
-      if (!library.starts_with("libcudart.so")) {
+    for (const auto& library : record.artifact.contents.needs) {
+      if (record.artifact.vendor != Vendor::cuda || !library.starts_with("libcudart.so")) {
         continue;
       }
       const std::string name = "lib/" + library;

@@ -20,12 +20,10 @@ std::string field(const Key& key, const std::string& tag) {
 std::string changed_words(const std::string& before, const std::string& now) {
   const Strings old_words = split_words(before);
   const Strings new_words = split_words(now);
-  Strings added;
-  Strings dropped;
-  std::ranges::copy_if(new_words, std::back_inserter(added),
-                       [&](const auto& word) { return !has(old_words, word); });
-  std::ranges::copy_if(old_words, std::back_inserter(dropped),
-                       [&](const auto& word) { return !has(new_words, word); });
+  Strings added = new_words;
+  Strings dropped = old_words;
+  std::erase_if(added, [&](const auto& word) { return has(old_words, word); });
+  std::erase_if(dropped, [&](const auto& word) { return has(new_words, word); });
   if (added.empty() && dropped.empty()) {
     return {};
   }
@@ -50,9 +48,8 @@ Staleness key_difference(const Key& before, const Step& step) {
       return {step.roots.resolve(tag.substr(5)) + " changed"};
     }
     if (tag == "toolchain" || tag == "host compiler") {
-      return {
-          tag == "toolchain" ? "the toolchain changed" : "the toolchain's host compiler changed",
-          true};
+      const std::string what = tag == "toolchain" ? "toolchain" : "toolchain's host compiler";
+      return {"the " + what + " changed", true};
     }
     if (tag == "recipe") {
       return {"it was built by an older kjit", true};
@@ -133,7 +130,7 @@ void OutputState::reload() {
 Staleness OutputState::staleness(const Variant& variant, const BuildLog::Record& record,
                                  const plan::Mode& mode, bool runs_generators,
                                  std::vector<Digest>* wanted) {
-  const Toolchain& toolchain = planner_.toolchains.of(variant.vendor, variant.engine).toolchain;
+  const Toolchain& toolchain = planner_.toolchain_of(variant);
   Staleness found =
       record.has_file() && record.entries.size() == 1 && plan::is_prebuilt(record.entries[0])
           ? Staleness{provenance.why_not_built_alike(variant, mode, toolchain, record.artifact)}
@@ -145,9 +142,9 @@ Staleness OutputState::staleness(const Variant& variant, const BuildLog::Record&
     return {"its prebuilt directories changed"};
   }
   // A lookup goes by the parameters, even by those that the code does not depend on.
-  const Strings phrases = variant.params == record.artifact.params
-                              ? Strings{}
-                              : aot::contradictions(variant.params, record.artifact.params);
+  const std::string& built = record.artifact.params;
+  const auto phrases =
+      variant.params == built ? Strings{} : aot::contradictions(variant.params, built);
   return {phrases.empty() ? plan::broken_limits(record.artifact.contents.kernels, variant.limits)
                           : join(phrases, " and ")};
 }
@@ -203,13 +200,12 @@ Staleness OutputState::changed_inputs(const Variant& variant, const BuildLog::Re
 }
 
 std::string OutputState::damage(const BuildLog::Record& record) {
-  if (files.digest(out + "/aot/" + record.artifact.path) != record.content) {
+  if (digest(record.artifact.path) != record.content) {
     return "the file was changed or damaged";
   }
   for (const auto& library : record.artifact.contents.needs) {
     const auto runtime = build_log.runtimes.find("lib/" + library);
-    if (runtime != build_log.runtimes.end() &&
-        files.digest(out + "/aot/" + runtime->first) != runtime->second.content) {
+    if (runtime != build_log.runtimes.end() && digest(runtime->first) != runtime->second.content) {
       return runtime->first + " is missing or damaged";
     }
   }
@@ -225,7 +221,7 @@ const std::string& OutputState::download_damage(const std::string& directory) {
   const auto [entry, is_new] = download_damages_.try_emplace(directory);
   for (auto file = build_log.runtimes.lower_bound(directory);
        is_new && file != build_log.runtimes.end() && file->first.starts_with(directory); ++file) {
-    if (files.digest(out + "/aot/" + file->first) != file->second.content) {
+    if (digest(file->first) != file->second.content) {
       entry->second = file->first + " is missing or damaged";
     }
   }
@@ -248,8 +244,7 @@ Row OutputState::judge(const Variant& variant, bool runs_generators) {
   if (!record.has_file()) {
     std::vector<Digest> wanted;
     staleness(variant, record, mode, runs_generators, &wanted);
-    const bool still_fails = !record.failure.empty() && has(wanted, record.failed_key);
-    if (still_fails) {
+    if (!record.failure.empty() && has(wanted, record.failed_key)) {
       return {row.artifact, State::failed, "", record.failure, path::join(out, record.log)};
     }
     row.reason =
@@ -260,17 +255,11 @@ Row OutputState::judge(const Variant& variant, bool runs_generators) {
     row.reason = "the file was removed";
     return row;
   }
-  row.reason = staleness(variant, record, mode, runs_generators).reason;
-  if (row.reason.empty()) {
-    row.reason = damage(record);
-  }
+  const std::string change = staleness(variant, record, mode, runs_generators).reason;
+  row.reason = change.empty() ? damage(record) : change;
   row.artifact.contents = record.artifact.contents;
-  row.state = row.reason.empty() ? State::ready : State::stale;
-  if (row.state == State::ready) {
-    row.origin = "cache";
-    row.reason = "up to date";
-  }
-  return row;
+  row.state = State::stale;
+  return row.reason.empty() ? Row{row.artifact, State::ready, "cache", "up to date"} : row;
 }
 
 std::string OutputState::explain_miss(const Variant& variant) {

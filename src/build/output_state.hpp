@@ -27,7 +27,7 @@ struct Row {
   std::string log;
 };
 
-/// Why a file is not its variant's. The reason is empty where it is.
+/// Why a file is out of date. The reason is empty where it is up to date.
 struct Staleness {
   std::string reason;
   /// The reason lies in this machine or this kjit, and not in the sources.
@@ -41,7 +41,6 @@ class OutputState {
   OutputState(plan::Planner& planner, BuildLog last);
   OutputState(const OutputState&) = delete;
   OutputState& operator=(const OutputState&) = delete;
-  ~OutputState() = default;
 
   /// How the variant's file stands, by the build log alone. Only a run can tell whether a generator
   /// makes the same in another environment, so with `runs_generators` it may start one.
@@ -51,18 +50,23 @@ class OutputState {
   /// How a record that is not selected stands, if it is of one of the selection's specs and
   /// vendors. One that is kept gets its spec's present choices.
   Review review(BuildLog::Record& record, plan::Selection& selection);
-  /// `wanted` gets the keys of what a build would run first.
+  /// Why the record's file is not what the variant gives now. `wanted` gets the keys of the steps
+  /// that a build would run first.
   Staleness staleness(const Variant& variant, const BuildLog::Record& record,
                       const plan::Mode& mode, bool runs_generators = true,
                       std::vector<Digest>* wanted = nullptr);
   /// What is wrong with the record's file, or with one that it needs.
   std::string damage(const BuildLog::Record& record);
+  /// The digest of a file, by its path in the AOT directory. Nothing where it cannot be read.
+  std::optional<Digest> digest(const std::string& path) {
+    return files.digest(out + "/aot/" + path);
+  }
   /// Looks at the directory anew, since another build may have been there.
   void reload();
 
   const std::string out;
   BuildLog build_log;
-  /// The directory's files. They are apart from the planner's, since a build changes them.
+  /// The view of the directory's files. It is apart from the planner's, since a build changes them.
   Disk files;
   plan::Provenance provenance;
 

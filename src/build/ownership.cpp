@@ -46,7 +46,7 @@ std::set<std::string> listed_names(const std::string& out) {
   return names;
 }
 
-/// A change in the journal is + or -, a name, and a null.
+/// Adds a journal change for each file below `name`. A change is + or -, a name, and a NUL.
 void add_files_below(const std::string& out, const std::string& name, std::string& changes) {
   struct stat status{};
   if (lstat(path::join(out, name).c_str(), &status) != 0) {
@@ -61,7 +61,8 @@ void add_files_below(const std::string& out, const std::string& name, std::strin
   }
 }
 
-/// kjit writes one entry to a line, without spaces. A damaged file is still its own.
+/// Whether kjit wrote this compile_commands.json: it writes one entry to a line, without spaces. A
+/// damaged file still counts as kjit's.
 bool is_own_database(std::string_view text) {
   const auto is_full = [](std::string_view entry) {
     return entry.starts_with(R"({"directory":")") && contains(entry, R"(","arguments":[")");
@@ -101,8 +102,9 @@ Ownership::Ownership(std::string out)
   }
 }
 
-/// For a directory of kjit's that has no journal. No build log lists what `kjit compile-commands`
-/// generates, and where the build log is lost the logs are unlisted too.
+/// Starts the journal of a directory that has none, with the files that kjit must have written. No
+/// build log lists what `kjit compile-commands` generates, and where the build log is lost the logs
+/// are unlisted too.
 void Ownership::adopt_unlisted_files() {
   const bool has_build_log = stamp_of_entry(build_log_path(out_)).has_value();
   const auto database = try_read_file(path::join(out_, kDatabaseFile));
@@ -216,9 +218,8 @@ bool is_foreign(const std::string& out, const std::string& name) {
   if (lstat(file.c_str(), &status) != 0) {
     return false;
   }
-  const auto text = S_ISREG(status.st_mode)
-                        ? try_read_file(file, name == kDatabaseFile ? SIZE_MAX : kHead)
-                        : std::nullopt;
+  const std::size_t limit = name == kDatabaseFile ? SIZE_MAX : kHead;
+  const auto text = S_ISREG(status.st_mode) ? try_read_file(file, limit) : std::nullopt;
   // A power cut leaves a file empty.
   return !text || !(text->empty() || is_own_text(name, *text));
 }

@@ -54,7 +54,8 @@ constexpr const char* kNinjaFile = "ninja/build.ninja";
 
 /// True where one of these files, or aot/shard.json, is there and is not kjit's.
 bool is_foreign(const std::string& out, const std::string& name);
-/// Brings one of them up to date. A foreign one stays, with a warning if users read it.
+/// Brings a status, database or ninja file up to date. A foreign one stays, with a warning if users
+/// read it.
 void write_unless_foreign(const std::string& out, const std::string& name, std::string_view text);
 
 }  // namespace kjit::build

@@ -2,7 +2,6 @@
 
 #include "util/glob.hpp"
 #include "util/log.hpp"
-#include "util/path.hpp"
 #include "util/record.hpp"
 
 namespace kjit::build {
@@ -32,25 +31,27 @@ bool has_same_inputs(const std::vector<Entry>& entries, const plan::Resolution& 
 
 }  // namespace
 
-void RebuildLogWriter::note(const Variant& variant, const plan::Resolution& resolution,
-                            const std::string& reason) {
-  add_once(toolchains_, &planner_.toolchains.of(variant.vendor, variant.engine).toolchain);
-  const auto old =
-      state_.build_log.records.find(plan::artifact_path(variant, planner_.request.mode));
-  if (old == state_.build_log.records.end() || !old->second.has_file()) {
-    return;
+void update_rebuild_log(plan::Planner& planner, OutputState& output,
+                        const std::vector<VariantState>& states) {
+  const std::string& out = planner.out;
+  const BuildLog& build_log = output.build_log;
+  std::vector<const Toolchain*> toolchains;
+  RebuildLog next;
+  for (const auto& state : states) {
+    add_once(toolchains, &planner.toolchain_of(*state.variant));
+    const auto old = build_log.records.find(planner.path_of(*state.variant));
+    if (old == build_log.records.end() || !old->second.has_file()) {
+      continue;
+    }
+    const plan::Resolution& resolution = state.resolution;
+    const std::string reason = state.compiled && resolution.product ? state.reason : "";
+    if (resolution.product ? !reason.empty() || !has_same_inputs(old->second.entries, resolution)
+                           : output.judge(*state.variant).state != State::ready) {
+      next.changes[old->first] = {reason, old->second.entries};
+    }
   }
-  if (resolution.product ? !reason.empty() || !has_same_inputs(old->second.entries, resolution)
-                         : state_.judge(variant).state != State::ready) {
-    new_.changes[old->first] = {resolution.product ? reason : "", old->second.entries};
-  }
-}
-
-void RebuildLogWriter::save() {
-  const std::string& out = planner_.out;
-  const BuildLog& build_log = state_.build_log;
   try {
-    for (const Toolchain* toolchain : toolchains_) {
+    for (const Toolchain* toolchain : toolchains) {
       for (const Programs* programs : {&toolchain->gpu_files, &toolchain->host_files}) {
         if (const std::string file = rebuild_file(out, hash_value(*programs).hex());
             !stamp_of_entry(file)) {
@@ -58,25 +59,25 @@ void RebuildLogWriter::save() {
         }
       }
     }
-    if (new_.changes.empty()) {
+    if (next.changes.empty()) {
       return;
     }
     RebuildLog old = load_rebuild_log(out);
-    new_.changes.merge(old.changes);
-    std::erase_if(new_.changes,
+    next.changes.merge(old.changes);
+    std::erase_if(next.changes,
                   [&](const auto& change) { return !build_log.records.contains(change.first); });
-    for (const auto& change : new_.changes) {
+    for (const auto& change : next.changes) {
       for (const auto& entry : change.second.entries) {
         for (const auto& name : entry.inputs.shared) {
           const cache::DependencyLists& lists =
               old.lists.contains(name) ? old.lists : build_log.lists;
           if (const auto list = lists.find(name); list != lists.end()) {
-            new_.lists.try_emplace(name, list->second);
+            next.lists.try_emplace(name, list->second);
           }
         }
       }
     }
-    replace_file(rebuild_file(out, "changes"), record::encode(new_), out);
+    replace_file(rebuild_file(out, "changes"), record::encode(next), out);
   } catch (const Error& error) {
     log::debug("{}", error.what());
   }

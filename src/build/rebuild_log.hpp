@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "build/builder.hpp"
 #include "build/output_state.hpp"
 
 // What an output directory keeps beside its build log, only so that `explain` can look back. Losing
@@ -18,7 +19,7 @@ struct RebuildLog {
   /// The last time that a file was compiled again, or replaced by one from other inputs.
   struct Change {
     std::string reason;
-    /// What it had been made from until then.
+    /// The entries that the file had been made from until then.
     std::vector<Entry> entries;
     KJIT_FIELDS(reason, entries)
   };
@@ -29,21 +30,9 @@ struct RebuildLog {
   KJIT_FIELDS(changes, lists)
 };
 
-/// Gathers the changes of one build, before the build log takes them in.
-class RebuildLogWriter {
- public:
-  RebuildLogWriter(plan::Planner& planner, OutputState& state) : planner_(planner), state_(state) {}
-
-  /// `reason` is why it was compiled, and empty where it was not.
-  void note(const Variant& variant, const plan::Resolution& resolution, const std::string& reason);
-  void save();
-
- private:
-  plan::Planner& planner_;
-  OutputState& state_;
-  RebuildLog new_;
-  std::vector<const Toolchain*> toolchains_;
-};
+/// Records the changes of one build. Call it before the build log takes in the build's results.
+void update_rebuild_log(plan::Planner& planner, OutputState& output,
+                        const std::vector<VariantState>& states);
 
 RebuildLog load_rebuild_log(const std::string& out);
 /// The files behind a key's "toolchain" or "host compiler" field; none where they are not known.

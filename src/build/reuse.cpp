@@ -47,16 +47,15 @@ void reuse_from(const std::string& root, plan::Planner& planner,
   }
   for (auto& state : states) {
     const Variant& variant = *state.variant;
-    const auto held = by_path.find(plan::artifact_path(variant, planner.request.mode));
+    const auto held = by_path.find(planner.path_of(variant));
     if (state.resolution.product || held == by_path.end()) {
       continue;
     }
     const Artifact& artifact = *held->second;
     const std::string path = path::join(root, artifact.path);
-    if (const std::string reason = provenance.why_not_built_alike(
-            variant, planner.request.mode,
-            planner.toolchains.of(variant.vendor, variant.engine).toolchain, artifact);
-        !reason.empty()) {
+    const std::string reason = provenance.why_not_built_alike(
+        variant, planner.request.mode, planner.toolchain_of(variant), artifact);
+    if (!reason.empty()) {
       log::info("{} is not used: {}", path, reason);
       continue;
     }
@@ -74,11 +73,10 @@ void reuse_from(const std::string& root, plan::Planner& planner,
       continue;
     }
     Entry entry{key, {}, {variant.name, variant.spec->name}, "", {}, artifact.contents};
-    state.resolution = {};
-    state.resolution.product = stored ? stored->first
-                                      : std::make_shared<const cache::Stored>(planner.store.put(
-                                            std::move(entry), *libraries, *bytes));
-    state.resolution.used = {{state.resolution.product, none}};
+    const auto product = stored ? stored->first
+                                : std::make_shared<const cache::Stored>(
+                                      planner.store.put(std::move(entry), *libraries, *bytes));
+    state.resolution = {product, {{product, none}}};
     state.reason = "prebuilt in " + root;
   }
 }
