@@ -15,16 +15,17 @@
 namespace kjit::dist {
 namespace {
 
-/// When the last of these ends, if each starts on the first lane to come free.
-double finish_of(const std::vector<double>& lengths, std::size_t lanes) {
+/// When the last of the tasks ends, if each starts on the first lane to come free.
+double makespan(const std::vector<Forecast::Task>& tasks, std::size_t lanes) {
   std::multiset<double> ends;
-  for (const double length : lengths) {
-    ends.insert((ends.size() < lanes ? 0 : ends.extract(ends.begin()).value()) + length);
+  for (const auto& task : tasks) {
+    ends.insert((ends.size() < lanes ? 0 : ends.extract(ends.begin()).value()) + task.wall_seconds);
   }
   return ends.empty() ? 0 : *ends.rbegin();
 }
 
-/// More workers shorten each one's part and add to what starting them costs. This balances the two.
+/// How many workers to use. More of them shorten each one's part and add to the cost of starting,
+/// and this balances the two.
 std::size_t workers_for(double seconds_on_one) {
   constexpr double kStartSeconds = 2;
   constexpr double kMost = 256;
@@ -32,7 +33,8 @@ std::size_t workers_for(double seconds_on_one) {
       std::clamp(std::ceil(std::sqrt(seconds_on_one / kStartSeconds)), 1.0, kMost));
 }
 
-/// Waves of one task for each worker. Each wave but the last has half of the work that is left.
+/// The relative sizes of the tasks, in waves of one task for each worker. Each wave but the last
+/// has half of the work that is left.
 std::vector<unsigned> shares_for(std::size_t workers, double seconds_each, std::size_t most_tasks) {
   constexpr double kShortestTask = 20;
   constexpr std::size_t kMostWaves = 6;
@@ -70,14 +72,9 @@ Forecast::Task task_of(const Part& part, const std::vector<Jobs>& artifacts, uns
           std::accumulate(peaks.begin(), peaks.end(), std::uint64_t{0})};
 }
 
-std::string longest_label(const Forecast& forecast, const Strings& paths) {
-  return paths[forecast.longest_artifact] +
-         (forecast.longest.name.empty() ? "" : ": " + forecast.longest.name);
-}
-
 }  // namespace
 
-Forecast forecast(const std::vector<Jobs>& artifacts, const WorkerPool& crew) {
+Forecast forecast(const std::vector<Jobs>& artifacts, const WorkerPool& pool) {
   Forecast result;
   std::set<Digest> counted;
   for (std::size_t i = 0; i < artifacts.size(); ++i) {
@@ -92,32 +89,27 @@ Forecast forecast(const std::vector<Jobs>& artifacts, const WorkerPool& crew) {
       }
     }
   }
-  result.cpus = crew.cpus;
+  result.cpus = pool.cpus;
   std::vector<Part> parts = partition(artifacts, {1}, false);
-  const double seconds_on_one = parts[0].seconds / crew.cpus;
-  result.workers = crew.workers > 0 ? crew.workers : workers_for(seconds_on_one);
-  if (crew.most_tasks > 0) {
-    result.workers = std::min(result.workers, crew.most_tasks);
+  const double seconds_on_one = parts[0].seconds / pool.cpus;
+  result.workers = pool.workers > 0 ? pool.workers : workers_for(seconds_on_one);
+  if (pool.most_tasks > 0) {
+    result.workers = std::min(result.workers, pool.most_tasks);
   }
   if (result.workers > 1) {
     const double seconds_each = seconds_on_one / static_cast<double>(result.workers);
-    parts = partition(artifacts, shares_for(result.workers, seconds_each, crew.most_tasks),
-                      crew.spreads);
+    parts = partition(artifacts, shares_for(result.workers, seconds_each, pool.most_tasks),
+                      pool.spreads);
   }
   for (const auto& part : parts) {
     if (!part.assignments.empty()) {
       result.cpu_seconds += part.seconds;
-      result.tasks.push_back(task_of(part, artifacts, crew.cpus));
+      result.tasks.push_back(task_of(part, artifacts, pool.cpus));
       result.peak_bytes = std::max(result.peak_bytes, result.tasks.back().peak_bytes);
     }
   }
   std::ranges::stable_sort(result.tasks, std::greater<>(), &Forecast::Task::wall_seconds);
-  std::vector<double> lengths;
-  lengths.reserve(result.tasks.size());
-  for (const auto& task : result.tasks) {
-    lengths.push_back(task.wall_seconds);
-  }
-  result.wall_seconds = finish_of(lengths, result.workers);
+  result.wall_seconds = makespan(result.tasks, result.workers);
   return result;
 }
 
@@ -130,12 +122,13 @@ std::string format_forecast(const Forecast& forecast, const Strings& paths) {
       "  CPU time     {:.2f} CPU hours ({})\n"
       "  wall time    {} on {} with {}{}\n"
       "  peak memory  {} on one worker\n"
-      "  longest job  {}, {}\n",
+      "  longest job  {}, {}{}\n",
       forecast.recorded_jobs, plural(forecast.jobs, "job"), forecast.cpu_seconds / 3600,
       format_duration(forecast.cpu_seconds), format_duration(forecast.wall_seconds),
       plural(forecast.workers, "worker"), plural(forecast.cpus, "CPU"),
       forecast.workers > 1 ? " each" : "", format_size(forecast.peak_bytes),
-      format_duration(forecast.longest.usage.seconds), longest_label(forecast, paths));
+      format_duration(forecast.longest.usage.seconds), paths[forecast.longest_artifact],
+      forecast.longest.name.empty() ? "" : ": " + forecast.longest.name);
 }
 
 std::string format_forecast_json(const Forecast& forecast, const Strings& paths) {

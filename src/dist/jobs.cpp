@@ -25,7 +25,7 @@ bool is_host(const spec::Source& source) {
 }
 
 bool is_one_job(const Variant& variant) {
-  return variant.spec->output == compiler::Output::device &&
+  return !plan::makes_library(variant) &&
          (variant.sources.size() <= 1 || variant.engine != compiler::Engine::driver ||
           !variant.kernels.empty());
 }
@@ -51,29 +51,26 @@ std::vector<Sources> units_of(const Variant& variant, const plan::Mode& mode) {
   return units;
 }
 
-/// Tells a variant's jobs of one name apart by their order.
-class JobNames {
- public:
-  std::string next(const std::string& name, bool is_rendered = false) {
-    const int count = ++counts_[name];
-    // The planner itself numbers the files that it renders.
-    return count == 1    ? name
-           : is_rendered ? fmt::format("{}_{}", count, name)
-                         : fmt::format("{} #{}", name, count);
-  }
+/// How many of a variant's jobs have had each name so far.
+using NameCounts = std::map<std::string, int>;
 
- private:
-  std::map<std::string, int> counts_;
-};
+/// Tells a variant's jobs of one name apart by their order.
+std::string unique_name(NameCounts& counts, const std::string& name, bool is_rendered = false) {
+  const int count = ++counts[name];
+  // The planner itself numbers the files that it renders.
+  return count == 1    ? name
+         : is_rendered ? fmt::format("{}_{}", count, name)
+                       : fmt::format("{} #{}", name, count);
+}
 
 std::map<std::string, Sources> named_units(const Variant& variant, const plan::Mode& mode) {
   std::map<std::string, Sources> named;
-  JobNames names;
+  NameCounts names;
   for (auto& unit : units_of(variant, mode)) {
     const std::string more = unit.size() > 1 ? fmt::format(" and {} more", unit.size() - 1) : "";
+    const bool is_rendered = unit[0]->rendering.has_value();
     const std::string name =
-        is_one_job(variant) ? ""
-                            : names.next(name_of(*unit[0]) + more, unit[0]->rendering.has_value());
+        is_one_job(variant) ? "" : unique_name(names, name_of(*unit[0]) + more, is_rendered);
     named[name] = std::move(unit);
   }
   return named;
@@ -95,15 +92,12 @@ JobTimes guess_times(const Variant& variant, const plan::Mode& mode) {
 }
 
 void add_values(Strings& words, const Texts& texts) {
-  for (const auto& text : texts) {
-    words.push_back(text.value);
-  }
+  std::ranges::transform(texts, std::back_inserter(words), &Text::value);
 }
 
 /// What all of a variant's units for the host, or for the GPU, are compiled with.
 Strings settings_of(const Variant& variant, bool host) {
-  Strings words{target::to_string(variant.vendor),
-                variant.spec->output == compiler::Output::device ? "device" : "",
+  Strings words{target::to_string(variant.vendor), plan::makes_library(variant) ? "" : "device",
                 !host && variant.needs_device_linking ? "relocatable" : ""};
   add_values(words, variant.include_flags);
   add_values(words, host ? variant.host_flags : variant.gpu_flags);
@@ -141,7 +135,7 @@ void relate_unit(Job& job, const Variant& variant, const Sources& unit, const pl
     job.shares = Job::Shares::parse;
   }
   job.identity = hash_value(same);
-  job.kin = hash_value(alike);
+  job.source_digest = hash_value(alike);
 }
 
 /// Fills in what the jobs have in common with those of other variants.
@@ -185,14 +179,14 @@ struct Fit {
 plan::Resolution walk_steps(
     plan::Planner& planner, const Variant& variant,
     const std::function<void(const Step&, const std::string&, bool)>& visit) {
-  JobNames names;
+  NameCounts names;
   return planner.resolve(variant, planner.request.mode, [&](Step& step) {
     auto stored = planner.find(step);
     // A label is "VARIANT (ARCH): NAME".
     const std::string& label = step.goals[0].label;
     const auto colon = label.find(": ", variant.name.size());
-    visit(step, names.next(colon == std::string::npos ? "" : label.substr(colon + 2)),
-          stored != nullptr);
+    const std::string name = colon == std::string::npos ? "" : label.substr(colon + 2);
+    visit(step, unique_name(names, name), stored != nullptr);
     return stored;
   });
 }
@@ -208,28 +202,13 @@ Job job_for(const Step& step, std::string name, const Jobs& foreseen,
 
 }  // namespace
 
-Digest sources_digest(const Variant& variant, Disk& disk) {
-  std::vector<Digest> digests;
-  const auto add = [&](const std::string& file) {
-    digests.push_back(disk.digest(file).value_or(Digest{}));
-  };
-  for (const auto& source : variant.sources) {
-    add(source.path);
-  }
-  for (const auto& header : variant.generated) {
-    add(header.template_path);
-  }
-  return hash_value(digests);
-}
-
 std::vector<Jobs> foresee_jobs(plan::Planner& planner, const VariantList& variants,
                                const Timings& timings) {
   const plan::Mode& mode = planner.request.mode;
   std::map<const Spec*, Fit> fits;
   Fit overall;
   for (const Variant* variant : variants) {
-    if (const auto record = timings.find(plan::artifact_path(*variant, mode));
-        record != timings.end()) {
+    if (const auto record = timings.find(planner.path_of(*variant)); record != timings.end()) {
       const JobTimes guesses = guess_times(*variant, mode);
       fits[variant->spec].add(guesses, record->second);
       overall.add(guesses, record->second);
@@ -238,7 +217,7 @@ std::vector<Jobs> foresee_jobs(plan::Planner& planner, const VariantList& varian
   std::vector<Jobs> all;
   for (const Variant* variant : variants) {
     Jobs& jobs = all.emplace_back();
-    const auto record = timings.find(plan::artifact_path(*variant, mode));
+    const auto record = timings.find(planner.path_of(*variant));
     const bool is_recorded = record != timings.end();
     const Fit& siblings = fits[variant->spec];
     const Fit& fit = siblings.guessed > 0 ? siblings : overall;
@@ -283,23 +262,23 @@ std::vector<Jobs> remaining_jobs(plan::Planner& planner, const VariantList& vari
 
 StepFilter beyond_assignments(plan::Planner& planner, Assignments assignments, bool links) {
   std::erase_if(assignments, [](const auto& assignment) { return assignment.second.is_whole(); });
-  return [&planner, assignments = std::move(assignments), links,
-          names = std::map<Digest, std::string>()](const Variant& variant,
-                                                   const Step& step) mutable {
-    const auto assignment = assignments.find(plan::artifact_path(variant, planner.request.mode));
-    if (assignment == assignments.end() || step.kind != Step::Kind::compile) {
-      return assignment != assignments.end() && step.kind == Step::Kind::link && !links;
-    }
-    const auto id_of = [&](const Step& unit) {
-      return hash_value(std::pair(assignment->first, unit.goals[0].key.digest()));
-    };
-    if (!names.contains(id_of(step))) {
-      walk_steps(planner, variant, [&](const Step& each, const std::string& name, bool) {
-        names[id_of(each)] = name;
-      });
-    }
-    return !assignment->second.includes(names[id_of(step)]);
-  };
+  return
+      [&planner, assignments = std::move(assignments), links,
+       names = std::map<Digest, std::string>()](const Variant& variant, const Step& step) mutable {
+        const auto assignment = assignments.find(planner.path_of(variant));
+        if (assignment == assignments.end() || step.kind != Step::Kind::compile) {
+          return assignment != assignments.end() && step.kind == Step::Kind::link && !links;
+        }
+        const auto id_of = [&](const Step& unit) {
+          return hash_value(std::pair(assignment->first, unit.goals[0].key.digest()));
+        };
+        if (!names.contains(id_of(step))) {
+          walk_steps(planner, variant, [&](const Step& each, const std::string& name, bool) {
+            names[id_of(each)] = name;
+          });
+        }
+        return !assignment->second.includes(names[id_of(step)]);
+      };
 }
 
 Timings recorded_timings(plan::Planner& planner, const std::vector<Variant>& variants,
@@ -310,9 +289,8 @@ Timings recorded_timings(plan::Planner& planner, const std::vector<Variant>& var
     if (!variant.skipped.empty()) {
       continue;
     }
-    const std::string path = plan::artifact_path(variant, planner.request.mode);
-    const auto found = earlier.find(path);
-    const JobTimes before = found == earlier.end() ? JobTimes{} : found->second;
+    const std::string path = planner.path_of(variant);
+    const JobTimes before = earlier.contains(path) ? earlier.at(path) : JobTimes{};
     const Assignment assignment = spread.contains(path) ? spread.at(path) : Assignment{};
     JobTimes times;
     bool knows_any = false;

@@ -19,13 +19,13 @@ struct Job {
 
   /// Such as "a.cu", "a.cu and 3 more" or "link", with " #2" for a namesake. Empty for device code.
   std::string name;
-  /// When it runs alone.
+  /// What the job takes when it runs alone.
   Usage usage;
   bool is_recorded = false;
   Shares shares = Shares::nothing;
   Digest identity;
   /// Equal for jobs that compile the same text, and so may turn out equal after preprocessing.
-  Digest kin;
+  Digest source_digest;
   /// It is a unit that one worker can compile for another to link.
   bool is_separable = false;
 };
@@ -44,24 +44,25 @@ struct Assignment {
     return std::ranges::binary_search(units, job) != is_home;
   }
 };
-/// By the artifact's path in the AOT directory.
+/// Assignments by the artifact's path in the AOT directory.
 using Assignments = std::map<std::string, Assignment>;
 
 /// What one worker builds.
 struct Part {
-  /// By the artifact's index.
+  /// The worker's assignments, by the artifact's index.
   std::map<std::size_t, Assignment> assignments;
-  /// With all that they share counted once.
+  /// The CPU time of the part's jobs, with those that artifacts share counted once.
   double seconds = 0;
 };
 
 /// Divides artifacts into parts whose times are in proportion to `shares`.
 ///
 /// Artifacts with a job in common stay together, unless they are too many for one part and the
-/// job is a small fraction of each piece's time. Batches and kin stay together unless cutting them
-/// ends the build clearly sooner. The result follows from the times, the order of the artifacts
-/// and which digests are equal, in integer arithmetic, so it is the same on every machine.
-/// With `spreads`, the units of an artifact that would fill much of a part may go to several.
+/// job is a small fraction of each piece's time. Batches, and jobs that compile the same text, stay
+/// together unless cutting them ends the build clearly sooner. The result follows from the times,
+/// the order of the artifacts and which digests are equal, in integer arithmetic, so it is the same
+/// on every machine. With `spreads`, the units of an artifact that would fill much of a part may go
+/// to several.
 std::vector<Part> partition(const std::vector<Jobs>& artifacts, const std::vector<unsigned>& shares,
                             bool spreads);
 

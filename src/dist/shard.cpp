@@ -22,17 +22,24 @@ bool is_valid(const Shard& shard) {
   return shard.number >= 1 && shard.number <= shard.count && shard.count <= kMostShards;
 }
 
-/// All of a variant that holds no path.
+/// A digest of a variant's settings and sources without any path, which is the same in every
+/// checkout.
 Digest portable_digest(const Variant& variant, plan::Planner& planner) {
-  Strings words{variant.params, host_cpu(),
-                planner.toolchains.of(variant.vendor, variant.engine).toolchain.version};
+  Strings words{variant.params, host_cpu(), planner.toolchain_of(variant).version};
   append(words, variant.kernels);
   for (const auto* texts : {&variant.defines, &variant.host_flags, &variant.gpu_flags}) {
     for (const auto& text : *texts) {
       words.push_back(contains(text.value, "/") ? "" : text.value);
     }
   }
-  return hash_value(std::tuple(words, variant.archs, sources_digest(variant, planner.disk)));
+  std::vector<Digest> files;
+  for (const auto& source : variant.sources) {
+    files.push_back(planner.disk.digest(source.path).value_or(Digest{}));
+  }
+  for (const auto& header : variant.generated) {
+    files.push_back(planner.disk.digest(header.template_path).value_or(Digest{}));
+  }
+  return hash_value(std::tuple(words, variant.archs, hash_value(files)));
 }
 
 }  // namespace
@@ -55,7 +62,7 @@ Shard narrow_to_shard(plan::Planner& planner, plan::Selection& selection, Shard 
   std::map<std::string, const Variant*> by_path;
   for (const auto& variant : selection.variants) {
     if (variant.skipped.empty()) {
-      by_path[plan::artifact_path(variant, planner.request.mode)] = &variant;
+      by_path[planner.path_of(variant)] = &variant;
     }
   }
   Strings paths;

@@ -10,12 +10,12 @@
 
 namespace kjit::dist {
 
-/// In a shard's AOT directory, beside index.json.
+/// The file that describes a shard. It lies in the shard's AOT directory, beside index.json.
 constexpr const char* kShardFile = "shard.json";
 
 /// One part of a build.
 struct Shard {
-  /// From 1.
+  /// The shard's number, counted from 1.
   std::size_t number = 1;
   std::size_t count = 1;
   /// Equal for shards that had the same variants, sources and toolkit versions, and divided them
@@ -25,11 +25,11 @@ struct Shard {
   Strings artifacts;
   /// How many artifacts all shards have together.
   std::size_t total = 0;
-  /// The libraries of which it compiles only some units. Not in the file.
+  /// The libraries of which the shard compiles only some units. They are not in the shard's file.
   Assignments spread;
 };
 
-/// "I/N". Throws Fault::usage.
+/// Parses the "I/N" of --shard. Throws Fault::usage.
 Shard parse_shard(std::string_view text);
 /// Leaves the other shards' variants out of the selection, and fills in the rest of the shard.
 /// Neither the cache nor where the project lies has a say. Every shard reports the skipped
@@ -38,7 +38,7 @@ Shard narrow_to_shard(plan::Planner& planner, plan::Selection& selection, Shard 
                       const Timings& timings, bool spreads);
 
 std::string format_shard_file(const Shard& shard);
-/// Throws Fault::failed for damage, naming `path`.
+/// Throws Fault::failed for a damaged file, naming `path`.
 Shard parse_shard_file(std::string_view text, std::string_view path);
 
 }  // namespace kjit::dist

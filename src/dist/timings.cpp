@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "aot/index.hpp"
 #include "util/error.hpp"
 #include "util/file.hpp"
 #include "util/path.hpp"
@@ -30,22 +31,10 @@ double number_in(const Json& row, const char* key, double most) {
   return value;
 }
 
-Strings files_in(const std::string& directory) {
-  Strings files;
-  for (const auto& name : list_directory(directory)) {
-    if (name.ends_with(".json")) {
-      files.push_back(path::join(directory, name));
-    }
-  }
-  return files;
-}
-
-}  // namespace
-
-Timings parse_timings(std::string_view text, std::string_view path) {
+/// Adds the rows of one timings file. Throws Fault::usage, naming `path`.
+void add_file(Timings& timings, std::string_view text, std::string_view path) {
   constexpr double kLongest = 1e7;
   constexpr double kLargest = 1e15;
-  Timings timings;
   try {
     const Json root = Json::parse(text);
     if (const int version = root.at("version"); version != kTimingsVersion) {
@@ -60,13 +49,19 @@ Timings parse_timings(std::string_view text, std::string_view path) {
     throw Error(Fault::usage, fmt::format("{} is not a timings file: {}", path, error.what()),
                 "make one with `kjit build --write-timings FILE`");
   }
-  return timings;
 }
+
+}  // namespace
 
 Timings load_timings(const Strings& paths) {
   Timings all;
   for (const auto& given : paths) {
-    Strings files = files_in(given);
+    Strings files;
+    for (const auto& name : list_directory(given)) {
+      if (name.ends_with(".json")) {
+        files.push_back(path::join(given, name));
+      }
+    }
     if (files.empty()) {
       files.push_back(given);
     }
@@ -77,26 +72,19 @@ Timings load_timings(const Strings& paths) {
         throw Error(Fault::usage, fmt::format("--timings: cannot read {}", file),
                     "name a file, or a directory that has .json files");
       }
-      for (const auto& [artifact, jobs] : parse_timings(*text, file)) {
-        for (const auto& [job, usage] : jobs) {
-          add(all, artifact, job, usage);
-        }
-      }
+      add_file(all, *text, file);
     }
   }
   return all;
 }
 
 std::string format_timings(const Timings& timings) {
-  const auto quoted = [](const std::string& text) {
-    return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
-  };
   Strings rows;
   for (const auto& [artifact, jobs] : timings) {
     for (const auto& [job, usage] : jobs) {
-      rows.push_back(
-          fmt::format(R"(  {{"artifact": {}, "job": {}, "seconds": {:.3f}, "peak_bytes": {}}})",
-                      quoted(artifact), quoted(job), usage.seconds, usage.peak_bytes));
+      rows.push_back(fmt::format(
+          R"(  {{"artifact": {}, "job": {}, "seconds": {:.3f}, "peak_bytes": {}}})",
+          aot::dump_json(artifact), aot::dump_json(job), usage.seconds, usage.peak_bytes));
     }
   }
   return fmt::format("{{\"version\": {}, \"jobs\": [\n{}\n]}}\n", kTimingsVersion,

@@ -2,7 +2,6 @@
 
 #include <map>
 #include <string>
-#include <string_view>
 
 #include "util/process.hpp"
 #include "util/text.hpp"
@@ -15,8 +14,6 @@ using JobTimes = std::map<std::string, Usage>;
 /// committed or passed between machines, so shards can agree on it.
 using Timings = std::map<std::string, JobTimes>;
 
-/// Throws Fault::usage, naming `path`.
-Timings parse_timings(std::string_view text, std::string_view path);
 /// Each path is a file, or a directory of .json files. Of two records of one job the longer counts,
 /// so their order does not matter.
 Timings load_timings(const Strings& paths);

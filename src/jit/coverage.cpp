@@ -43,19 +43,18 @@ std::vector<Need> needs_of(const Strings& manifests, Disk& disk) {
   return needs;
 }
 
-/// Nothing for a variant that its spec excludes. `matched` gets the globs of --only that select it.
+/// The row of one variant on one GPU, or nothing where its spec or --only leaves it out. `matched`
+/// gets the globs of --only that select the variant.
 std::optional<build::Row> cover(const Need& need, const Arch& gpu, const Request& request,
                                 aot::AotPath& directories, const Environment& environment,
                                 std::set<std::string>& matched) {
-  JitQuery question{need.query, {gpu}};
-  question.mode = request.mode;
-  question.no_jit = true;
-  JitRequest demand(std::move(question), need.specs, environment);
+  const JitQuery wanted{.query = need.query, .gpu = {gpu}, .mode = request.mode, .no_jit = true};
+  JitRequest lookup(wanted, need.specs, environment);
   build::Row row{{need.query.name, need.query.name, need.query.params, gpu.vendor(), {gpu}}};
-  if (demand.pick) {
-    row.artifact.name = demand.pick->name;
+  if (lookup.pick) {
+    row.artifact.name = lookup.pick->name;
   }
-  const std::string& spec = demand.pick ? demand.pick->spec.name : need.query.name;
+  const std::string& spec = lookup.pick ? lookup.pick->spec.name : need.query.name;
   bool is_selected = request.only.empty();
   for (const auto& glob : request.only) {
     if (aot::selects(glob, row.artifact.name, spec)) {
@@ -67,10 +66,10 @@ std::optional<build::Row> cover(const Need& need, const Arch& gpu, const Request
     return std::nullopt;
   }
   try {
-    if (const auto answer = demand.find_prebuilt(directories)) {
+    if (const auto answer = lookup.find_prebuilt(directories)) {
       return build::Row{answer->artifact, build::State::ready, "aot", "in " + answer->directory};
     }
-    row.reason = demand.miss();
+    row.reason = lookup.miss();
   } catch (const Error& error) {
     if (error.fault() == Fault::interrupted) {
       throw;
@@ -78,13 +77,13 @@ std::optional<build::Row> cover(const Need& need, const Arch& gpu, const Request
     row.reason = error.what();
   }
   row.reason = replace_all(row.reason, "\n  ", "; ");
-  row.state = demand.has_outdated ? build::State::stale : build::State::missing;
+  row.state = lookup.has_outdated ? build::State::stale : build::State::missing;
   Disk disk;
   spec::Expander expander([](Vendor /*vendor*/, compiler::Engine /*engine*/) { return ""; },
                           environment, disk);
   try {
     const auto variants =
-        demand.pick ? expander.expand(demand.pick->spec, {gpu}, false) : std::vector<Variant>(1);
+        lookup.pick ? expander.expand(lookup.pick->spec, {gpu}, false) : std::vector<Variant>(1);
     if (variants.empty()) {
       return std::nullopt;
     }
@@ -125,10 +124,9 @@ std::vector<build::Row> coverage(const Request& request, const Strings& director
   for (const auto& need : needs_of(request.manifests, disk)) {
     for (const auto& gpu : request.archs) {
       auto row = cover(need, gpu, request, path, environment, matched);
-      if (row &&
-          seen.insert(row->state == build::State::ready ? row->artifact.path
-                                                        : describe(need.query) + " " + gpu.name)
-              .second) {
+      const bool is_ready = row && row->state == build::State::ready;
+      const auto name = is_ready ? row->artifact.path : describe(need.query) + " " + gpu.name;
+      if (row && seen.insert(name).second) {
         rows.push_back(std::move(*row));
       }
     }

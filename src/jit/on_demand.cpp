@@ -13,11 +13,12 @@
 namespace kjit::jit {
 namespace {
 
-/// A planner of no manifest and no output directory, with an environment of its own to consult.
+/// A planner without manifests or an output directory. It has its own copy of the environment,
+/// which records the variables that are read.
 struct JitPlan {
-  JitPlan(const JitRequest& demand, const JitSettings& settings)
+  JitPlan(const JitRequest& request, const JitSettings& settings)
       : environment(settings.environment),
-        planner({{}, {demand.question.gpu.arch}, {}, demand.question.mode, settings.tools},
+        planner({{}, {request.wanted.gpu.arch}, {}, request.wanted.mode, settings.tools},
                 cache::store_root(settings.cache.wanted), settings.cache, environment),
         selection(planner) {
     planner.stays_here = true;
@@ -30,29 +31,29 @@ struct JitPlan {
 
 /// The variant to build for a GPU: for its own architecture, or else for the best one that the spec
 /// supports and the GPU runs.
-Variant variant_for(const JitRequest& demand, JitPlan& plan) {
-  const Arch& wanted = demand.question.gpu.arch;
+Variant variant_for(const JitRequest& request, JitPlan& plan) {
+  const target::Gpu& gpu = request.wanted.gpu;
   plan::Planner& planner = plan.planner;
-  const Spec& spec = demand.pick->spec;
-  std::vector<Variant> variants = plan.selection.expander.expand(spec, {wanted}, false);
+  const Spec& spec = request.pick->spec;
+  std::vector<Variant> variants = plan.selection.expander.expand(spec, {gpu.arch}, false);
   if (variants.empty()) {
     throw Error(Fault::usage,
-                fmt::format("{} is left out by its spec's 'exclude'", demand.pick->name),
+                fmt::format("{} is left out by its spec's 'exclude'", request.pick->name),
                 "list it under 'variants' if it is wanted");
   }
   Archs others;
-  if (!variants[0].skipped.empty() && has(spec.vendors, wanted.vendor())) {
-    for (const auto& name : planner.toolchains.of(wanted.vendor(), spec.engine).toolchain.archs) {
-      if (why_not(Arch{name}, demand.question.gpu).empty() && !Arch{name}.is_ptx()) {
+  if (!variants[0].skipped.empty() && has(spec.vendors, gpu.arch.vendor())) {
+    for (const auto& name : planner.toolchains.of(gpu.arch.vendor(), spec.engine).toolchain.archs) {
+      if (why_not(Arch{name}, gpu).empty() && !Arch{name}.is_ptx()) {
         others.push_back({name});
       }
     }
   }
   std::ranges::sort(others, std::greater(), target::merit);
   for (const auto& arch : others) {
-    if (auto fitting = plan.selection.expander.expand(spec, {arch}, false);
-        !fitting.empty() && fitting[0].skipped.empty() &&
-        why_not(fitting[0].archs[0], demand.question.gpu).empty()) {
+    auto fitting = plan.selection.expander.expand(spec, {arch}, false);
+    if (!fitting.empty() && fitting[0].skipped.empty() &&
+        why_not(fitting[0].archs[0], gpu).empty()) {
       variants = std::move(fitting);
       break;
     }
@@ -65,8 +66,8 @@ Variant variant_for(const JitRequest& demand, JitPlan& plan) {
   return std::move(variants[0]);
 }
 
-/// What a build may have been asked for with this GPU in mind.
-Archs kindred_targets(const Arch& gpu) {
+/// The other architectures that an earlier build for this GPU may have been made for.
+Archs related_archs(const Arch& gpu) {
   const std::string processor = gpu.processor();
   if (gpu.vendor() == Vendor::rocm) {
     return {{processor}};
@@ -75,7 +76,8 @@ Archs kindred_targets(const Arch& gpu) {
   return gpu.is_ptx() ? Archs{} : Archs{{plain + "a"}, {plain + "f"}, {plain}};
 }
 
-/// Puts a file where the cache evicts it like an entry, unless it is there.
+/// Writes a file into the cache, which evicts it like an entry. An intact file is only marked as
+/// used.
 void keep_file(const std::string& path, const Digest& content,
                const std::function<std::string()>& bytes, plan::Planner& planner,
                cache::Size& added) {
@@ -88,25 +90,22 @@ void keep_file(const std::string& path, const Digest& content,
   added += {text.size(), 1};
 }
 
-/// An entry is no file that a loader takes, so its payload gets one. A library finds the CUDA
-/// runtime in ../../lib, as in an AOT directory.
-Answer hand_out(const build::VariantState& state, const JitRequest& demand, plan::Planner& planner,
-                cache::Size& added) {
+/// Writes the product's payload to a file of its own, since no loader can read an entry. A library
+/// finds the CUDA runtime in ../../lib, as in an AOT directory.
+Answer deliver(const build::VariantState& state, const JitRequest& request, plan::Planner& planner,
+               cache::Size& added) {
   const Variant& variant = *state.variant;
   const cache::Stored& product = *state.resolution.product;
-  const Toolchain& toolchain = planner.toolchains.of(variant.vendor, variant.engine).toolchain;
-  Answer answer{state.compiled  ? "compiled"
-                : state.fetched ? "remote"
-                                : "cache",
-                "", describe(variant, planner.request.mode)};
+  const Toolchain& toolchain = planner.toolchain_of(variant);
+  const char* origin = state.compiled ? "compiled" : state.fetched ? "remote" : "cache";
+  Answer answer{origin, "", describe(variant, planner.request.mode)};
   Artifact& artifact = answer.artifact;
   artifact.contents = product.entry.contents;
   artifact.toolkit_version = toolchain.version;
   artifact.host_cpu = host_cpu();
-  if (const std::string reason = why_not(artifact, aot::this_host(demand.question.gpu));
+  if (const std::string reason = why_not(artifact, aot::this_host(request.wanted.gpu));
       !reason.empty()) {
-    answer.error =
-        Error(Fault::failed, fmt::format("{} cannot load here: {}", variant.name, reason));
+    answer.error = Error(Fault::failed, variant.name + " cannot load here: " + reason);
     return answer;
   }
   planner.store.prepare_to_write();
@@ -118,9 +117,8 @@ Answer hand_out(const build::VariantState& state, const JitRequest& demand, plan
     if (const auto digest =
             library.starts_with("libcudart.so") ? planner.disk.digest(source) : std::nullopt) {
       answer.directory = files + digest->hex().substr(0, 16);
-      keep_file(
-          answer.directory + "/lib/" + library, *digest, [&] { return planner.disk.read(source); },
-          planner, added);
+      const auto read = [&] { return planner.disk.read(source); };
+      keep_file(answer.directory + "/lib/" + library, *digest, read, planner, added);
     }
   }
   artifact.path =
@@ -137,23 +135,20 @@ Answer hand_out(const build::VariantState& state, const JitRequest& demand, plan
   return answer;
 }
 
-/// Nothing, with the entry rejected, where that turns out to be damaged.
-std::optional<Answer> try_hand_out(const build::VariantState& state, const JitRequest& demand,
-                                   plan::Planner& planner, build::Builder& builder) {
+/// The answer for a variant, or nothing where it has no product yet. A damaged entry is rejected,
+/// so that the builder's next run makes it again.
+std::optional<Answer> try_deliver(const build::VariantState& state, const JitRequest& request,
+                                  plan::Planner& planner, build::Builder& builder) {
   if (state.failure) {
-    return Answer{
-        "",
-        "",
-        {},
-        Error(Fault::failed, fmt::format("{} ({}) failed: {:.2000}", state.variant->name,
-                                         state.variant->archs[0].name, state.failure->reason)),
-        state.failure->log};
+    const std::string what = fmt::format("{} ({}) failed: {:.2000}", state.variant->name,
+                                         state.variant->archs[0].name, state.failure->reason);
+    return Answer{.error = Error(Fault::failed, what), .log = state.failure->log};
   }
   if (!state.resolution.product) {
     return std::nullopt;
   }
   try {
-    return hand_out(state, demand, planner, builder.added);
+    return deliver(state, request, planner, builder.added);
   } catch (const Error& error) {
     if (error.code() != EBADMSG) {
       throw;
@@ -163,9 +158,10 @@ std::optional<Answer> try_hand_out(const build::VariantState& state, const JitRe
   }
 }
 
-void account(const std::vector<Answer>& answers, plan::Planner& planner, build::Builder& builder) {
-  const auto misses = static_cast<std::uint64_t>(std::ranges::count_if(
-      answers, [](const Answer& answer) { return answer.origin == "compiled" || answer.error; }));
+void update_counts(const std::vector<Answer>& answers, plan::Planner& planner,
+                   build::Builder& builder) {
+  const auto is_miss = [](const Answer& one) { return one.origin == "compiled" || one.error; };
+  const auto misses = static_cast<std::uint64_t>(std::ranges::count_if(answers, is_miss));
   builder.added += planner.store.added();
   const std::string& cache = planner.store.places().writable;
   const cache::Counts counts =
@@ -173,8 +169,8 @@ void account(const std::vector<Answer>& answers, plan::Planner& planner, build::
   if (builder.added.files == 0) {
     return;
   }
-  std::set<std::string> spared(planner.toolchains.entries().begin(),
-                               planner.toolchains.entries().end());
+  const Strings& probes = planner.toolchains.entries();
+  std::set<std::string> spared(probes.begin(), probes.end());
   for (const auto& answer : answers) {
     spared.insert(path::join(answer.directory, answer.artifact.path));
     for (const auto& library : answer.artifact.contents.needs) {
@@ -184,7 +180,7 @@ void account(const std::vector<Answer>& answers, plan::Planner& planner, build::
   cache::keep_within(cache, counts, cache::cache_caps(planner.environment), std::move(spared));
 }
 
-std::optional<Answer> find_cached(JitRequest& demand, const JitSettings& settings) {
+std::optional<Answer> find_cached(JitRequest& request, const JitSettings& settings) {
   const auto has_entries = [](const std::string& cache) {
     return !cache.empty() && stamp_of_entry(cache::store_root(cache) + "/entries");
   };
@@ -192,15 +188,13 @@ std::optional<Answer> find_cached(JitRequest& demand, const JitSettings& setting
       std::ranges::none_of(settings.cache.layers, has_entries)) {
     return std::nullopt;
   }
-  JitPlan plan(demand, settings);
+  JitPlan plan(request, settings);
   plan::Planner& planner = plan.planner;
-  std::vector<Variant> variants;
-  variants.push_back(variant_for(demand, plan));
-  const Strings known =
-      planner.toolchains.of(variants[0].vendor, variants[0].engine).toolchain.archs;
-  for (const auto& arch : kindred_targets(demand.question.gpu.arch)) {
+  std::vector<Variant> variants{variant_for(request, plan)};
+  const Strings known = planner.toolchain_of(variants[0]).archs;
+  for (const auto& arch : related_archs(request.wanted.gpu.arch)) {
     for (auto& variant : has(known, arch.name)
-                             ? plan.selection.expander.expand(demand.pick->spec, {arch}, false)
+                             ? plan.selection.expander.expand(request.pick->spec, {arch}, false)
                              : std::vector<Variant>{}) {
       if (variant.skipped.empty() &&
           std::ranges::count(variants, variant.archs, &Variant::archs) == 0) {
@@ -217,38 +211,38 @@ std::optional<Answer> find_cached(JitRequest& demand, const JitSettings& setting
   builder.run();
   for (auto& state : builder.states) {
     state.compiled = false;
-    if (auto answer = try_hand_out(state, demand, planner, builder)) {
-      account({*answer}, planner, builder);
+    if (auto answer = try_deliver(state, request, planner, builder)) {
+      update_counts({*answer}, planner, builder);
       return answer;
     }
   }
   return std::nullopt;
 }
 
-std::vector<Answer> compile_together(const std::vector<JitRequest*>& demands,
+std::vector<Answer> compile_together(const std::vector<JitRequest*>& requests,
                                      const JitSettings& settings) {
   constexpr int kMostTries = 8;
-  JitPlan plan(*demands[0], settings);
+  JitPlan plan(*requests[0], settings);
   plan::Planner& planner = plan.planner;
   std::vector<Variant> variants;
-  for (const JitRequest* demand : demands) {
-    variants.push_back(variant_for(*demand, plan));
+  for (const JitRequest* request : requests) {
+    variants.push_back(variant_for(*request, plan));
   }
   Progress progress;
   build::Builder builder(planner, variants, settings.options, progress);
   std::vector<Answer> answers;
-  for (int tries = 0; answers.size() < demands.size(); ++tries) {
+  for (int tries = 0; answers.size() < requests.size(); ++tries) {
     if (tries == kMostTries) {
-      throw Error(Fault::failed, demands[answers.size()]->pick->name + " keeps leaving the cache");
+      throw Error(Fault::failed, requests[answers.size()]->pick->name + " keeps leaving the cache");
     }
     builder.run();
-    for (std::size_t i = answers.size(); i == answers.size() && i < demands.size(); ++i) {
-      if (auto answer = try_hand_out(builder.states[i], *demands[i], planner, builder)) {
+    for (std::size_t i = answers.size(); i == answers.size() && i < requests.size(); ++i) {
+      if (auto answer = try_deliver(builder.states[i], *requests[i], planner, builder)) {
         answers.push_back(std::move(*answer));
       }
     }
   }
-  account(answers, planner, builder);
+  update_counts(answers, planner, builder);
   return answers;
 }
 
@@ -265,42 +259,41 @@ build::BuildOptions on_demand_options(const Environment& environment) {
   return options;
 }
 
-std::optional<Answer> look_up(JitRequest& demand, aot::AotPath& directories,
+std::optional<Answer> look_up(JitRequest& request, aot::AotPath& directories,
                               const JitSettings& settings) {
   try {
-    auto answer = demand.find_prebuilt(directories);
+    auto answer = request.find_prebuilt(directories);
     try {
-      answer = answer ? answer : find_cached(demand, settings);
+      answer = answer ? answer : find_cached(request, settings);
     } catch (const Error& error) {
       // Only a toolchain can say which entry is meant, and this machine may need none.
-      if (!demand.question.no_jit || error.fault() != Fault::toolchain) {
+      if (!request.wanted.no_jit || error.fault() != Fault::toolchain) {
         throw;
       }
       log::debug("{}", error.what());
     }
-    if (!answer && demand.question.no_jit) {
-      throw demand.refusal();
+    if (!answer && request.wanted.no_jit) {
+      throw request.refusal();
     }
     return answer;
   } catch (const Error& error) {
-    return Answer{"", "", {}, error};
+    return Answer{.error = error};
   }
 }
 
-std::vector<Answer> compile_on_demand(const std::vector<JitRequest*>& demands,
+std::vector<Answer> compile_on_demand(const std::vector<JitRequest*>& requests,
                                       const JitSettings& settings) {
-  std::vector<Answer> answers;
   try {
-    return compile_together(demands, settings);
+    return compile_together(requests, settings);
   } catch (const Error& error) {
-    if (demands.size() == 1 || error.fault() == Fault::interrupted) {
-      answers.assign(demands.size(), {"", "", {}, error});
-      return answers;
+    if (requests.size() == 1 || error.fault() == Fault::interrupted) {
+      return std::vector(requests.size(), Answer{.error = error});
     }
   }
   // One bad request must not fail the others.
-  for (JitRequest* demand : demands) {
-    append(answers, compile_on_demand({demand}, settings));
+  std::vector<Answer> answers;
+  for (JitRequest* request : requests) {
+    append(answers, compile_on_demand({request}, settings));
   }
   return answers;
 }
@@ -319,10 +312,8 @@ Arch choose_gpu(const Strings& lists, const Environment& environment) {
     return present[0];
   }
   if (archs.size() != 1) {
-    throw Error(
-        Fault::usage,
-        fmt::format("a lookup is for one GPU, not for {}", join(target::names_of(archs), ", ")),
-        "name one with --arch");
+    const std::string names = join(target::names_of(archs), ", ");
+    throw Error(Fault::usage, "a lookup is for one GPU, not for " + names, "name one with --arch");
   }
   return archs[0];
 }

@@ -5,7 +5,7 @@
 
 namespace kjit::jit {
 
-/// What stays the same for all the questions that a process answers.
+/// The settings that all of a process's on-demand requests share.
 struct JitSettings {
   cache::CachePlaces cache;
   compiler::ToolChoices tools;
@@ -18,11 +18,12 @@ build::BuildOptions on_demand_options(const Environment& environment);
 
 /// The answer of the AOT directories or the cache, or the error that stands in its place. Nothing
 /// where a compile is needed and allowed.
-std::optional<Answer> look_up(JitRequest& demand, aot::AotPath& directories,
+std::optional<Answer> look_up(JitRequest& request, aot::AotPath& directories,
                               const JitSettings& settings);
 
-/// One answer for each demand. Those that can share a pass of the compiler do; all have one mode.
-std::vector<Answer> compile_on_demand(const std::vector<JitRequest*>& demands,
+/// Compiles the requests, which must have one mode, and returns an answer for each. Those that can
+/// share a pass of the compiler do.
+std::vector<Answer> compile_on_demand(const std::vector<JitRequest*>& requests,
                                       const JitSettings& settings);
 
 /// The one GPU that a lookup is for, from `lists` or else as a build chooses. Throws Fault::usage.

@@ -11,16 +11,15 @@
 namespace kjit::jit {
 namespace {
 
-void write_texts(const JitQuery& question, const std::string& directory,
-                 const std::string& source) {
+void write_texts(const JitQuery& wanted, const std::string& directory, const std::string& source) {
   make_directories(directory);
-  for (const auto& [name, text] : question.headers) {
+  for (const auto& [name, text] : wanted.headers) {
     if (!path::stays_inside(name) || path::tidy(name) == source) {
       throw Error(Fault::usage, fmt::format("'{}' cannot be the name of a header", name));
     }
     replace_file(path::join(directory, name), text, directory);
   }
-  replace_file(path::join(directory, source), question.source.value_or(""), directory);
+  replace_file(path::join(directory, source), wanted.source.value_or(""), directory);
 }
 
 spec::Expander::Version constant_version(const std::string& version) {
@@ -29,39 +28,38 @@ spec::Expander::Version constant_version(const std::string& version) {
 
 }  // namespace
 
-JitRequest::JitRequest(JitQuery asked, const Environment& environment)
-    : question(std::move(asked)), environment_(environment) {
+JitRequest::JitRequest(JitQuery query, const Environment& environment)
+    : wanted(std::move(query)), environment_(environment) {
   Disk disk;
-  specs_ = spec::load_manifests(question.manifests, disk);
-  if (!question.definition.empty() || question.source) {
+  specs_ = spec::load_manifests(wanted.manifests, disk);
+  if (!wanted.definition.empty() || wanted.source) {
     definition_ = define();
-    append(specs_, spec::parse_manifest(definition_,
-                                        path::join(question.directory, spec::kRequestManifest)));
+    append(specs_,
+           spec::parse_manifest(definition_, path::join(wanted.directory, spec::kRequestManifest)));
   }
   choose();
 }
 
-JitRequest::JitRequest(JitQuery asked, std::vector<Spec> specs, const Environment& environment)
-    : question(std::move(asked)), environment_(environment), specs_(std::move(specs)) {
+JitRequest::JitRequest(JitQuery query, std::vector<Spec> specs, const Environment& environment)
+    : wanted(std::move(query)), environment_(environment), specs_(std::move(specs)) {
   choose();
 }
 
 std::string JitRequest::define() {
-  spec::Value spec =
-      question.definition.empty()
-          ? spec::Value::object()
-          : spec::parse_nodes(question.definition, std::string(spec::kRequestManifest)).to_value();
+  const std::string manifest(spec::kRequestManifest);
+  spec::Value spec = wanted.definition.empty()
+                         ? spec::Value::object()
+                         : spec::parse_nodes(wanted.definition, manifest).to_value();
   const auto set_default = [&](const char* key, const spec::Value& value) {
     if (!spec.contains(key)) {
       spec[key] = value;
     }
   };
   const std::string digest =
-      hash_value(std::tuple(question.definition, question.source.value_or(""), question.headers))
-          .hex();
+      hash_value(std::tuple(wanted.definition, wanted.source.value_or(""), wanted.headers)).hex();
   set_default("name",
-              question.query.name.empty() ? "kernel_" + digest.substr(0, 12) : question.query.name);
-  if (!question.source) {
+              wanted.query.name.empty() ? "kernel_" + digest.substr(0, 12) : wanted.query.name);
+  if (!wanted.source) {
     return spec.dump();
   }
   const bool is_triton = spec.contains("triton");
@@ -77,10 +75,10 @@ std::string JitRequest::define() {
   // A record must outlast this process, and so must the text that it refers to.
   std::string directory;
   try {
-    if (!question.record.empty()) {
-      const std::string kept = path::join(path::absolute(question.record) + ".sources", digest);
-      if (try_read_file(path::join(kept, file)) != question.source) {
-        write_texts(question, kept, file);
+    if (!wanted.record.empty()) {
+      const std::string kept = path::join(path::absolute(wanted.record) + ".sources", digest);
+      if (try_read_file(path::join(kept, file)) != wanted.source) {
+        write_texts(wanted, kept, file);
       }
       directory = kept;
     }
@@ -88,8 +86,8 @@ std::string JitRequest::define() {
     log::debug("{}", error.what());
   }
   if (directory.empty()) {
-    directory = texts_.emplace(scratch_base(environment_)).path();
-    write_texts(question, directory, file);
+    directory = scratch_.emplace(scratch_base(environment_)).path();
+    write_texts(wanted, directory, file);
   }
   spec["sources"] = spec::Value::array({path::join(directory, file)});
   return spec.dump();
@@ -103,29 +101,29 @@ void JitRequest::warn(const std::string& warning) {
 }
 
 void JitRequest::choose() {
-  if (question.query.name.empty() && specs_.empty()) {
+  if (wanted.query.name.empty() && specs_.empty()) {
     throw Error(Fault::usage, "a name or a spec is needed");
   }
   Disk disk;
   spec::Expander expander(constant_version(""), environment_, disk);
-  pick = spec::pick_variant(specs_, question.query, question.gpu.arch, expander);
-  if (question.record.empty() || (!pick && !specs_.empty())) {
+  pick = spec::pick_variant(specs_, wanted.query, wanted.gpu.arch, expander);
+  if (wanted.record.empty() || (!pick && !specs_.empty())) {
     return;
   }
   try {
     const bool is_defined = pick && path::name(pick->spec.manifest) == spec::kRequestManifest;
-    aot::record_variant(question.record,
+    aot::record_variant(wanted.record,
                         pick ? aot::Recorded{pick->spec.name, pick->values, pick->spec.manifest,
                                              is_defined ? definition_ : ""}
-                             : aot::Recorded{question.query.name, question.query.params});
+                             : aot::Recorded{wanted.query.name, wanted.query.params});
   } catch (const Error& error) {
     warn(fmt::format("KJIT_RECORD: {}", error.what()));
   }
 }
 
-std::string JitRequest::objection(const Artifact& artifact, Strings& doubts) {
+std::string JitRequest::why_unusable(const Artifact& artifact, Strings& doubts) {
   doubts.clear();
-  const std::string mode = plan::mode_words(question.mode);
+  const std::string mode = plan::mode_words(wanted.mode);
   if (!mode.empty() && mode != plan::recorded_mode(artifact.sources)) {
     return "it was not built with " + mode;
   }
@@ -152,18 +150,17 @@ std::string JitRequest::objection(const Artifact& artifact, Strings& doubts) {
     doubts.push_back(verdict.doubt);
   }
   has_outdated = has_outdated || !verdict.difference.empty();
-  return verdict.difference.empty()
-             ? ""
-             : "it is not used, since it was built from other sources: " + verdict.difference;
+  const char* prefix = "it is not used, since it was built from other sources: ";
+  return verdict.difference.empty() ? "" : prefix + verdict.difference;
 }
 
 std::optional<Answer> JitRequest::find_prebuilt(aot::AotPath& directories) {
-  const aot::Host host = aot::this_host(question.gpu);
+  const aot::Host host = aot::this_host(wanted.gpu);
   const aot::Query query =
-      pick ? aot::Query{pick->name, pick->values, pick->spec.name} : question.query;
+      pick ? aot::Query{pick->name, pick->values, pick->spec.name} : wanted.query;
   Strings doubts;
   aot::Lookup lookup = directories.find(
-      query, host, [&](const auto& prebuilt) { return objection(prebuilt.artifact, doubts); });
+      query, host, [&](const auto& prebuilt) { return why_unusable(prebuilt.artifact, doubts); });
   if (lookup.found) {
     const auto& found = *lookup.found;
     for (const auto& warning : lookup.warnings) {
@@ -178,11 +175,9 @@ std::optional<Answer> JitRequest::find_prebuilt(aot::AotPath& directories) {
   }
   miss_ = directories.explain(query, host, lookup);
   if (!pick && specs_.empty()) {
-    throw Error(
-        Fault::failed, miss_,
-        question.no_jit
-            ? ""
-            : "give its spec to have it compiled (--spec), or a directory that has it (--aot)");
+    const char* remedy =
+        "give its spec to have it compiled (--spec), or a directory that has it (--aot)";
+    throw Error(Fault::failed, miss_, wanted.no_jit ? "" : remedy);
   }
   if (!pick) {
     Strings names;

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <functional>
-#include <memory>
 #include <optional>
 
 #include "aot/lookup.hpp"
@@ -11,7 +9,7 @@
 
 namespace kjit::jit {
 
-/// A request for one kernel binary.
+/// What a caller asks for: one kernel binary for one GPU.
 struct JitQuery {
   aot::Query query;
   target::Gpu gpu;
@@ -24,14 +22,14 @@ struct JitQuery {
   std::map<std::string, std::string> headers;
   plan::Mode mode;
   bool no_jit = false;
-  /// The file to record it in, if any.
+  /// The file in which to record the variant, if any.
   std::string record;
 };
 
 struct Answer {
   /// "aot", "cache", "remote" or "compiled".
   std::string origin;
-  /// The artifact's path is relative to it.
+  /// The directory that the artifact's path is relative to.
   std::string directory;
   Artifact artifact;
   /// Set where there is no file, with the compiler's log where a compile failed.
@@ -39,40 +37,40 @@ struct Answer {
   std::string log;
 };
 
-/// A question on its way to an answer. It needs no toolkit, starts no process, and writes only the
-/// record and a source that was given as text.
+/// A query, with the specs and the variant that it refers to. It needs no toolkit, starts no
+/// process, and writes only the record and a source that was given as text.
 class JitRequest {
  public:
   /// Works out which variant is meant, and records it. Throws Fault::usage.
-  JitRequest(JitQuery asked, const Environment& environment);
-  /// With specs that have been read already.
-  JitRequest(JitQuery asked, std::vector<Spec> specs, const Environment& environment);
+  JitRequest(JitQuery query, const Environment& environment);
+  /// The same, with specs that have been read already.
+  JitRequest(JitQuery query, std::vector<Spec> specs, const Environment& environment);
 
-  /// Passes over files that were built from other sources than the spec's. Throws where there is
-  /// neither a file nor a spec.
+  /// Looks in the AOT directories, and passes over files that were built from other sources than
+  /// the spec's. Throws where there is neither a file nor a spec.
   std::optional<Answer> find_prebuilt(aot::AotPath& directories);
-  /// Once that has missed: where it looked and what came nearest, and the error where a compile is
-  /// forbidden.
+  /// After `find_prebuilt` has missed: where it looked and what came nearest, and the error to give
+  /// where compiling is forbidden.
   [[nodiscard]] const std::string& miss() const { return miss_; }
   [[nodiscard]] Error refusal() const;
 
-  const JitQuery question;
-  /// Nothing where no spec has the name.
+  const JitQuery wanted;
+  /// The variant that is meant, or nothing where no spec has the name.
   std::optional<spec::Pick> pick;
-  /// They have been logged too.
+  /// The warnings for the caller, which have been logged already.
   Strings warnings;
-  /// Whether a file of the variant was passed over.
+  /// Whether a prebuilt file of the variant was passed over because its sources differ.
   bool has_outdated = false;
 
  private:
   void choose();
   std::string define();
-  std::string objection(const Artifact& artifact, Strings& doubts);
+  std::string why_unusable(const Artifact& artifact, Strings& doubts);
   void warn(const std::string& warning);
 
   Environment environment_;
   std::vector<Spec> specs_;
-  std::optional<Scratch> texts_;
+  std::optional<Scratch> scratch_;
   std::string definition_;
   std::string miss_;
 };

@@ -9,6 +9,7 @@
 #include <csignal>
 #include <nlohmann/json.hpp>
 
+#include "exec/capacity.hpp"
 #include "jit/server.hpp"
 #include "util/machine.hpp"
 #include "util/path.hpp"
@@ -20,7 +21,7 @@ namespace {
 
 using Message = nlohmann::ordered_json;
 
-/// `members` is an object, and `id` JSON text.
+/// Writes one message to stdout. `members` is a JSON object, and `id` is JSON text.
 void send_line(const std::string& id, const Message& members) {
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
@@ -30,8 +31,8 @@ void send_line(const std::string& id, const Message& members) {
     if (count < 0 && errno != EINTR && errno != EAGAIN) {
       return;
     }
-    if (pollfd room{STDOUT_FILENO, POLLOUT, 0}; count < 0) {
-      poll(&room, 1, 100);
+    if (pollfd writable{STDOUT_FILENO, POLLOUT, 0}; count < 0) {
+      poll(&writable, 1, 100);
     }
     rest.remove_prefix(static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
   }
@@ -48,7 +49,7 @@ void send_answer(const Server::Job& job, const Answer& answer) {
   if (answer.error) {
     return send_error(job.id, *answer.error, answer.log);
   }
-  // They can be long, and the request is settled.
+  // The spec's choices can be long, and the caller has no more use for them.
   Artifact artifact = answer.artifact;
   artifact.choices = nullptr;
   send_line(job.id, {{"ok", true},
@@ -56,124 +57,101 @@ void send_answer(const Server::Job& job, const Answer& answer) {
                      {"path", path::join(answer.directory, answer.artifact.path)},
                      {"directory", answer.directory},
                      {"index", Message::parse(aot::format_index({{artifact}}))},
-                     {"warnings", job.demand->warnings}});
+                     {"warnings", job.request->warnings}});
 }
 
-class RequestReader {
- public:
-  RequestReader(const ServeOptions& options, const Environment& environment)
-      : options_(options), environment_(environment) {}
-
-  /// Throws Fault::usage, with the job's id set as far as it is known.
-  void read(std::string_view line, Server::Job& job) {
-    const auto shallow = [](int depth, Message::parse_event_t /*event*/, Message& /*value*/) {
-      if (depth > 64) {
-        throw Error(Fault::usage, "the request is nested deeper than 64");
-      }
-      return true;
-    };
-    job.id = "null";
-    const Message request = Message::parse(line, shallow, false);
-    if (!request.is_object()) {
-      throw Error(Fault::usage, "a request is a JSON object on one line");
-    }
-    job.id = aot::dump_json(request.value("id", Message()));
-    JitQuery& question = job.question;
-    question.directory = path::absolute(".");
-    question.manifests = options_.defaults.manifests;
-    question.mode = options_.defaults.mode;
-    question.no_jit = is_switched_on(environment_.get("KJIT_NO_JIT"));
-    question.record = environment_.get("KJIT_RECORD");
-    job.aot = aot::aot_directories(options_.aot, environment_);
-    Strings archs = options_.archs;
-    for (const auto& [key, value] : request.items()) {
-      try {
-        read_member(key, value, job, archs);
-      } catch (const Message::exception&) {
-        throw Error(Fault::usage, fmt::format("'{}' has the wrong type", key));
-      }
-    }
-    for (auto* paths : {&question.manifests, &job.aot}) {
-      for (auto& file : *paths) {
-        file = path::join(question.directory, file);
-      }
-    }
-    if (request.contains("record") && !question.record.empty()) {
-      question.record = path::join(question.directory, question.record);
-    }
-    auto gpu = gpus_.find(archs);
-    if (gpu == gpus_.end()) {
-      gpu = gpus_.emplace(archs, choose_gpu(archs, environment_)).first;
-    }
-    question.gpu.arch = gpu->second;
+void read_member(const std::string& key, const Message& value, Server::Job& job, Strings& archs) {
+  JitQuery& wanted = job.wanted;
+  const auto strings = [&] {
+    return value.is_string() ? Strings{value.get<std::string>()} : value.get<Strings>();
+  };
+  const auto object = [&] {
+    return aot::dump_json(Message(value.get_ref<const Message::object_t&>()));
+  };
+  const std::map<std::string, std::function<void()>> members{
+      {"id", [] {}},
+      {"name", [&] { wanted.query.name = value.get<std::string>(); }},
+      {"params", [&] { wanted.query.params = object(); }},
+      {"specs", [&] { wanted.manifests = strings(); }},
+      {"spec", [&] { wanted.definition = object(); }},
+      {"source", [&] { wanted.source = value.get<std::string>(); }},
+      {"headers", [&] { wanted.headers = value.get<Variables>(); }},
+      {"directory", [&] { wanted.directory = path::absolute(value.get<std::string>()); }},
+      {"arch", [&] { archs = {value.get<std::string>()}; }},
+      {"driver", [&] { wanted.gpu.driver = value.get<int>(); }},
+      {"aot", [&] { job.aot = strings(); }},
+      {"no_jit", [&] { wanted.no_jit = value.get<bool>(); }},
+      {"record", [&] { wanted.record = value.get<std::string>(); }},
+      {"background", [&] { job.background = value.get<bool>(); }}};
+  if (const auto member = members.find(key); member != members.end()) {
+    return member->second();
   }
-
- private:
-  static void read_member(const std::string& key, const Message& value, Server::Job& job,
-                          Strings& archs) {
-    JitQuery& question = job.question;
-    const auto strings = [&] {
-      return value.is_string() ? Strings{value.get<std::string>()} : value.get<Strings>();
-    };
-    const auto object = [&] {
-      return aot::dump_json(Message(value.get_ref<const Message::object_t&>()));
-    };
-    const std::map<std::string, std::function<void()>> members{
-        {"id", [] {}},
-        {"name", [&] { question.query.name = value.get<std::string>(); }},
-        {"params", [&] { question.query.params = object(); }},
-        {"specs", [&] { question.manifests = strings(); }},
-        {"spec", [&] { question.definition = object(); }},
-        {"source", [&] { question.source = value.get<std::string>(); }},
-        {"headers", [&] { question.headers = value.get<Variables>(); }},
-        {"directory", [&] { question.directory = path::absolute(value.get<std::string>()); }},
-        {"arch", [&] { archs = {value.get<std::string>()}; }},
-        {"driver", [&] { question.gpu.driver = value.get<int>(); }},
-        {"aot", [&] { job.aot = strings(); }},
-        {"no_jit", [&] { question.no_jit = value.get<bool>(); }},
-        {"record", [&] { question.record = value.get<std::string>(); }},
-        {"background", [&] { job.background = value.get<bool>(); }}};
-    if (const auto member = members.find(key); member != members.end()) {
-      return member->second();
-    }
-    Strings known;
-    for (const auto& member : members) {
-      known.push_back(member.first);
-    }
-    throw Error(Fault::usage, fmt::format("a request has no member '{}'", key),
-                suggest(key, known));
+  Strings known;
+  for (const auto& member : members) {
+    known.push_back(member.first);
   }
+  throw Error(Fault::usage, fmt::format("a request has no member '{}'", key), suggest(key, known));
+}
 
-  const ServeOptions& options_;
-  const Environment& environment_;
-  std::map<Strings, Arch> gpus_;
-};
-
-unsigned lanes_from(const ServeOptions& options, const Environment& environment) {
-  constexpr std::uint64_t kMostLanes = 256;
-  const char* setting = options.jobs.empty() ? "MAX_JOBS" : "-j";
-  const std::string& jobs = options.jobs.empty() ? environment.get(setting) : options.jobs;
-  const Resources machine = available_resources();
-  // The process that asks needs memory too, and a compiler can take 2 GiB.
-  const std::uint64_t lanes =
-      jobs.empty() ? std::clamp<std::uint64_t>(machine.memory / (4 * kGiB), 1, machine.cpus)
-                   : parse_count(jobs, setting);
-  if (lanes == 0) {
-    throw Error(Fault::usage, fmt::format("{} must be at least 1", setting));
+/// Parses one request line into `job`. `gpus` remembers the GPU that each --arch list came to.
+/// Throws Fault::usage, with the job's id set as far as it is known.
+void read_job(std::string_view line, const ServeOptions& options, const Environment& environment,
+              std::map<Strings, Arch>& gpus, Server::Job& job) {
+  const auto shallow = [](int depth, Message::parse_event_t /*event*/, Message& /*value*/) {
+    if (depth > 64) {
+      throw Error(Fault::usage, "the request is nested deeper than 64");
+    }
+    return true;
+  };
+  job.id = "null";
+  const Message request = Message::parse(line, shallow, false);
+  if (!request.is_object()) {
+    throw Error(Fault::usage, "a request is a JSON object on one line");
   }
-  return static_cast<unsigned>(std::min(lanes, kMostLanes));
+  job.id = aot::dump_json(request.value("id", Message()));
+  JitQuery& wanted = job.wanted;
+  wanted.directory = path::absolute(".");
+  wanted.manifests = options.defaults.manifests;
+  wanted.mode = options.defaults.mode;
+  wanted.no_jit = is_switched_on(environment.get("KJIT_NO_JIT"));
+  wanted.record = environment.get("KJIT_RECORD");
+  job.aot = aot::aot_directories(options.aot, environment);
+  Strings archs = options.archs;
+  for (const auto& [key, value] : request.items()) {
+    try {
+      read_member(key, value, job, archs);
+    } catch (const Message::exception&) {
+      throw Error(Fault::usage, fmt::format("'{}' has the wrong type", key));
+    }
+  }
+  for (auto* paths : {&wanted.manifests, &job.aot}) {
+    for (auto& file : *paths) {
+      file = path::join(wanted.directory, file);
+    }
+  }
+  if (request.contains("record") && !wanted.record.empty()) {
+    wanted.record = path::join(wanted.directory, wanted.record);
+  }
+  if (!gpus.contains(archs)) {
+    gpus.emplace(archs, choose_gpu(archs, environment));
+  }
+  wanted.gpu.arch = gpus.at(archs);
 }
 
 }  // namespace
 
 void serve(const ServeOptions& options, const JitSettings& settings) {
+  constexpr std::uint64_t kMostLanes = 256;
   const Environment& environment = settings.environment;
+  // The process that asks needs memory too, and a compiler can take 2 GiB.
+  const auto lanes = exec::choose_jobs(options.jobs, environment, available_resources(), 4 * kGiB);
   const auto report = [](const Server::Job& job) {
     send_line(job.id,
               {{"progress", job.activity}, {"seconds", std::round(job.clock.seconds() * 10) / 10}});
   };
-  Server server(settings, lanes_from(options, environment), {send_answer, report});
-  RequestReader reader(options, environment);
+  Server server(settings, static_cast<unsigned>(std::min(lanes, kMostLanes)),
+                {send_answer, report});
+  std::map<Strings, Arch> gpus;
   std::string input;
   bool is_open = true;
   while ((server.tick() || is_open) && !interrupted()) {
@@ -189,21 +167,19 @@ void serve(const ServeOptions& options, const JitSettings& settings) {
         waits[0].revents == 0 ? -1 : read(STDIN_FILENO, buffer.data(), buffer.size());
     is_open = is_open && (waits[0].revents == 0 || count > 0 ||
                           (count < 0 && (errno == EINTR || errno == EAGAIN)));
-    const std::string_view fresh =
-        is_open
-            ? std::string_view(buffer.data(), static_cast<std::size_t>(std::max<ssize_t>(count, 0)))
-            : "\n";
+    const auto size = static_cast<std::size_t>(std::max<ssize_t>(count, 0));
+    const std::string_view fresh = is_open ? std::string_view(buffer.data(), size) : "\n";
     input += fresh;
     const std::size_t whole = contains(fresh, "\n") ? input.rfind('\n') + 1 : 0;
     for (const auto line : lines(std::string_view(input).substr(0, whole))) {
       Server::Job job;
       try {
         if (!trim(line).empty()) {
-          reader.read(line, job);
+          read_job(line, options, environment, gpus, job);
           server.add(std::move(job));
         }
       } catch (const Error& error) {
-        send_error(job.id, error, "");  // NOLINT(bugprone-use-after-move): `read` threw
+        send_error(job.id, error, "");  // NOLINT(bugprone-use-after-move): `read_job` threw
       }
     }
     input.erase(0, whole);

@@ -7,33 +7,31 @@
 namespace kjit::jit {
 namespace {
 
-template <class Queue, class Place>
-void enqueue(Queue& queue, Place job) {
-  queue.insert(job->background
-                   ? queue.end()
-                   : std::ranges::find_if(queue, [](Place other) { return other->background; }),
-               job);
+template <class Queue, class JobRef>
+void enqueue(Queue& queue, JobRef job) {
+  const auto is_background = [](JobRef other) { return other->background; };
+  queue.insert(job->background ? queue.end() : std::ranges::find_if(queue, is_background), job);
 }
 
 Answer answer_of(const std::exception& error) {
   const auto* own = dynamic_cast<const Error*>(&error);
-  return {"", "", {}, own != nullptr ? *own : Error(Fault::failed, error.what())};
+  return {.error = own != nullptr ? *own : Error(Fault::failed, error.what())};
 }
 
 }  // namespace
 
 Server::Server(JitSettings settings, unsigned lanes, Listeners listeners)
     : settings_(std::move(settings)), lanes_(lanes), listeners_(std::move(listeners)) {
-  looker_ = std::thread([this] { look_up_jobs(); });
+  lookup_thread_ = std::thread([this] { look_up_jobs(); });
 }
 
 Server::~Server() {
   {
     const std::scoped_lock lock(mutex_);
-    over_ = true;
+    is_stopping_ = true;
   }
   changed_.notify_all();
-  looker_.join();
+  lookup_thread_.join();
   for (auto& thread : threads_) {
     thread.join();
   }
@@ -41,8 +39,8 @@ Server::~Server() {
 
 void Server::add(Job job) {
   const std::scoped_lock lock(mutex_);
-  job.activity = "looking up " + describe(job.question.query);
-  enqueue(unseen_, open_.insert(open_.end(), std::move(job)));
+  job.activity = "looking up " + describe(job.wanted.query);
+  enqueue(to_look_up_, open_.insert(open_.end(), std::move(job)));
   changed_.notify_all();
 }
 
@@ -50,17 +48,17 @@ bool Server::tick() {
   constexpr double kQuietSeconds = 4;
   const std::scoped_lock lock(mutex_);
   for (auto& job : open_) {
-    if (job.clock.seconds() >= job.next_word) {
-      job.next_word = job.clock.seconds() + kQuietSeconds;
+    if (job.clock.seconds() >= job.next_report) {
+      job.next_report = job.clock.seconds() + kQuietSeconds;
       listeners_.still_working(job);
     }
   }
   return !open_.empty();
 }
 
-void Server::finish(Place job, const Answer& answer) {
+void Server::finish(JobRef job, const Answer& answer) {
   const std::scoped_lock lock(mutex_);
-  if (!over_) {
+  if (!is_stopping_) {
     listeners_.answered(*job, answer);
   }
   open_.erase(job);
@@ -71,21 +69,21 @@ void Server::look_up_jobs() {
   block_signals_in_this_thread();
   std::map<Strings, aot::AotPath> paths;
   for (std::unique_lock lock(mutex_);;) {
-    changed_.wait(lock, [&] { return over_ || !unseen_.empty(); });
-    if (over_) {
+    changed_.wait(lock, [&] { return is_stopping_ || !to_look_up_.empty(); });
+    if (is_stopping_) {
       return;
     }
-    const auto job = unseen_.front();
-    unseen_.pop_front();
+    const auto job = to_look_up_.front();
+    to_look_up_.pop_front();
     lock.unlock();
     if (paths.size() > kMostPaths) {
       paths.clear();
     }
     std::optional<Answer> answer;
     try {
-      job->demand = std::make_unique<JitRequest>(job->question, settings_.environment);
+      job->request = std::make_unique<JitRequest>(job->wanted, settings_.environment);
       answer =
-          look_up(*job->demand, paths.try_emplace(job->aot, job->aot).first->second, settings_);
+          look_up(*job->request, paths.try_emplace(job->aot, job->aot).first->second, settings_);
     } catch (const std::exception& error) {
       answer = answer_of(error);
     }
@@ -93,9 +91,9 @@ void Server::look_up_jobs() {
       finish(job, *answer);
     }
     lock.lock();
-    if (!answer && !over_) {
-      job->activity = "waiting to compile " + job->demand->pick->name;
-      enqueue(missed_, job);
+    if (!answer && !is_stopping_) {
+      job->activity = "waiting to compile " + job->request->pick->name;
+      enqueue(to_compile_, job);
       // Threads never end before the server, since the compilers that they start end with them.
       while (threads_.size() < std::min<std::size_t>(open_.size(), lanes_) + 1) {
         threads_.emplace_back(
@@ -106,25 +104,25 @@ void Server::look_up_jobs() {
   }
 }
 
-std::vector<Server::Place> Server::take_batch(bool takes_background) {
+std::vector<Server::JobRef> Server::take_batch(bool takes_background) {
   constexpr std::size_t kLargestBatch = 64;
-  if (missed_.empty() || (missed_[0]->background && !takes_background)) {
+  if (to_compile_.empty() || (to_compile_[0]->background && !takes_background)) {
     return {};
   }
-  const Job& first = *missed_[0];
-  const Spec& spec = first.demand->pick->spec;
+  const Job& first = *to_compile_[0];
+  const Spec& spec = first.request->pick->spec;
   // NVRTC's and hipRTC's variants share no pass, and libraries share none either.
   const bool shares = first.background && spec.output == compiler::Output::device &&
                       spec.engine != compiler::Engine::rtc;
   const std::size_t most =
-      shares ? std::min((missed_.size() + lanes_ - 1) / lanes_, kLargestBatch) : 1;
-  std::vector<Place> batch;
-  std::erase_if(missed_, [&](Place job) {
-    const Spec& other = job->demand->pick->spec;
+      shares ? std::min((to_compile_.size() + lanes_ - 1) / lanes_, kLargestBatch) : 1;
+  std::vector<JobRef> batch;
+  std::erase_if(to_compile_, [&](JobRef job) {
+    const Spec& other = job->request->pick->spec;
     const bool joins = batch.size() < most && other.name == spec.name && other.text == spec.text;
     if (joins) {
       job->activity =
-          fmt::format("compiling {} ({})", job->demand->pick->name, job->question.gpu.arch.name);
+          fmt::format("compiling {} ({})", job->request->pick->name, job->wanted.gpu.arch.name);
       batch.push_back(job);
     }
     return joins;
@@ -135,21 +133,22 @@ std::vector<Server::Place> Server::take_batch(bool takes_background) {
 void Server::compile_jobs(bool takes_background) {
   block_signals_in_this_thread();
   while (true) {
-    std::vector<Place> batch;
+    std::vector<JobRef> batch;
     {
       std::unique_lock lock(mutex_);
-      changed_.wait(lock, [&] { return over_ || !(batch = take_batch(takes_background)).empty(); });
+      changed_.wait(
+          lock, [&] { return is_stopping_ || !(batch = take_batch(takes_background)).empty(); });
     }
     if (batch.empty()) {
       return;
     }
-    std::vector<JitRequest*> demands;
+    std::vector<JitRequest*> requests;
     for (const auto job : batch) {
-      demands.push_back(job->demand.get());
+      requests.push_back(job->request.get());
     }
     std::vector<Answer> answers;
     try {
-      answers = compile_on_demand(demands, settings_);
+      answers = compile_on_demand(requests, settings_);
     } catch (const std::exception& error) {
       answers.assign(batch.size(), answer_of(error));
     }

@@ -10,24 +10,25 @@
 
 namespace kjit::jit {
 
-/// Answers many questions at once. One thread looks them up, so that a hit never waits for a
-/// compile, and others compile what that misses.
+/// Answers many requests at once. One thread looks them up, so that a hit never waits for a
+/// compile, and other threads compile the misses.
 class Server {
  public:
   struct Job {
-    /// Names the job to whoever asked.
+    /// The id by which the client knows the job, as JSON text.
     std::string id;
-    JitQuery question;
+    JitQuery wanted;
     Strings aot;
-    /// It waits for all that are not, and may share a compiler's pass with others that are.
+    /// A background job waits for all foreground jobs, and may share a compiler's pass with other
+    /// background jobs.
     bool background = false;
 
-    std::unique_ptr<JitRequest> demand;
+    std::unique_ptr<JitRequest> request;
     Stopwatch clock;
-    double next_word = 1;
+    double next_report = 1;
     std::string activity;
   };
-  /// Each is called from any thread, one call at a time.
+  /// The listeners are called from any thread, one call at a time.
   struct Listeners {
     std::function<void(const Job&, const Answer&)> answered;
     std::function<void(const Job&)> still_working;
@@ -45,12 +46,12 @@ class Server {
   bool tick();
 
  private:
-  using Place = std::list<Job>::iterator;
+  using JobRef = std::list<Job>::iterator;
 
   void look_up_jobs();
   void compile_jobs(bool takes_background);
-  std::vector<Place> take_batch(bool takes_background);
-  void finish(Place job, const Answer& answer);
+  std::vector<JobRef> take_batch(bool takes_background);
+  void finish(JobRef job, const Answer& answer);
 
   const JitSettings settings_;
   const unsigned lanes_;
@@ -58,12 +59,12 @@ class Server {
   std::mutex mutex_;
   std::condition_variable changed_;
   std::list<Job> open_;
-  /// Each has the foreground's jobs first.
-  std::deque<Place> unseen_;
-  std::deque<Place> missed_;
+  /// Both queues have the foreground jobs first.
+  std::deque<JobRef> to_look_up_;
+  std::deque<JobRef> to_compile_;
   std::vector<std::thread> threads_;
-  bool over_ = false;
-  std::thread looker_;
+  bool is_stopping_ = false;
+  std::thread lookup_thread_;
 };
 
 }  // namespace kjit::jit

@@ -46,33 +46,34 @@ class SlurmBuild {
   void run();
 
  private:
-  /// What is known of one of the builder's states.
-  struct Errand {
+  /// One artifact to build: the builder's state for it, and its retry state.
+  struct Item {
     std::string path;
-    /// A task has said that it is built.
+    build::VariantState& state;
+    /// A task has reported the artifact as built.
     bool is_reported = false;
-    /// It counts as done in the progress display.
+    /// The artifact counts as done in the progress display.
     bool is_counted = false;
     std::size_t tries = 0;
     std::size_t refusals = 0;
-    /// Its units went to several tasks, so its link may need a task of its own.
+    /// The artifact's units went to several tasks, so its link may need a task of its own.
     bool was_spread = false;
     /// Why the last try came to nothing, and the end of that task's output.
     std::string cause;
     std::string log;
-    /// What the next try asks for at least.
+    /// The least time and memory that the next try asks for.
     double seconds = 0;
     std::uint64_t memory = 0;
   };
+  using Items = std::vector<Item*>;
   struct Task {
-    /// Indices of errands.
-    std::vector<std::size_t> members;
-    std::size_t event_read = 0;
-    /// Its id in Slurm, and its node once that is known.
+    Items members;
+    std::size_t events_offset = 0;
+    /// The task's id in Slurm, and its node once that is known.
     QueuedTask seen;
     double expected_seconds = 0;
     std::optional<Stopwatch> running;
-    /// It has said its last word.
+    /// The task wrote its end record.
     bool has_ended = false;
     bool has_failure = false;
     bool is_refused = false;
@@ -83,7 +84,7 @@ class SlurmBuild {
   };
   struct Array {
     std::string directory;
-    ArrayRequest order;
+    ArrayRequest request;
     std::vector<Task> tasks;
     Strings excluded_nodes;
   };
@@ -91,26 +92,27 @@ class SlurmBuild {
   void adopt();
   void run_arrays();
   void replan();
-  [[nodiscard]] bool is_open(std::size_t errand) const;
-  /// The open errands that no task has. Those that have had their tries fail here.
-  std::vector<std::size_t> unassigned();
-  void give_up(std::size_t errand);
-  void submit(const std::vector<std::size_t>& errands);
-  void submit_array(const Forecast& plan, const std::vector<std::size_t>& errands);
-  Array& add_array(std::string directory, ArrayRequest order);
+  [[nodiscard]] bool is_open(const Item& item) const;
+  /// The open items that no task has. Those that have had their tries fail here.
+  Items unassigned();
+  void give_up(Item& item);
+  void submit(const Items& items);
+  void submit_array(const Forecast& plan, const Items& items);
+  Array& add_array(std::string directory, ArrayRequest request);
   [[nodiscard]] Error refusal_error(const std::string& more) const;
-  void clear_away();
+  void clean_up();
 
-  // These are in slurm_watch.cpp.
+  // The functions from here on are in watch.cpp.
   /// Returns when there is something to plan: a task has left work undone, or all are over.
   void watch();
-  /// With `is_old`, what a task said to an earlier planner, which counts only for its times.
-  void hear(Array& array, std::size_t index, bool is_old = false);
-  void hear_step(Task& task, const Event& event);
-  void hear_finished(Task& task, const Event::Finished& finished);
-  void hear_error(Task& task, const Event& event);
+  /// Takes in a task's new events. With `is_old` they were written for an earlier planner, and
+  /// count only for their times and finished artifacts.
+  void read_task(Array& array, std::size_t index, bool is_old = false);
+  void on_step(Task& task, const Event& event);
+  void on_finished(Task& task, const Event::Finished& finished);
+  void on_error(Task& task, const Event& event);
   /// Returns whether a task has left work undone.
-  bool look_at_queue();
+  bool poll_queue();
   bool close(Array& array, std::size_t index);
   void show_progress();
 
@@ -125,8 +127,9 @@ class SlurmBuild {
   std::string home_;
   std::string prefix_;
   std::optional<Locks> lock_;
-  std::vector<Errand> errands_;
-  std::map<std::string, std::size_t> by_path_;
+  /// A list, since tasks and `by_path_` point into it.
+  std::list<Item> items_;
+  std::map<std::string, Item*> by_path_;
   std::list<Array> arrays_;
   /// By node, how its toolchain differs.
   std::map<std::string, std::string> refused_;
@@ -137,7 +140,7 @@ class SlurmBuild {
   bool is_stopping_ = false;
   bool leaves_jobs_ = false;
   Stopwatch clock_;
-  /// Runs while squeue fails.
+  /// How long squeue has been failing.
   std::optional<Stopwatch> outage_;
   /// For the timeline: when each lane's last span ends.
   std::vector<double> lane_ends_;

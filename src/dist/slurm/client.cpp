@@ -15,9 +15,9 @@
 namespace kjit::dist {
 namespace {
 
-constexpr double kPatience = 120;
+constexpr double kTimeLimit = 120;
 
-/// Keeps empty pieces.
+/// Splits a line of sinfo or squeue at each '|', and keeps the empty fields.
 Strings fields_of(std::string_view line) {
   Strings fields(1);
   for (const char c : line) {
@@ -48,6 +48,18 @@ std::string slurm_program(const std::string& name, const Environment& environmen
 
 std::string own_user() { return fmt::format("--user={}", getuid()); }
 
+/// The seconds of "MM:SS", "HH:MM:SS" or "D-HH:MM:SS", as sinfo writes a limit. 0 for "infinite".
+double parse_slurm_time(std::string_view text) {
+  const auto pieces = split(text, "-:");
+  double seconds = 0;
+  double unit = 1;
+  for (std::size_t i = 0; i < pieces.size(); ++i) {
+    seconds += unit * static_cast<double>(parse_number(pieces[pieces.size() - 1 - i]).value_or(0));
+    unit *= i < 2 ? 60 : 24;
+  }
+  return seconds;
+}
+
 /// Takes the largest node and the longest time among the lines of sinfo that are about `wanted`.
 void add_nodes(SlurmLimits& limits, std::string_view nodes, const std::string& wanted) {
   bool is_timeless = false;
@@ -69,17 +81,6 @@ void add_nodes(SlurmLimits& limits, std::string_view nodes, const std::string& w
 }
 
 }  // namespace
-
-double parse_slurm_time(std::string_view text) {
-  const auto pieces = split(text, "-:");
-  double seconds = 0;
-  double unit = 1;
-  for (std::size_t i = 0; i < pieces.size(); ++i) {
-    seconds += unit * static_cast<double>(parse_number(pieces[pieces.size() - 1 - i]).value_or(0));
-    unit *= i < 2 ? 60 : 24;
-  }
-  return seconds;
-}
 
 bool QueuedTask::is_over() const {
   return is_one_of(
@@ -154,11 +155,11 @@ std::string SlurmClient::ask(const std::string& program, const Strings& argument
   for (const auto& [name, value] : variables) {
     asking.environment[name] = value;
   }
-  const Exit exit = Process(asking).wait(kPatience);
+  const Exit exit = Process(asking).wait(kTimeLimit);
   if (exit.status != 0) {
-    throw Error(Fault::failed, exit.timed_out
-                                   ? program + " does not answer"
-                                   : fmt::format("{} failed: {}", program, trim(exit.err)));
+    const auto cause =
+        exit.timed_out ? "does not answer" : fmt::format("failed: {}", trim(exit.err));
+    throw Error(Fault::failed, program + " " + cause);
   }
   return exit.out;
 }
@@ -191,7 +192,7 @@ SlurmLimits SlurmClient::limits() const {
 }
 
 std::string SlurmClient::submit(const SlurmArray& array) const {
-  // kjit resubmits by itself, and counts.
+  // kjit resubmits by itself and counts the tries, so Slurm must not requeue.
   Strings arguments{"--parsable",   "--job-name=" + array.name,
                     "--export=ALL", "--no-requeue",
                     "--nodes=1",    "--ntasks=1"};

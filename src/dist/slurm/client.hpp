@@ -3,7 +3,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
-#include <optional>
 #include <string>
 
 #include "util/process.hpp"
@@ -12,7 +11,7 @@ namespace kjit::dist {
 
 /// What one job may ask for. 0 is no known limit.
 struct SlurmLimits {
-  /// 1 where the cluster has no arrays.
+  /// The most tasks in one array; 1 where the cluster has no arrays.
   std::size_t tasks = 1000;
   std::size_t nodes = 0;
   unsigned cpus = 0;
@@ -45,14 +44,14 @@ struct QueuedTask {
   std::string node;
   std::string reason;
 
-  /// It has ended, or is being cleared away.
+  /// Whether the task has ended, or Slurm is cleaning up after it.
   [[nodiscard]] bool is_over() const;
 };
-/// By the index in the array.
+/// The tasks of one array, by their index.
 using Queue = std::map<std::size_t, QueuedTask>;
 
-/// Slurm's commands. Jobs are found by their names, which kjit makes unique: so one whose sbatch
-/// never got to answer can still be watched and cancelled.
+/// Runs Slurm's commands. Jobs are found by their names, which kjit makes unique, so a job whose
+/// sbatch never got to answer can still be watched and cancelled.
 class SlurmClient {
  public:
   /// `options` are the user's for sbatch. Throws Fault::usage for one that would break the array.
@@ -60,15 +59,16 @@ class SlurmClient {
 
   /// Throws Fault::toolchain unless the commands are on PATH.
   void require_commands() const;
-  /// Of the partition that the jobs would go to, as far as Slurm tells.
+  /// The limits of the partition that the jobs would go to, as far as Slurm tells.
   [[nodiscard]] SlurmLimits limits() const;
   /// The user's --cpus-per-task, or 0.
   [[nodiscard]] unsigned chosen_cpus() const;
   /// Returns the job's id. Throws Fault::failed with sbatch's words.
   [[nodiscard]] std::string submit(const SlurmArray& array) const;
-  /// By the job's name. Jobs that Slurm has forgotten are absent. Throws where squeue fails.
+  /// The tasks of the jobs, by the job's name. Jobs that Slurm has forgotten are absent. Throws
+  /// where squeue fails.
   [[nodiscard]] std::map<std::string, Queue> queue(const Strings& names) const;
-  /// Works after an interrupt too. Only warns where it fails.
+  /// Cancels a job, after an interrupt too. A failure only gives a warning.
   void cancel(const std::string& name) const;
 
  private:
@@ -82,8 +82,5 @@ class SlurmClient {
   Strings options_;
   const Environment& environment_;
 };
-
-/// "MM:SS", "HH:MM:SS" or "D-HH:MM:SS", as sinfo writes a limit. 0 for "infinite".
-double parse_slurm_time(std::string_view text);
 
 }  // namespace kjit::dist

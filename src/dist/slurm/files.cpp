@@ -14,7 +14,7 @@ std::string task_file(const std::string& directory, std::size_t task, std::strin
   return fmt::format("{}/{}.{}", directory, task, suffix);
 }
 
-ToolchainMark mark_of(plan::Planner& planner, Vendor vendor, compiler::Engine engine) {
+ToolchainId toolchain_id(plan::Planner& planner, Vendor vendor, compiler::Engine engine) {
   const exec::Identified& tools = planner.toolchains.of(vendor, engine);
   return {vendor, engine, tools.gpu_identity, tools.host_identity, tools.variables};
 }
@@ -23,10 +23,11 @@ std::string cache_probe(const cache::CachePlaces& cache, const std::string& dire
   return cache::store_root(cache.writable) + "/tmp/" + path::name(directory);
 }
 
-void write_array(const std::string& directory, const ArrayRequest& order, const Strings& command) {
-  write_file(directory + "/order", record::encode(order));
+void write_array(const std::string& directory, const ArrayRequest& request,
+                 const Strings& command) {
+  write_file(directory + "/order", record::encode(request));
   // NFS clients remember for a while that a file was absent, but look anew at one that they open.
-  for (std::size_t task = 0; task < order.tasks.size(); ++task) {
+  for (std::size_t task = 0; task < request.tasks.size(); ++task) {
     write_file(task_file(directory, task, "news"), "");
   }
   write_file(directory + "/script", fmt::format("#!/bin/sh\nexec {}\n", quote_words(command)),
@@ -37,7 +38,7 @@ std::optional<ArrayRequest> read_request(const std::string& directory) {
   return record::decode<ArrayRequest>(try_read_file(directory + "/order"), directory + "/order");
 }
 
-void tell(const std::string& file, const Event& event) {
+void append_event(const std::string& file, const Event& event) {
   const std::string bytes = record::encode(event);
   // Closing is what makes NFS show the bytes to other hosts.
   Descriptor out(open(file.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
@@ -53,7 +54,7 @@ void tell(const std::string& file, const Event& event) {
   }
 }
 
-std::vector<Event> read_event(const std::string& file, std::size_t& offset) {
+std::vector<Event> read_events(const std::string& file, std::size_t& offset) {
   const Descriptor in(open(file.c_str(), O_RDONLY | O_CLOEXEC));
   struct stat status{};
   if (!in || fstat(in.get(), &status) != 0 || std::cmp_less_equal(status.st_size, offset)) {

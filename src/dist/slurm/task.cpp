@@ -23,31 +23,10 @@ void fit_to_allocation(build::BuildOptions& options, const Environment& environm
   options.capacity.jobs =
       static_cast<unsigned>(std::max<std::uint64_t>(number("SLURM_CPUS_PER_TASK"), 1));
   options.capacity.cores = std::min(options.capacity.jobs, available_resources().cpus);
-  const std::uint64_t granted =
-      std::max(number("SLURM_MEM_PER_NODE"), number("SLURM_MEM_PER_CPU") * options.capacity.jobs) *
-      kMiB;
+  const std::uint64_t for_cpus = number("SLURM_MEM_PER_CPU") * options.capacity.jobs;
+  const std::uint64_t granted = std::max(number("SLURM_MEM_PER_NODE"), for_cpus) * kMiB;
   if (granted > 0) {
     options.capacity.memory = std::min(options.capacity.memory, granted - granted / 10);
-  }
-}
-
-/// Throws Fault::toolchain where entries made here would be of no use to the planner.
-void check_toolchains(const ArrayRequest& order, const compiler::ToolChoices& tools,
-                      const std::string& out, const cache::CachePlaces& cache,
-                      const Environment& environment) {
-  // Without manifests, which another toolchain may not even be able to expand.
-  plan::Planner bare({.tools = tools}, out, cache, environment);
-  for (const auto& wanted : order.toolchains) {
-    const ToolchainMark found = mark_of(bare, wanted.vendor, wanted.engine);
-    const auto compare = [&](const char* what, std::string ToolchainMark::* field) {
-      if (found.*field != wanted.*field) {
-        throw Error(Fault::toolchain, fmt::format("its {} is '{}', and the planner's is '{}'", what,
-                                                  found.*field, wanted.*field));
-      }
-    };
-    compare("GPU compiler", &ToolchainMark::gpu_identity);
-    compare("host compiler", &ToolchainMark::host_identity);
-    compare("compiler environment", &ToolchainMark::variables);
   }
 }
 
@@ -58,40 +37,40 @@ class NodeTask {
         directory_(environment.get(kTaskVariable)),
         index_(parse_number(environment.get("SLURM_ARRAY_TASK_ID")).value_or(0)),
         out_(task_file(directory_, index_, "out")) {
-    auto order = read_request(directory_);
-    if (!order || index_ >= order->tasks.size()) {
+    auto array = read_request(directory_);
+    if (!array || index_ >= array->tasks.size()) {
       throw Error(Fault::failed, fmt::format("{} has no order for task {}", directory_, index_));
     }
-    order_ = std::move(*order);
+    array_ = std::move(*array);
   }
 
-  void say(Event event) const {
+  void report(Event event) const {
     event.node = environment_.get("SLURMD_NODENAME");
-    tell(task_file(directory_, index_, "news"), event);
+    append_event(task_file(directory_, index_, "news"), event);
   }
 
-  /// False where an artifact has failed.
+  /// Builds the task's assignments. False where an artifact has failed.
   bool build(Request request, const cache::CachePlaces& cache, const build::BuildOptions& options) {
-    if (order_.shares_cache && !stamp_of_entry(cache_probe(cache, directory_))) {
+    if (array_.shares_cache && !stamp_of_entry(cache_probe(cache, directory_))) {
       throw Error(Fault::usage, fmt::format("its cache, {}, is not the planner's", cache.writable),
                   "put the cache on a shared file system (--cache-dir), or pass --remote");
     }
-    check_toolchains(order_, request.tools, out_, cache, environment_);
-    request.archs = order_.archs;
+    check_toolchains(request.tools, cache);
+    request.archs = array_.archs;
     // Ninjas must not share a directory, so each task has an output directory of its own.
     plan::Planner planner(request, out_, cache, environment_);
-    const Assignments& mine = order_.tasks[index_];
+    const Assignments& mine = array_.tasks[index_];
     plan::Selection selection(planner);
     selection.leave_out([&](const std::string& path) { return !mine.contains(path); });
     Progress progress;
     build::Builder builder(planner, selection.variants, options, progress);
-    told_.resize(builder.states.size());
-    // Whoever finds all objects there links them.
+    reported_.resize(builder.states.size());
+    // The task that finds all of a library's objects in the cache links them.
     builder.leaves_to_others = beyond_assignments(planner, mine, true);
     builder.observer = [&](const Step& step, const exec::StepResult& result) {
       Event event = step_event(step, result);
       add_finished(event, builder, request.mode);
-      say(std::move(event));
+      report(std::move(event));
     };
     builder.run();
     builder.finish_uploads();
@@ -100,14 +79,32 @@ class NodeTask {
     remove_tree(out_);
     Event last{Event::Kind::ended};
     add_finished(last, builder, request.mode);
-    say(std::move(last));
+    report(std::move(last));
     return std::ranges::none_of(
         builder.states, [](const build::VariantState& state) { return state.failure.has_value(); });
   }
 
  private:
+  /// Throws Fault::toolchain where entries made here would be of no use to the planner.
+  void check_toolchains(const compiler::ToolChoices& tools, const cache::CachePlaces& cache) const {
+    // Without manifests, which another toolchain may not even be able to expand.
+    plan::Planner bare({.tools = tools}, out_, cache, environment_);
+    for (const auto& wanted : array_.toolchains) {
+      const ToolchainId found = toolchain_id(bare, wanted.vendor, wanted.engine);
+      const auto compare = [&](const char* what, std::string ToolchainId::* field) {
+        if (found.*field != wanted.*field) {
+          throw Error(Fault::toolchain, fmt::format("its {} is '{}', and the planner's is '{}'",
+                                                    what, found.*field, wanted.*field));
+        }
+      };
+      compare("GPU compiler", &ToolchainId::gpu_identity);
+      compare("host compiler", &ToolchainId::host_identity);
+      compare("compiler environment", &ToolchainId::variables);
+    }
+  }
+
   [[nodiscard]] std::string for_planner(std::string_view text) const {
-    return replace_all(text, out_, order_.out);
+    return replace_all(text, out_, array_.out);
   }
 
   [[nodiscard]] Event step_event(const Step& step, const exec::StepResult& result) const {
@@ -115,8 +112,8 @@ class NodeTask {
     event.label = step.goals[0].label;
     event.work = result.work;
     event.usage = result.usage;
-    if (std::ranges::count(result.outcomes, exec::Outcome::Ending::made, &exec::Outcome::ending) >
-        0) {
+    using exec::Outcome;
+    if (std::ranges::count(result.outcomes, Outcome::Ending::made, &Outcome::ending) > 0) {
       event.history = step.history;
       event.per_goal = exec::per_goal(step, result.usage);
     }
@@ -124,12 +121,12 @@ class NodeTask {
   }
 
   void add_finished(Event& event, const build::Builder& builder, const plan::Mode& mode) {
-    for (std::size_t i = 0; i < told_.size(); ++i) {
+    for (std::size_t i = 0; i < reported_.size(); ++i) {
       const build::VariantState& state = builder.states[i];
-      if (told_[i] || (!state.resolution.product && !state.failure)) {
+      if (reported_[i] || (!state.resolution.product && !state.failure)) {
         continue;
       }
-      told_[i] = true;
+      reported_[i] = true;
       const build::Failure failure = state.failure.value_or(build::Failure{});
       using enum Event::Finished::Result;
       const auto result = !state.failure ? done : failure.was_killed ? killed : failed;
@@ -143,8 +140,8 @@ class NodeTask {
   std::string directory_;
   std::size_t index_;
   std::string out_;
-  ArrayRequest order_;
-  std::vector<bool> told_;
+  ArrayRequest array_;
+  std::vector<bool> reported_;
 };
 
 }  // namespace
@@ -156,14 +153,14 @@ bool is_slurm_task(const Environment& environment) {
 int run_slurm_task(Request request, const cache::CachePlaces& cache, build::BuildOptions options,
                    const Environment& environment) {
   NodeTask task(environment);
-  task.say({Event::Kind::started});
+  task.report({Event::Kind::started});
   fit_to_allocation(options, environment);
   try {
     return task.build(std::move(request), cache, options) ? 0 : 1;
   } catch (const Error& error) {
     // Why a task was stopped is for Slurm to tell.
     if (error.fault() != Fault::interrupted) {
-      task.say({Event::Kind::fatal, "", error.what(), error.fault()});
+      task.report({Event::Kind::fatal, "", error.what(), error.fault()});
     }
     throw;
   }

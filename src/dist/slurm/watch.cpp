@@ -1,4 +1,4 @@
-// What a Slurm build makes of its tasks' event, and of the queue.
+// How a Slurm build follows its tasks, through their events and through the queue.
 #include <fmt/format.h>
 #include <poll.h>
 
@@ -16,28 +16,24 @@ namespace {
 /// How many unfit nodes an artifact may meet before that counts as a try.
 constexpr std::size_t kMostRefusals = 64;
 
-enum class Fate : std::uint8_t { out_of_time, out_of_memory, taken_away, unknown };
+enum class Ending : std::uint8_t { out_of_time, out_of_memory, taken_away, unknown };
 
 /// While a job is COMPLETING, only its reason tells how it ended.
-Fate fate_of(const QueuedTask& task) {
+Ending ending_of(const QueuedTask& task) {
   if (task.state == "TIMEOUT" || task.reason == "TimeLimit") {
-    return Fate::out_of_time;
+    return Ending::out_of_time;
   }
   if (task.state == "OUT_OF_MEMORY" || task.reason == "OutOfMemory") {
-    return Fate::out_of_memory;
+    return Ending::out_of_memory;
   }
-  return is_one_of(task.state, {"CANCELLED", "PREEMPTED", "NODE_FAIL", "BOOT_FAIL"}) ||
-                 task.reason == "NodeDown"
-             ? Fate::taken_away
-             : Fate::unknown;
+  const bool was_ended =
+      is_one_of(task.state, {"CANCELLED", "PREEMPTED", "NODE_FAIL", "BOOT_FAIL"});
+  return was_ended || task.reason == "NodeDown" ? Ending::taken_away : Ending::unknown;
 }
 
 std::string describe_end(const QueuedTask& task) {
-  if (!task.is_over()) {
-    return "left the queue";
-  }
-  return fmt::format("ended as {}{}", task.state,
-                     is_one_of(task.reason, {"", "None"}) ? "" : " (" + task.reason + ")");
+  const auto reason = is_one_of(task.reason, {"", "None"}) ? "" : " (" + task.reason + ")";
+  return task.is_over() ? "ended as " + task.state + reason : "left the queue";
 }
 
 std::string last_lines(const std::string& file) {
@@ -55,13 +51,12 @@ using Result = Event::Finished::Result;
 
 }  // namespace
 
-void SlurmBuild::hear_finished(Task& task, const Event::Finished& finished) {
+void SlurmBuild::on_finished(Task& task, const Event::Finished& finished) {
   const auto known = by_path_.find(finished.path);
   if (known == by_path_.end()) {
     return;
   }
-  Errand& errand = errands_[known->second];
-  build::VariantState& state = builder_.states[known->second];
+  Item& item = *known->second;
   // A node's limit may be what killed a step, so the next task asks for more.
   if (finished.result == Result::killed) {
     task.lacks_memory = true;
@@ -69,17 +64,17 @@ void SlurmBuild::hear_finished(Task& task, const Event::Finished& finished) {
     return;
   }
   if (finished.result == Result::failed) {
-    state.resolution.product.reset();
-    state.failure = {finished.reason, finished.log, finished.key};
+    item.state.resolution.product.reset();
+    item.state.failure = {finished.reason, finished.log, finished.key};
     task.has_failure = true;
     if (std::exchange(shown_log_, finished.log) != finished.log) {
       log::relay(log::Level::warning, finished.log);
     }
   } else {
-    errand.is_reported = true;
-    state.compiled = state.compiled || finished.compiled;
+    item.is_reported = true;
+    item.state.compiled = item.state.compiled || finished.compiled;
   }
-  if (std::exchange(errand.is_counted, true)) {
+  if (std::exchange(item.is_counted, true)) {
     return;
   }
   progress_.started(0, "", 0);
@@ -91,7 +86,7 @@ void SlurmBuild::hear_finished(Task& task, const Event::Finished& finished) {
   }
 }
 
-void SlurmBuild::hear_step(Task& task, const Event& event) {
+void SlurmBuild::on_step(Task& task, const Event& event) {
   exec::Work& work = builder_.work;
   work = {work.compiles + event.work.compiles, work.links + event.work.links,
           work.generators + event.work.generators};
@@ -107,7 +102,7 @@ void SlurmBuild::hear_step(Task& task, const Event& event) {
   }
 }
 
-void SlurmBuild::hear_error(Task& task, const Event& event) {
+void SlurmBuild::on_error(Task& task, const Event& event) {
   if (event.fault == Fault::usage) {
     throw Error(Fault::usage, fmt::format("on the node {}: {}", event.node, event.text));
   }
@@ -118,9 +113,10 @@ void SlurmBuild::hear_error(Task& task, const Event& event) {
   }
 }
 
-void SlurmBuild::hear(Array& array, std::size_t index, bool is_old) {
+void SlurmBuild::read_task(Array& array, std::size_t index, bool is_old) {
   Task& task = array.tasks[index];
-  for (const auto& event : read_event(task_file(array.directory, index, "news"), task.event_read)) {
+  for (const auto& event :
+       read_events(task_file(array.directory, index, "news"), task.events_offset)) {
     task.seen.node = event.node;
     task.has_ended = event.kind == Event::Kind::ended || event.kind == Event::Kind::fatal;
     if (event.kind == Event::Kind::started) {
@@ -130,17 +126,17 @@ void SlurmBuild::hear(Array& array, std::size_t index, bool is_old) {
       history_.note(event.history, event.per_goal);
     }
     if (event.kind == Event::Kind::step && !is_old) {
-      hear_step(task, event);
+      on_step(task, event);
     }
     if (event.kind == Event::Kind::fatal && !is_old) {
-      hear_error(task, event);
+      on_error(task, event);
     }
     // The source of an old failure may have been mended since.
     for (const auto& finished : event.finished) {
       if (!is_old) {
-        hear_finished(task, finished);
+        on_finished(task, finished);
       } else if (finished.result == Result::done && by_path_.contains(finished.path)) {
-        errands_[by_path_[finished.path]].is_reported = true;
+        by_path_[finished.path]->is_reported = true;
       }
     }
   }
@@ -152,40 +148,39 @@ bool SlurmBuild::close(Array& array, std::size_t index) {
   is_stopping_ = is_stopping_ || (task.has_failure && !options_.keep_going);
   const std::string who = fmt::format("task {}{}", task.seen.id.empty() ? "?" : task.seen.id,
                                       task.seen.node.empty() ? "" : " on " + task.seen.node);
-  const Fate fate = task.lacks_memory ? Fate::out_of_memory
-                    : task.has_ended  ? Fate::taken_away
-                                      : fate_of(task.seen);
+  const Ending ending = task.lacks_memory ? Ending::out_of_memory
+                        : task.has_ended  ? Ending::taken_away
+                                          : ending_of(task.seen);
   std::string cause = !task.error.empty() ? fmt::format("{}: {}", who, task.error)
                       : task.has_ended    ? who + " ended without it"
                                           : fmt::format("{} {}", who, describe_end(task.seen));
-  if (!task.running && fate == Fate::unknown) {
+  if (!task.running && ending == Ending::unknown) {
     cause += fmt::format(" before kjit started; nodes must see {} and {}", options_.command[0],
                          array.directory);
   }
+  constexpr const char* kNoEntry =
+      " built it, but this machine finds no entry for its own sources, headers and libraries";
   const std::string output = last_lines(task_file(array.directory, index, "log"));
   std::size_t undone = 0;
-  for (const auto member : task.members) {
-    Errand& errand = errands_[member];
+  for (Item* member : task.members) {
+    Item& item = *member;
     const bool did_its_part =
-        errand.is_reported ||
-        (task.has_ended && task.error.empty() && !array.order.tasks[index][errand.path].is_whole());
-    if (!did_its_part || errand.cause.empty()) {
-      errand.log = output;
-      errand.cause = !did_its_part ? cause
-                                   : who +
-                                         " built it, but this machine finds no entry for its own "
-                                         "sources, headers and libraries";
+        item.is_reported ||
+        (task.has_ended && task.error.empty() && !array.request.tasks[index][item.path].is_whole());
+    if (!did_its_part || item.cause.empty()) {
+      item.log = output;
+      item.cause = did_its_part ? who + kNoEntry : cause;
     }
-    undone += !did_its_part && is_open(member) ? 1 : 0;
+    undone += !did_its_part && is_open(item) ? 1 : 0;
     // Slurm may forget a job before anyone has seen why it ended.
-    const bool needs_time = fate == Fate::out_of_time || fate == Fate::unknown;
-    const bool needs_memory = fate == Fate::out_of_memory || fate == Fate::unknown;
-    errand.seconds = std::max(errand.seconds, array.order.seconds * (needs_time ? 2 : 1));
-    errand.memory = std::max(errand.memory, array.order.memory * (needs_memory ? 2 : 1));
+    const bool needs_time = ending == Ending::out_of_time || ending == Ending::unknown;
+    const bool needs_memory = ending == Ending::out_of_memory || ending == Ending::unknown;
+    item.seconds = std::max(item.seconds, array.request.seconds * (needs_time ? 2 : 1));
+    item.memory = std::max(item.memory, array.request.memory * (needs_memory ? 2 : 1));
     // Meeting an unfit node is no try, since the next one goes elsewhere.
-    if (task.is_refused && errand.tries > 0 && !has(array.excluded_nodes, task.seen.node) &&
-        ++errand.refusals <= kMostRefusals) {
-      --errand.tries;
+    if (task.is_refused && item.tries > 0 && !has(array.excluded_nodes, task.seen.node) &&
+        ++item.refusals <= kMostRefusals) {
+      --item.tries;
     }
   }
   if (undone > 0 && !task.is_refused && !is_stopping_) {
@@ -194,7 +189,7 @@ bool SlurmBuild::close(Array& array, std::size_t index) {
   return undone > 0;
 }
 
-bool SlurmBuild::look_at_queue() {
+bool SlurmBuild::poll_queue() {
   constexpr double kLongestOutage = 900;
   Strings names;
   for (const auto& array : arrays_) {
@@ -231,9 +226,10 @@ bool SlurmBuild::look_at_queue() {
         task.seen = queued->second;
         task.seen.node = node.empty() ? task.seen.node : node;
       }
-      // A second look gives last words time to arrive, and COMPLETING time to become a cause.
+      // A second poll gives the end record time to arrive, and COMPLETING time to turn into a
+      // cause.
       task.polls_missed = queued == queue.end() || task.seen.is_over() ? task.polls_missed + 1 : 0;
-      hear(array, i);
+      read_task(array, i);
       if (task.polls_missed > 1) {
         has_undone = close(array, i) || has_undone;
       }
@@ -285,7 +281,7 @@ void SlurmBuild::watch() {
         if (array.tasks[i].is_over) {
           continue;
         }
-        hear(array, i);
+        read_task(array, i);
         has_undone = (array.tasks[i].has_ended && close(array, i)) || has_undone;
         live += array.tasks[i].is_over ? 0 : 1;
       }
@@ -295,13 +291,14 @@ void SlurmBuild::watch() {
     }
     // What tasks leave undone until then goes into one new array.
     if (clock_.seconds() >= look) {
-      if (look_at_queue() || has_undone) {
+      if (poll_queue() || has_undone) {
         return;
       }
       look = next_look();
     }
     show_progress();
-    // Each task's file is a question to the file server.
+    // Reading each task's events is a request to the file server, so many tasks are read less
+    // often.
     poll(nullptr, 0, static_cast<int>(std::min<std::size_t>(100 + 10 * live, 3000)));
     stop_if_interrupted();
   }
