@@ -105,6 +105,10 @@ void Builder::run_graph() {
     }
   } catch (...) {
     clean_up();
+    // A variant's failure counts even where its other steps were cut short.
+    for (const auto& waiting : awaited_) {
+      collect(waiting.first);
+    }
     throw;
   }
   clean_up();
@@ -137,7 +141,7 @@ void Builder::prepare_to_run() {
   log::info("building {} of {}", missing, plural(states.size(), "artifact"));
 }
 
-exec::Executor::Ids Builder::submit(const Indices& which, bool is_whole_build) {
+Builder::Nodes Builder::submit(const Indices& which, bool is_whole_build) {
   std::vector<Step> steps = plan(which);
   // Sources come first, so that their errors and their flags are known before anything compiles,
   // and so that batches are formed of all variants at once.
@@ -152,67 +156,76 @@ exec::Executor::Ids Builder::submit(const Indices& which, bool is_whole_build) {
     return {};
   }
   prepare_to_run();
-  const exec::Executor::Ids nodes = executor_.add(std::move(steps));
-  std::map<std::size_t, exec::Executor::Id> rests;
-  exec::Executor::Ids continuations;
+  const Nodes nodes = executor_.add(std::move(steps));
+  // Variants that wait for the same steps go on together, and can share a batch again.
+  std::map<std::set<exec::Executor::Id>, Indices> waiting;
   for (const auto index : which) {
     std::erase_if(awaited_[index], must_wait);
-    if (!makes_sources && !awaited_[index].empty()) {
-      continuations.push_back(rests[index] = continue_after({index}, false, false));
+    std::set<exec::Executor::Id> inputs;
+    for (const auto& goal : awaited_[index]) {
+      inputs.insert(executor_.node_of(goal.id));
+    }
+    if (!inputs.empty()) {
+      waiting[inputs].push_back(index);
     }
   }
+  std::vector<Continuation> continuations;
   if (makes_sources) {
-    continuations = {continue_after(which, true, is_whole_build)};
+    Continuation& all = continuations.emplace_back(Continuation{{}, which});
+    for (const auto& group : waiting) {
+      all.inputs.insert(all.inputs.end(), group.first.begin(), group.first.end());
+    }
+    waiting.clear();
+  }
+  for (auto& [inputs, variants] : waiting) {
+    continuations.push_back({{inputs.begin(), inputs.end()}, std::move(variants)});
+  }
+  Nodes added_nodes;
+  std::size_t links = 0;
+  for (auto& next : continuations) {
+    next.links =
+        static_cast<std::size_t>(std::ranges::count_if(next.variants, [&](std::size_t index) {
+          return std::ranges::any_of(awaited_[index], &Awaited::needs_link);
+        }));
+    links += next.links;
+    next.node = executor_.then(next.inputs, next.links > 0 ? exec::guess_other().seconds : 0,
+                               std::bind_front(&Builder::go_on, this, next.variants, makes_sources,
+                                               is_whole_build && makes_sources));
+    added_nodes.push_back(next.node);
   }
   if (is_whole_build) {
     double seconds = 0;
     for (const auto node : nodes) {
       seconds += exec::estimate(executor_.step_of(node), *history_).seconds;
     }
-    const auto links = std::ranges::count_if(which, [&](std::size_t index) {
-      return std::ranges::any_of(awaited_[index], &Awaited::needs_link);
-    });
-    progress_.expect(nodes.size() + static_cast<std::size_t>(links), seconds,
-                     options_.capacity.cores);
+    progress_.expect(nodes.size() + links, seconds, options_.capacity.cores);
     progress_.doing("starting jobs");
   }
   if (is_whole_build && !makes_sources && pool_) {
-    start_ninja(nodes, rests);
+    start_ninja(nodes, continuations);
   }
-  return continuations;
+  return added_nodes;
 }
 
-exec::Executor::Id Builder::continue_after(const Indices& which, bool makes_sources,
-                                           bool is_whole_build) {
-  std::set<exec::Executor::Id> nodes;
-  double seconds = 0;
+Builder::Nodes Builder::go_on(const Indices& which, bool has_made_sources, bool is_whole_build) {
   for (const auto index : which) {
-    for (const auto& goal : awaited_[index]) {
-      nodes.insert(executor_.node_of(goal.id));
-      seconds = goal.needs_link ? exec::guess_other().seconds : seconds;
-    }
+    collect(index);
   }
-  return executor_.then({nodes.begin(), nodes.end()}, seconds, [=, this] {
-    for (const auto index : which) {
-      collect(index);
-    }
-    // A generator may have written files that the planner has looked at.
-    if (makes_sources) {
-      refresh();
-    }
-    return submit(which, is_whole_build);
-  });
+  // A generator may have written files that the planner has looked at.
+  if (has_made_sources) {
+    refresh();
+  }
+  return submit(which, is_whole_build);
 }
 
-void Builder::start_ninja(const exec::Executor::Ids& steps,
-                          const std::map<std::size_t, exec::Executor::Id>& rests) {
+void Builder::start_ninja(const Nodes& steps, const std::vector<Continuation>& continuations) {
   std::vector<exec::ProcessPool::Edge> edges;
   std::map<std::string, Strings> modules;
   const auto add_edge = [&](exec::Executor::Id node, exec::ProcessPool::Edge edge,
                             auto has_succeeded) {
     executor_.then({node}, 0, [this, name = edge.name, has_succeeded] {
       pool_->end_edge(name, has_succeeded());
-      return exec::Executor::Ids{};
+      return Nodes{};
     });
     edges.push_back(std::move(edge));
   };
@@ -223,18 +236,18 @@ void Builder::start_ninja(const exec::Executor::Ids& steps,
       return outcome != nullptr && outcome->ending != Ending::failed;
     });
   }
-  for (const auto& [index, rest] : rests) {
-    const VariantState& state = states[index];
-    Strings inputs;
-    for (const auto& goal : awaited_[index]) {
-      add_once(inputs, name_of(executor_.node_of(goal.id)));
+  for (const auto& next : continuations) {
+    Strings names = transformed(next.inputs, name_of);
+    if (next.links > 0) {
+      const std::string link = fmt::format("link-{}", next.node);
+      add_edge(next.node, {link, names},
+               [this, first = next.variants[0]] { return !states[first].failure; });
+      names.push_back(link);
     }
-    Strings& module = modules[path::join(target::to_string(state.variant->vendor),
-                                         path::plain_name(state.variant->name))];
-    append(module, inputs);
-    if (std::ranges::any_of(awaited_[index], &Awaited::needs_link)) {
-      module.push_back(fmt::format("link-{}", rest));
-      add_edge(rest, {module.back(), inputs}, [&state] { return !state.failure; });
+    for (const auto index : next.variants) {
+      const Variant& variant = *states[index].variant;
+      append(modules[path::join(target::to_string(variant.vendor), path::plain_name(variant.name))],
+             names);
     }
   }
   pool_->run_ninja(ninja_->write(edges, modules, options_.capacity.jobs), edges);
@@ -309,7 +322,7 @@ void Builder::note_result(const Step& step, const exec::StepResult& result, exec
     // The variants' nodes are older than this one, so they run first.
     executor_.then({}, 0, [=, this] {
       observer(step, result);
-      return exec::Executor::Ids{};
+      return Nodes{};
     });
   }
 }

@@ -82,7 +82,16 @@ class Builder {
 
  private:
   using Indices = std::vector<std::size_t>;
+  using Nodes = exec::Executor::Ids;
 
+  /// The node that takes some variants further once the steps that they wait for have ended.
+  struct Continuation {
+    Nodes inputs;
+    Indices variants;
+    /// How many of the variants are to be linked.
+    std::size_t links = 0;
+    exec::Executor::Id node = 0;
+  };
   /// A goal that a variant waits for.
   struct Awaited {
     Digest id;
@@ -117,11 +126,11 @@ class Builder {
   // builder.cpp: the graph.
   void run_graph();
   /// Adds what the variants need now, and returns the nodes that take each of them further.
-  exec::Executor::Ids submit(const Indices& which, bool is_whole_build);
-  exec::Executor::Id continue_after(const Indices& which, bool makes_sources, bool is_whole_build);
+  Nodes submit(const Indices& which, bool is_whole_build);
+  /// What a continuation does.
+  Nodes go_on(const Indices& which, bool has_made_sources, bool is_whole_build);
   void prepare_to_run();
-  void start_ninja(const exec::Executor::Ids& steps,
-                   const std::map<std::size_t, exec::Executor::Id>& rests);
+  void start_ninja(const Nodes& steps, const std::vector<Continuation>& continuations);
   /// Takes in how the goals ended that a variant waited for.
   void collect(std::size_t index);
   exec::StepRequest request_for(const Step& step);

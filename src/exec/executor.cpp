@@ -78,21 +78,22 @@ Executor::Ids Executor::add(std::vector<Step> steps) {
 }
 
 Executor::Id Executor::then(const Ids& after, double seconds, std::function<Ids()> next) {
-  const Id id = scheduler_.add({{seconds}}, after);
+  const Id id = scheduler_.add({seconds}, after);
   tasks_[id].next = std::move(next);
   return id;
 }
 
 Executor::Id Executor::schedule(Step step, bool survives_stop, bool is_urgent) {
-  Usage cost = hooks_.estimate(step);
-  if (goals_[step.goals[0].id].needs_all_memory) {
-    cost.peak_bytes = UINT64_MAX;
-  }
+  const auto bytes = [this, goal = step.goals[0].id] {
+    const GoalState& state = goals_.at(goal);
+    return state.needs_all_memory ? UINT64_MAX : hooks_.estimate(step_of(state.node)).peak_bytes;
+  };
   // nvcc preprocesses an object for the host too.
   const bool has_host_pass =
       step.vendor == Vendor::cuda && step.unit.product == compiler::Unit::Product::object;
   const auto passes = static_cast<unsigned>(step.unit.archs.size() + (has_host_pass ? 1 : 0));
-  const Id id = scheduler_.add({cost, std::max(passes, 1U), is_urgent});
+  const Id id =
+      scheduler_.add({hooks_.estimate(step).seconds, bytes, std::max(passes, 1U), is_urgent});
   for (const auto& goal : step.goals) {
     goals_[goal.id].node = id;
   }

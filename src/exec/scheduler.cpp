@@ -9,7 +9,7 @@ Scheduler::Rank Scheduler::rank(Id id) const {
   const Vertex& vertex = vertices_[id];
   const bool has_threads = vertex.node.threads > 0;
   return {has_threads, !vertex.node.is_urgent,
-          has_threads ? -(vertex.node.cost.seconds + vertex.tail) : 0, id};
+          has_threads ? -(vertex.node.seconds + vertex.tail) : 0, id};
 }
 
 void Scheduler::lengthen(Id id, double tail) {
@@ -23,7 +23,7 @@ void Scheduler::lengthen(Id id, double tail) {
     ready_.insert(rank(id));
   }
   for (const Id input : vertex.inputs) {
-    lengthen(input, vertex.node.cost.seconds + tail);
+    lengthen(input, vertex.node.seconds + tail);
   }
 }
 
@@ -34,7 +34,7 @@ void Scheduler::wait_for(Id id, const Ids& inputs) {
   vertex.open_inputs = vertex.inputs.size();
   for (const Id input : vertex.inputs) {
     vertices_[input].dependents.push_back(id);
-    lengthen(input, vertex.node.cost.seconds + vertex.tail);
+    lengthen(input, vertex.node.seconds + vertex.tail);
   }
   advance(id);
 }
@@ -66,7 +66,7 @@ std::optional<Scheduler::Start> Scheduler::next() {
   Vertex& vertex = vertices_[start.id];
   if (vertex.node.threads > 0) {
     const std::uint64_t budget = std::max<std::uint64_t>(capacity_.memory, 1);
-    const auto bytes = std::clamp<std::uint64_t>(vertex.node.cost.peak_bytes, 1, budget);
+    const auto bytes = std::clamp<std::uint64_t>(vertex.node.bytes(), 1, budget);
     const std::uint64_t fitting = (budget - bytes_) / bytes;
     if (fitting == 0 || lanes_.size() >= capacity_.jobs) {
       return std::nullopt;
@@ -96,7 +96,7 @@ void Scheduler::finish(Id id, const Ids& continued_by) {
     threads_ -= vertex.start.threads;
   }
   vertex.phase = Phase::continued;
-  vertex.node.cost = {};
+  vertex.node = {};
   wait_for(id, continued_by);
 }
 

@@ -1,13 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <set>
 #include <tuple>
 #include <vector>
 
 #include "exec/capacity.hpp"
-#include "util/process.hpp"
 
 namespace kjit::exec {
 
@@ -19,8 +19,10 @@ class Scheduler {
   using Ids = std::vector<Id>;
 
   struct Node {
-    /// The memory is that of one thread. A node that exceeds the capacity by itself runs alone.
-    Usage cost;
+    double seconds = 0;
+    /// The memory of one thread, asked for when the node is next, since other nodes' runs improve
+    /// the estimate. A node that exceeds the capacity by itself runs alone.
+    std::function<std::uint64_t()> bytes;
     /// The most threads that it can use. With 0 it needs no capacity, and starts once it is ready.
     unsigned threads = 0;
     /// It starts before longer paths.

@@ -6,7 +6,6 @@
 #include <cstring>
 
 #include "exec/runner.hpp"
-#include "util/log.hpp"
 #include "util/signals.hpp"
 
 namespace kjit::exec {
@@ -121,6 +120,7 @@ bool ProcessPool::receive(Worker& worker, Results& results) {
   worker.edge = *message;
   expected_.erase(worker.edge);
   false_starts_ = 0;
+  has_met_an_edge_ = has_met_an_edge_ || edges_.contains(worker.edge);
   return true;
 }
 
@@ -133,9 +133,12 @@ void ProcessPool::reap() {
     }
     const Exit exit = process.wait();
     const std::string words = compiler::first_error(exit.out + exit.err);
+    if (name == kNinja && exit.status != 0 && !has_met_an_edge_) {
+      throw Error(Fault::failed, fmt::format("ninja ended with status {} before any step ran: {}",
+                                             exit.status, words));
+    }
     if (name == kNinja) {
       // Spare workers take the steps whose edges it has left.
-      log::debug("ninja ended with status {}{}", exit.status, exit.status == 0 ? "" : ": " + words);
       std::erase_if(expected_, [&](const auto& edge) { return edges_.contains(edge); });
     } else if (expected_.erase(name) > 0 && ++false_starts_ >= kMostFalseStarts) {
       throw Error(Fault::failed, fmt::format("`kjit step` ends with status {} as it starts: {}",

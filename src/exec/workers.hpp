@@ -82,6 +82,7 @@ class ProcessPool : public Workers {
   std::set<std::string> expected_;
   std::size_t spares_started_ = 0;
   std::size_t false_starts_ = 0;
+  bool has_met_an_edge_ = false;
 };
 
 /// The body of `kjit step`. Returns the exit status.

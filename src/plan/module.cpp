@@ -95,8 +95,10 @@ exec::CompileRequest Module::request(const std::vector<std::size_t>& members,
     }
   }
   // A library's kernels are instantiated in its first GPU source.
-  const auto first_for_gpu = std::ranges::find(inputs, Language::gpu, &exec::SourceFile::language);
-  if (is_device_code || std::cmp_equal(first_for_gpu - inputs.begin(), members[0])) {
+  if (is_device_code || (is_gpu && std::cmp_equal(std::ranges::find(inputs, Language::gpu,
+                                                                    &exec::SourceFile::language) -
+                                                      inputs.begin(),
+                                                  members[0]))) {
     made.kernels = variant.kernels;
   }
   return made;

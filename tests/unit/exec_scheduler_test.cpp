@@ -9,9 +9,12 @@ namespace {
 
 using Ids = exec::Scheduler::Ids;
 
-exec::Scheduler::Node lasting(double seconds) { return {{seconds, 1}, 1}; }
 exec::Scheduler::Node needing(std::uint64_t bytes, unsigned threads = 1) {
-  return {{1, bytes}, threads};
+  return {1, [bytes] { return bytes; }, threads};
+}
+
+exec::Scheduler::Node lasting(double seconds, bool is_urgent = false) {
+  return {seconds, needing(1).bytes, 1, is_urgent};
 }
 
 /// Starts all that may start now.
@@ -37,7 +40,7 @@ TEST_CASE("The longest path starts first, not the longest node", "[exec]") {
 TEST_CASE("An urgent node passes longer ones, and a node without threads needs no job", "[exec]") {
   exec::Scheduler scheduler({1, 1, 100});
   scheduler.add(lasting(9));
-  const auto urgent = scheduler.add({{1, 1}, 1, true});
+  const auto urgent = scheduler.add(lasting(1, true));
   CHECK(start_all(scheduler) == Ids{urgent});
   const auto callback = scheduler.add({});
   CHECK(start_all(scheduler) == Ids{callback});
@@ -62,6 +65,18 @@ TEST_CASE("A node waits until its memory is free, and smaller ones wait behind i
   CHECK(start_all(scheduler) == Ids{ids[0]});
   scheduler.finish(ids[0]);
   CHECK(start_all(scheduler) == Ids{ids[1], ids[2]});
+}
+
+TEST_CASE("A node is admitted by the latest estimate of its memory", "[exec]") {
+  exec::Scheduler scheduler({8, 8, 100});
+  std::uint64_t estimate = 60;
+  for (int i = 0; i < 4; ++i) {
+    scheduler.add({1, [&] { return estimate; }, 1});
+  }
+  CHECK(start_all(scheduler) == Ids{0});
+  estimate = 30;
+  scheduler.finish(0);
+  CHECK(start_all(scheduler) == Ids{1, 2, 3});
 }
 
 TEST_CASE("A node above the budget runs, and alone", "[exec]") {
