@@ -1,6 +1,7 @@
 #include "compiler/arguments.hpp"
 
 #include <array>
+#include <map>
 #include <unordered_map>
 
 #include "compiler/options.hpp"
@@ -27,7 +28,6 @@ class OptionIndex {
         }
       }
     }
-    std::ranges::stable_sort(joined_, std::greater{}, &Joined::length);
   }
 
   /// A whole name before a name with '=', and that before the longest name that starts the word.
@@ -40,17 +40,11 @@ class OptionIndex {
       return named->second;
     }
     const auto start = std::ranges::find_if(
-        joined_, [&](const Joined& option) { return word.starts_with(option.spelling); });
-    return start == joined_.end() ? Match{} : start->match;
+        joined_, [&](const auto& option) { return word.starts_with(option.first); });
+    return start == joined_.end() ? Match{} : start->second;
   }
 
  private:
-  struct Joined {
-    std::string_view spelling;
-    Match match;
-    [[nodiscard]] std::size_t length() const { return spelling.size(); }
-  };
-
   void add(const OptionRow& row, std::string_view name, std::string_view spelling) {
     using Form = OptionRow::Form;
     const bool joins = row.form == Form::joined_or_separate || row.form == Form::any;
@@ -64,13 +58,14 @@ class OptionIndex {
       assigned_[spelling] = {&row, name, spelling.size() + 1};
     }
     if (row.form == Form::joined || (joins && !is_long)) {
-      joined_.push_back({spelling, {&row, name, spelling.size()}});
+      joined_.try_emplace(spelling, Match{&row, name, spelling.size()});
     }
   }
 
   std::unordered_map<std::string_view, Match> whole_;
   std::unordered_map<std::string_view, Match> assigned_;
-  std::vector<Joined> joined_;
+  /// In descending order, which puts each spelling before the shorter ones that it starts with.
+  std::map<std::string_view, Match, std::greater<>> joined_;
 };
 
 }  // namespace

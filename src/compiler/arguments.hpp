@@ -88,6 +88,12 @@ Strings words_where(const Arguments& arguments, const Keep& keep) {
   return words;
 }
 
+/// One list followed by another, such as a command line and further arguments.
+inline Strings concat(Strings words, const Strings& more) {
+  append(words, more);
+  return words;
+}
+
 /// The name in the value of a -D or -U.
 inline std::string_view macro_name(std::string_view value) {
   return value.substr(0, value.find_first_of("=("));

@@ -3,12 +3,32 @@
 #include "compiler/hip/backend.hpp"
 #include "compiler/host/backend.hpp"
 #include "compiler/nvcc/backend.hpp"
+#include "compiler/rtc/backend.hpp"
 
 namespace kjit::compiler {
 
+bool Compilation::is_compiled_whole(const std::vector<Strings>& variants) const {
+  return variants[0].empty() || !unit_.may_batch;
+}
+
+std::string Compilation::linked_if_relocatable(std::string bytes) {
+  if (!unit_.relocatable) {
+    return bytes;
+  }
+  const std::string object = toolchain_.vendor == Vendor::cuda ? "whole.cubin" : "whole.o";
+  workspace_.write(object, bytes);
+  return backend_for(toolchain_.vendor, Engine::driver)
+      .link(toolchain_, {Output::device, {}, unit_.archs, true}, {object}, workspace_);
+}
+
 const Backend& backend_for(Vendor vendor, Engine engine) {
-  if (engine != Engine::driver) {
-    return engine == Engine::rtc ? rtc_backend(vendor) : triton_backend(vendor);
+  if (engine == Engine::triton) {
+    return triton_backend(vendor);
+  }
+  if (engine == Engine::rtc) {
+    static const Rtc nvrtc(Vendor::cuda);
+    static const Rtc hiprtc(Vendor::rocm);
+    return vendor == Vendor::cuda ? nvrtc : hiprtc;
   }
   static const Nvcc nvcc;
   static const Hip hip;

@@ -69,6 +69,9 @@ struct Code {
 /// expressions, with one pass of the front end. One empty list asks for no kernel in particular.
 class Compilation {
  public:
+  /// The three arguments must outlive the object.
+  Compilation(const Toolchain& toolchain, const Unit& unit, Workspace& workspace)
+      : toolchain_(toolchain), unit_(unit), workspace_(workspace) {}
   virtual ~Compilation() = default;
   /// The text of each pass. It may be left out; the first of this and `translate` notes the reads.
   virtual Strings preprocess(const std::vector<Strings>& variants) = 0;
@@ -76,6 +79,17 @@ class Compilation {
   virtual void translate(const std::vector<Strings>& variants) = 0;
   /// Nothing where the code could differ from what the variant gives alone.
   virtual std::optional<Code> finish(std::size_t variant) = 0;
+
+ protected:
+  [[nodiscard]] bool wants_ptx() const { return unit_.archs[0].is_ptx() || !unit_.stage.empty(); }
+  /// Whether the device code is one ordinary call of the compiler, and not a slice of a batch.
+  [[nodiscard]] bool is_compiled_whole(const std::vector<Strings>& variants) const;
+  /// Makes loadable code from the output of that call, by a device link if the unit needs one.
+  std::string linked_if_relocatable(std::string bytes);
+
+  const Toolchain& toolchain_;
+  const Unit& unit_;
+  Workspace& workspace_;
 };
 
 /// All that differs between vendors' compilers.
@@ -106,7 +120,6 @@ class Backend {
 };
 
 const Backend& backend_for(Vendor vendor, Engine engine);
-const Backend& rtc_backend(Vendor vendor);
 const Backend& triton_backend(Vendor vendor);
 /// With the host compiler or the vendor's, by the unit's language.
 std::unique_ptr<Compilation> start_compilation(const Toolchain& toolchain, const Unit& unit,

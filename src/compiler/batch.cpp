@@ -3,6 +3,7 @@
 #include <map>
 
 #include "binary/kernels.hpp"
+#include "compiler/messages.hpp"
 #include "compiler/stub.hpp"
 
 namespace kjit::compiler {
@@ -23,9 +24,7 @@ std::optional<std::size_t> count_uses(std::string_view text, std::string_view wo
     const auto start = text.find_last_of(";{}", at) + 1;
     if (count) {
       ++*count;
-    } else if (std::ranges::any_of(attributes, [&](auto one) {
-                 return contains(text.substr(start, at - start), one);
-               })) {
+    } else if (contains_any(text.substr(start, at - start), attributes)) {
       count = 0;
     }
   }

@@ -6,6 +6,7 @@
 
 #include "compiler/argument_paths.hpp"
 #include "compiler/macros.hpp"
+#include "compiler/messages.hpp"
 #include "compiler/nvcc_arguments.hpp"
 #include "target/flags.hpp"
 #include "util/glob.hpp"
@@ -43,10 +44,9 @@ void check_is_users_to_set(Dialect dialect, const Argument& argument, const Plac
            "remove it; 'output' and 'language' say what to make from what");
   }
   if (writes_side_file(dialect, argument)) {
-    refuse(
-        place, fmt::format("'{}' writes a side file, which a cached build cannot give", text),
-        "remove it, and add it to the commands that `kjit explain` shows; `kjit inspect --stage` "
-        "shows intermediate code");
+    refuse(place, fmt::format("'{}' writes a side file, which a cached build cannot give", text),
+           "remove it, and add it to the commands that `kjit explain` shows; "
+           "`kjit inspect --stage` shows intermediate code");
   }
   if (argument.lacks_value) {
     refuse(place, fmt::format("'{}' needs a value", text));
@@ -125,13 +125,12 @@ void FlagReader::add(const Strings& flags) {
 void FlagReader::add_directory(const std::string& option, const Text& written) {
   const std::string name = directory(written.value, option == "-L");
   if (option == "-isystem") {
-    words_.push_back({option, written.place, true});
+    append(words_, {{option, written.place, true}, {name, written.place, true}});
+  } else {
+    const bool is_forwarded = option == "-iquote" && dialect_ == Dialect::nvcc;
+    const std::string word = option + name;
+    words_.push_back({is_forwarded ? as_nvcc_host_word(word) : word, written.place, true});
   }
-  words_.push_back({option == "-isystem" ? name
-                    : option == "-iquote" && dialect_ == Dialect::nvcc
-                        ? as_nvcc_host_word(option + name)
-                        : option + name,
-                    written.place, true});
 }
 
 void FlagReader::add_directories(const Texts& flags) {
@@ -233,8 +232,7 @@ std::string FlagReader::logical(const Argument& argument, const std::string& wri
   }
   // An unknown option's "fast" is not the file of that name.
   const bool may_be_file =
-      argument.role != Role::other || contains(argument.value, "options-file") ||
-      contains(argument.value, "-optf") ||
+      argument.role != Role::other || contains_any(argument.value, {"options-file", "-optf"}) ||
       (written.find_first_of("./") != std::string::npos && !is_digit(written[0]));
   if (argument.role == Role::file && disk_.is_directory(full)) {
     return directory(written, false);
@@ -360,15 +358,12 @@ Flags FlagReader::finish() {
 }
 
 bool makes_warnings_errors(Dialect dialect, const Strings& flags) {
-  const auto is_strict = [](const Argument& argument) {
-    const std::string text = join(argument.words, " ");
+  return std::ranges::any_of(parse_arguments(dialect, flags), [](const Argument& argument) {
     return argument.name == "-Werror"
                ? contains(argument.value, "all-warnings")
-               : contains(text, "-Werror") || contains(text, "diag-error") ||
-                     contains(text, "diag_error") || contains(text, "promote_warnings") ||
-                     contains(text, "-pedantic-errors");
-  };
-  return std::ranges::any_of(parse_arguments(dialect, flags), is_strict);
+               : contains_any(join(argument.words, " "), {"-Werror", "diag-error", "diag_error",
+                                                          "promote_warnings", "-pedantic-errors"});
+  });
 }
 
 }  // namespace kjit::compiler

@@ -1,7 +1,6 @@
 #include "compiler/huge_pages.hpp"
 
-#include "util/environment.hpp"
-#include "util/file.hpp"
+#include "util/disk.hpp"
 #include "util/path.hpp"
 #include "util/process.hpp"
 

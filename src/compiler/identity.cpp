@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "compiler/arguments.hpp"
 #include "compiler/wrapper.hpp"
 #include "util/error.hpp"
 #include "util/glob.hpp"
@@ -108,9 +109,7 @@ void add_run_path(Toolchain& toolchain, const std::string& library, Disk& disk) 
 void probe_host(Toolchain& toolchain, const Environment& environment, Workspace& workspace,
                 Disk& disk) {
   const auto ask = [&](const Strings& arguments) {
-    Strings argv = toolchain.host;
-    append(argv, arguments);
-    return answer(argv, workspace);
+    return answer(concat(toolchain.host, arguments), workspace);
   };
   const std::string plan =
       ask({"-###", "-shared", "-x", "c++", "/dev/null", "-x", "c", "/dev/null", "-o", "probe.so"});
@@ -143,8 +142,7 @@ void probe_host(Toolchain& toolchain, const Environment& environment, Workspace&
         workspace);
   }
   workspace.write("date.c", "__DATE__\n");
-  Strings dating = toolchain.host;
-  append(dating, {"-E", "-x", "c", "date.c"});
+  const Strings dating = concat(toolchain.host, {"-E", "-x", "c", "date.c"});
   if (contains(workspace.ask(dating, {{"SOURCE_DATE_EPOCH", "0"}}).out, " 1970\"")) {
     toolchain.features.emplace_back(kFixesDates);
   }

@@ -10,10 +10,6 @@ std::string quoted_in(std::string_view line) {
   return std::string(line.substr(open, line.rfind('"') - open));
 }
 
-bool mentions(std::string_view text, std::initializer_list<std::string_view> phrases) {
-  return std::ranges::any_of(phrases, [&](auto phrase) { return contains(text, phrase); });
-}
-
 /// Compilers indent the source lines that they quote.
 bool is_excerpt(std::string_view line) { return line.starts_with(' ') || line.starts_with('\t'); }
 
@@ -110,27 +106,32 @@ Strings parse_nvcc_depfile(std::string_view text) {
   return files;
 }
 
+bool contains_any(std::string_view text, std::initializer_list<std::string_view> phrases) {
+  return std::ranges::any_of(phrases, [&](auto phrase) { return contains(text, phrase); });
+}
+
 std::string first_error(std::string_view messages) {
   const auto all = lines(messages);
   const auto found = std::ranges::find_if(all, [](std::string_view line) {
-    return !is_excerpt(line) && !mentions(line, {": warning", " warning ", ": note", ": In "}) &&
-           mentions(line, {"error:", "error #", " error ", " fatal ",
-                           "Error:", "undefined reference", "multiple definition", "cannot find",
-                           "cannot open", "No space left", "unrecognized"});
+    return !is_excerpt(line) &&
+           !contains_any(line, {": warning", " warning ", ": note", ": In "}) &&
+           contains_any(line, {"error:", "error #", " error ", " fatal ",
+                               "Error:", "undefined reference", "multiple definition",
+                               "cannot find", "cannot open", "No space left", "unrecognized"});
   });
   return std::string(found != all.end() ? trim(*found) : all.empty() ? "" : trim(all.back()));
 }
 
 bool ran_out_of_memory(int status, std::string_view messages) {
-  return status == 128 + SIGKILL || std::ranges::any_of(lines(messages), [](std::string_view line) {
-           return !is_excerpt(line) &&
-                  !mentions(line,
-                            {"#error", "static assert", "static_assert", "warning", "note:"}) &&
-                  (line == "Killed" ||
-                   mentions(line, {"Killed signal terminated", "command: Killed", "signal 9 ",
-                                   "out of memory", "memory exhausted", "Memory allocation failure",
-                                   "instance of 'std::bad_alloc'"}));
-         });
+  const auto reports_it = [](std::string_view line) {
+    return !is_excerpt(line) &&
+           !contains_any(line, {"#error", "static assert", "static_assert", "warning", "note:"}) &&
+           (line == "Killed" ||
+            contains_any(line, {"Killed signal terminated", "command: Killed", "signal 9 ",
+                                "out of memory", "memory exhausted", "Memory allocation failure",
+                                "instance of 'std::bad_alloc'"}));
+  };
+  return status == 128 + SIGKILL || std::ranges::any_of(lines(messages), reports_it);
 }
 
 }  // namespace kjit::compiler

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <compare>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -51,6 +50,8 @@ void take_linker_trace(std::string_view output, Reads& reads);
 Strings parse_depfile(std::string_view text);
 /// nvcc writes one to a line, and escapes only spaces.
 Strings parse_nvcc_depfile(std::string_view text);
+
+bool contains_any(std::string_view text, std::initializer_list<std::string_view> phrases);
 
 /// The line that best says why a program failed.
 std::string first_error(std::string_view messages);

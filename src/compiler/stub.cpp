@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <numeric>
+
+#include "compiler/batch.hpp"
 #include "util/path.hpp"
 
 namespace kjit::compiler {
@@ -75,11 +78,26 @@ std::vector<std::size_t> markers_of(const std::vector<Strings>& variants, std::s
   for (std::size_t i = 0; i < variant; ++i) {
     first += variants[i].size();
   }
-  std::vector<std::size_t> markers;
-  while (markers.size() < variants[variant].size()) {
-    markers.push_back(first + markers.size());
-  }
+  std::vector<std::size_t> markers(variants[variant].size());
+  std::iota(markers.begin(), markers.end(), first);
   return markers;
+}
+
+std::optional<Strings> evident_symbols(const std::vector<binary::Kernel>& kernels,
+                                       const Strings& expressions) {
+  Strings symbols;
+  for (const auto& expression : expressions) {
+    const auto is_meant = [&](const binary::Kernel& kernel) {
+      const std::string name =
+          replace_all(binary::demangle(kernel.symbol), "(anonymous namespace)", "");
+      return own_name(std::string_view(name).substr(0, name.find('('))) == own_name(expression);
+    };
+    if (std::ranges::count_if(kernels, is_meant) != 1) {
+      return std::nullopt;
+    }
+    symbols.push_back(std::ranges::find_if(kernels, is_meant)->symbol);
+  }
+  return symbols;
 }
 
 std::set<std::size_t> blamed_variants(const Unit& unit, const std::vector<Strings>& variants,

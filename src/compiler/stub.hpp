@@ -25,6 +25,20 @@ std::string main_file(const Unit& unit, const std::vector<Strings>& variants, Ma
                       Workspace& workspace);
 /// The numbers of one variant's markers.
 std::vector<std::size_t> markers_of(const std::vector<Strings>& variants, std::size_t variant);
+/// The symbols of one variant's kernels, from the device markers in a PtxModule or an IrModule.
+template <class Module>
+Strings marked_symbols(const Module& module, const std::vector<Strings>& variants,
+                       std::size_t variant) {
+  Strings symbols;
+  for (const auto marker : markers_of(variants, variant)) {
+    symbols.push_back(module.marked_symbol(marker));
+  }
+  return symbols;
+}
+/// The symbol of each name expression, where the kernels' names leave no doubt and so no marker
+/// has to be read.
+std::optional<Strings> evident_symbols(const std::vector<binary::Kernel>& kernels,
+                                       const Strings& expressions);
 /// The variants whose lines of the stub a compiler's errors point to.
 std::set<std::size_t> blamed_variants(const Unit& unit, const std::vector<Strings>& variants,
                                       std::string_view log);

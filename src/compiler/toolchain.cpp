@@ -10,19 +10,16 @@
 #include "util/process.hpp"
 
 namespace kjit::compiler {
-namespace {
 
-Variables those_set(const Environment& environment, std::initializer_list<const char*> names) {
+Variables nonempty_variables(const Environment& environment, const Strings& names) {
   Variables variables;
-  for (const char* name : names) {
+  for (const auto& name : names) {
     if (!environment.get(name).empty()) {
       variables[name] = environment.get(name);
     }
   }
   return variables;
 }
-
-}  // namespace
 
 std::string title_of(Vendor vendor, Engine engine) {
   const bool is_cuda = vendor == Vendor::cuda;
@@ -66,7 +63,7 @@ Strings find_pythons(const std::string& chosen, const Environment& environment, 
 }
 
 Variables keyed_variables(const Environment& environment) {
-  return those_set(
+  return nonempty_variables(
       environment,
       {"SOURCE_DATE_EPOCH", "GCC_COMPARE_DEBUG", "GNUTARGET", "LDEMULATION", "CCC_OVERRIDE_OPTIONS",
        "CLANG_NO_DEFAULT_CONFIG", "HIP_CLANG_HCC_COMPAT_MODE", "HIP_COMPILE_CXX_AS_HIP",
@@ -77,19 +74,14 @@ Variables keyed_variables(const Environment& environment) {
 }
 
 Strings flag_variables() {
-  return {"NVCC_PREPEND_FLAGS",
-          "NVCC_APPEND_FLAGS",
-          "HIPCC_COMPILE_FLAGS_APPEND",
-          "HIPCC_LINK_FLAGS_APPEND",
-          "CPATH",
-          "C_INCLUDE_PATH",
-          "CPLUS_INCLUDE_PATH",
-          "LIBRARY_PATH"};
+  return split_words(
+      "NVCC_PREPEND_FLAGS NVCC_APPEND_FLAGS HIPCC_COMPILE_FLAGS_APPEND HIPCC_LINK_FLAGS_APPEND "
+      "CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH LIBRARY_PATH");
 }
 
 Variables locating_variables(const Environment& environment) {
-  return those_set(environment,
-                   {"PATH", "LD_LIBRARY_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX", "GCC_ROOT",
+  return nonempty_variables(
+      environment, {"PATH", "LD_LIBRARY_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX", "GCC_ROOT",
                     "CICC_PATH", "NVVMIR_LIBRARY_DIR", "ROCM_PATH", "HIP_PATH", "HIP_CLANG_PATH",
                     "HIP_DEVICE_LIB_PATH", "DEVICE_LIB_PATH", "HIP_ROCCLR_HOME", "HIP_LIB_PATH",
                     "CCC_OVERRIDE_OPTIONS", "CLANG_NO_DEFAULT_CONFIG",

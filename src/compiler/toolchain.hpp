@@ -79,6 +79,8 @@ std::string title_of(Vendor vendor, Engine engine);
 Strings find_pythons(const std::string& chosen, const Environment& environment, Disk& disk,
                      std::string_view what, const std::string& remedy);
 
+/// Those of the named variables that are set and not empty.
+Variables nonempty_variables(const Environment& environment, const Strings& names);
 /// Variables that change what compilers make, and are therefore part of every key.
 Variables keyed_variables(const Environment& environment);
 /// The names of the variables that kjit turns into a compiler's or linker's flags.

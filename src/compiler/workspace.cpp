@@ -1,8 +1,10 @@
 #include "compiler/workspace.hpp"
 
 #include <fmt/format.h>
+#include <poll.h>
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
 #include <cstring>
 #include <deque>
@@ -10,6 +12,7 @@
 #include "util/error.hpp"
 #include "util/path.hpp"
 #include "util/quantity.hpp"
+#include "util/signals.hpp"
 
 namespace kjit::compiler {
 
@@ -33,6 +36,15 @@ void Workspace::write(std::string_view name, std::string_view text) const {
   write_file(path(name), text);
 }
 std::string Workspace::read(std::string_view name) const { return read_file(path(name)); }
+
+bool Workspace::wait_readable(int descriptor, int milliseconds) const {
+  std::array<pollfd, 2> waits{{{descriptor, POLLIN, 0}, {settings_.lifeline, POLLRDHUP, 0}}};
+  poll(waits.data(), waits.size(), milliseconds);
+  if (interrupted() || waits[1].revents != 0) {
+    throw Error(Fault::interrupted, "interrupted");
+  }
+  return waits[0].revents != 0;
+}
 
 class Workspace::Running {
  public:

@@ -47,6 +47,10 @@ class Workspace {
   /// For questions to a program: a failure is only the status, and nothing is logged.
   Exit ask(const Strings& argv, const Variables& extra = {});
 
+  /// Waits at most `milliseconds` for input or a hang-up on a descriptor, and returns whether one
+  /// came. Throws Fault::interrupted on a signal, and when the lifeline closes.
+  bool wait_readable(int descriptor, int milliseconds) const;
+
   [[nodiscard]] const Settings& settings() const { return settings_; }
   [[nodiscard]] bool has_launcher() const { return !settings_.launcher.empty(); }
 

@@ -41,9 +41,8 @@ class Combinations {
   bool may_match(const Node& rule) {
     // Such an expression also guards against values outside the matrix, which lookups can ask for.
     if (rule.value.is_string() &&
-        (rule.text().find_first_of("<>%") != std::string::npos ||
-         std::ranges::any_of(Strings{"divisibleBy", "exists", "default"},
-                             [&](const auto& word) { return contains(rule.text(), word); }))) {
+        std::ranges::any_of(Strings{"<", ">", "%", "divisibleBy", "exists", "default"},
+                            [&](const auto& word) { return contains(rule.text(), word); })) {
       return true;
     }
     if (!points_) {
@@ -89,8 +88,7 @@ class Combinations {
     };
     for (const auto& param : fields_.children_of("params")) {
       const auto sets_it = [&](const Node& condition) {
-        const Node* params = condition.find("then")->find("params");
-        return params != nullptr && params->find(param.key) != nullptr;
+        return condition.find("then")->has_param(param.key);
       };
       if (!scope.contains(param.key) &&
           std::ranges::none_of(fields_.children_of("when"), sets_it)) {
@@ -148,13 +146,11 @@ void note_values(const Node& member, const Node& fields, Matches& matches) {
           ? "give one whole name or version, with no glob or range"
           : fmt::format("the matrix gives {} the values {:.200}", member.key, values.dump());
   const auto note = [&](const Node& pattern) {
-    const Node* params = fields.find("params");
     const auto is_fit = [&](const Value& value) { return fits(pattern, value); };
-    matches.note(pattern,
-                 axis != nullptr ? std::ranges::any_of(values, is_fit)
-                                 : (params != nullptr && params->find(member.key) != nullptr) ||
-                                       is_possible(member.key, pattern),
-                 remedy);
+    const bool may_match = axis != nullptr
+                               ? std::ranges::any_of(values, is_fit)
+                               : fields.has_param(member.key) || is_possible(member.key, pattern);
+    matches.note(pattern, may_match, remedy);
   };
   note(member);
   if (member.value.is_array() && std::ranges::none_of(values, &Value::is_array)) {

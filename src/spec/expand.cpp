@@ -18,26 +18,34 @@
 namespace kjit::spec {
 namespace {
 
+using compiler::Engine, compiler::Output;
+
 /// Leaves room for a suffix such as ".gfx942_sramecc+_xnack-.hsaco" in a name of 255 bytes.
 constexpr std::size_t kLongestName = 220;
 
-bool has_placeholder(const std::string& text) {
-  return contains(text, "{{") || contains(text, "{%");
+Archs nearest_target(const Spec& spec, const Strings& patterns, const Arch& arch) {
+  const Arch wanted = spec.engine == Engine::triton ? triton_target(arch) : arch;
+  return has(spec.vendors, arch.vendor()) ? target::nearest_supported(patterns, wanted) : Archs{};
 }
 
-Archs nearest_target(const Spec& spec, const Strings& patterns, const Arch& arch) {
-  return has(spec.vendors, arch.vendor())
-             ? target::nearest_supported(
-                   patterns, spec.engine == compiler::Engine::triton ? triton_target(arch) : arch)
-             : Archs{};
+/// Runs `step`, and ignores an Error from it if `lenient`.
+template <class Step>
+void attempt(bool lenient, const Step& step) {
+  try {
+    step();
+  } catch (const Error&) {
+    if (!lenient) {
+      throw;
+    }
+  }
 }
 
 /// The sets of architectures that get one file each.
-std::vector<Archs> files_for(const Archs& archs, compiler::Output output, bool split_archs) {
+std::vector<Archs> files_for(const Archs& archs, Output output, bool split_archs) {
   std::vector<Archs> files;
   for (const auto& arch : archs) {
     const bool joins =
-        !files.empty() && output == compiler::Output::library &&
+        !files.empty() && output == Output::library &&
         (!split_archs || (arch.is_ptx() && files.back().back().name == arch.processor()));
     (joins ? files.back() : files.emplace_back()).push_back(arch);
   }
@@ -57,8 +65,7 @@ void drop_twins(std::vector<Variant>& variants) {
 
 class Expander::Work {
  public:
-  Work(std::function<std::string(Vendor, compiler::Engine)> toolkit_version,
-       const Environment& environment, Disk& disk)
+  Work(Version toolkit_version, const Environment& environment, Disk& disk)
       : toolkit_version_(std::move(toolkit_version)), reader_(renderer_, environment, disk) {}
 
   /// A spec that is expanded again takes the place of its earlier units.
@@ -104,9 +111,7 @@ class Expander::Work {
   }
 
   Variant outline(const Spec& spec, const aot::Point& point, const Archs& archs) {
-    Variant variant{};
-    variant.spec = &spec;
-    variant.vendor = archs[0].vendor();
+    Variant variant{.spec = &spec, .vendor = archs[0].vendor()};
     const Strings patterns = patterns_of(spec, point, variant.vendor);
     for (const auto& arch : archs) {
       const Archs nearest = nearest_target(spec, patterns, arch);
@@ -132,12 +137,8 @@ class Expander::Work {
   Value sketch(const Spec& spec, const aot::Point& point, Variant& variant,
                const std::string& version) {
     const Node* fields = spec.fields.get();
-    try {
-      fields = &with_conditions(spec, point, variant, version);
-    } catch (const Error&) {
-      // A condition may need the toolkit's version.
-      fields = spec.fields.get();
-    }
+    // A condition may need the toolkit's version, which can be unknown here.
+    attempt(true, [&] { fields = &with_conditions(spec, point, variant, version); });
     return derive(*fields, point, variant, version, true).params;
   }
 
@@ -157,8 +158,7 @@ class Expander::Work {
   Strings patterns_of(const Spec& spec, aot::Point point, Vendor vendor) {
     const auto& listed = spec.fields->children_of("archs");
     point.values.update(point.asked);
-    Variant any{};
-    any.vendor = vendor;
+    Variant any{.vendor = vendor};
     return listed.empty()
                ? Strings{}
                : reader_.arch_patterns(listed, derive(*spec.fields, point, any, "", true).scope);
@@ -169,8 +169,7 @@ class Expander::Work {
                        const std::string& version) {
     Value unnamed = Value::object();
     for (const auto& key : point.novel) {
-      aot::Point asked{point.values};
-      aot::Point usual = asked;
+      aot::Point usual{point.values};
       const Node* matrix = fields.find("matrix");
       if (const auto& values = (matrix == nullptr ? fields : *matrix).children_of(key);
           matrix != nullptr && !values.empty()) {
@@ -180,7 +179,7 @@ class Expander::Work {
       }
       Variant one = variant;
       Variant other = variant;
-      derive(fields, asked, one, version, true);
+      derive(fields, {point.values}, one, version, true);
       derive(fields, usual, other, version, true);
       if (one.name == other.name) {
         unnamed[key] = point.values[key];
@@ -196,19 +195,10 @@ class Expander::Work {
     Names names{Scope(point.values), point.values};
     names.scope["vendor"] = target::to_string(variant.vendor);
     names.scope["toolkit_version"] = version;
-    if (variant.spec != nullptr && variant.spec->output == compiler::Output::device) {
+    if (variant.spec != nullptr && variant.spec->output == Output::device) {
       names.scope["arch"] = variant.archs[0].name;
     }
     const Node& name = *fields.find("name");
-    const auto attempt = [&](bool forgiving, const auto& step) {
-      try {
-        step();
-      } catch (const Error&) {
-        if (!forgiving) {
-          throw;
-        }
-      }
-    };
     const auto settle_name = [&] {
       if (!names.scope.contains("name")) {
         names.scope["name"] = has_placeholder(name.text())
@@ -298,10 +288,7 @@ class Expander::Work {
 
   void add_variant(const Spec& spec, const aot::Point& asking, const Archs& archs,
                    std::string skipped, std::vector<Variant>& variants) {
-    Variant variant{};
-    variant.spec = &spec;
-    variant.vendor = archs[0].vendor();
-    variant.archs = archs;
+    Variant variant{.spec = &spec, .vendor = archs[0].vendor(), .archs = archs};
     variant.skipped = std::move(skipped);
     const bool built = variant.skipped.empty();
     const std::string version = built ? toolkit_version_(variant.vendor, spec.engine) : "";
@@ -314,9 +301,7 @@ class Expander::Work {
     }
     const Names names = derive(fields, point, variant, version, !built);
     variant.params = names.params.dump();
-    for (const auto& item : point.values.items()) {
-      variant.chosen.push_back(item.key());
-    }
+    variant.chosen = keys_of(point.values);
     if (built) {
       if (is_excluded(fields, point, names.scope)) {
         return;
@@ -329,7 +314,7 @@ class Expander::Work {
     variants.push_back(std::move(variant));
   }
 
-  std::function<std::string(Vendor, compiler::Engine)> toolkit_version_;
+  Version toolkit_version_;
   Renderer renderer_;
   RecipeReader reader_;
   StoredVariables stored_;

@@ -17,8 +17,6 @@ class Expander {
 
   /// `toolkit_version` is asked only of vendors that something is to be built for.
   Expander(Version toolkit_version, const Environment& environment, Disk& disk);
-  Expander(const Expander&) = delete;
-  Expander& operator=(const Expander&) = delete;
   ~Expander();
 
   /// One variant for each artifact, and a skipped one for what the spec does not support. They

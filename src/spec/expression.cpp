@@ -133,6 +133,8 @@ std::string print(const Value& value) {
   return value.is_null() ? "" : without_point_zero(value).dump();
 }
 
+bool has_placeholder(std::string_view text) { return contains(text, "{{") || contains(text, "{%"); }
+
 bool is_true(const Value& value) {
   if (value.is_string()) {
     return !is_one_of(trim(value.get_ref<const std::string&>()), {"", "0", "false"});
@@ -169,11 +171,9 @@ struct Renderer::Engine {
       case Operation::DivisibleBy:
         return [](auto& args) { return whole(args.at(0)) % divisor(args.at(1)) == 0; };
       case Operation::Min:
-        return
-            [](auto& args) { return *std::min_element(filled_list(args).begin(), args[0]->end()); };
+        return [](auto& args) { return *std::ranges::min_element(filled_list(args)); };
       case Operation::Max:
-        return
-            [](auto& args) { return *std::max_element(filled_list(args).begin(), args[0]->end()); };
+        return [](auto& args) { return *std::ranges::max_element(filled_list(args)); };
       case Operation::First:
         return [](auto& args) { return filled_list(args).front(); };
       case Operation::Last:
@@ -266,10 +266,7 @@ struct Renderer::Engine {
       if (!error.message.starts_with("variable '") || quoted.size() < 2) {
         throw place.error(error.message);
       }
-      Strings known;
-      for (const auto& item : scope.items()) {
-        known.push_back(item.key());
-      }
+      const Strings known = keys_of(scope);
       const std::string guess = suggest(quoted[1], known);
       throw place.error(fmt::format("'{}' is undefined", quoted[1]),
                         guess.empty() ? "the names here are " + join(known, ", ") : guess);
@@ -289,7 +286,7 @@ Renderer::Renderer() : engine_(std::make_unique<Engine>()) {}
 Renderer::~Renderer() = default;
 
 Value Renderer::evaluate(const std::string& text, const Scope& scope, const Place& place) {
-  if (!contains(text, "{{") && !contains(text, "{%")) {
+  if (!has_placeholder(text)) {
     return text;
   }
   std::string rendered = engine_->render(text, scope, place, false);
@@ -305,11 +302,7 @@ Value Renderer::evaluate(const Node& node, const Scope& scope) {
   }
   Value result = without_point_zero(node.value);
   for (const auto& child : node.children) {
-    if (result.is_object()) {
-      result[child.key] = evaluate(child, scope);
-    } else {
-      result.push_back(evaluate(child, scope));
-    }
+    (result.is_object() ? result[child.key] : result.emplace_back()) = evaluate(child, scope);
   }
   return result;
 }

@@ -12,14 +12,14 @@ using Scope = nlohmann::json;
 
 /// As a placeholder prints it: a whole number has no ".0", and null is nothing.
 std::string print(const Value& value);
+/// Whether a text holds an inja expression or statement.
+bool has_placeholder(std::string_view text);
 bool is_true(const Value& value);
 
 /// Renders with inja, parsing each distinct text once. Errors are Fault::usage at `place`.
 class Renderer {
  public:
   Renderer();
-  Renderer(const Renderer&) = delete;
-  Renderer& operator=(const Renderer&) = delete;
   ~Renderer();
 
   /// A text that is one placeholder keeps the value's type; any other gives a string.

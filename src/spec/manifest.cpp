@@ -14,19 +14,21 @@
 namespace kjit::spec {
 namespace {
 
+using compiler::Engine, compiler::Language, compiler::Output;
+
 std::string file_of(const Node& source) {
   return without_template_suffix((source.value.is_string() ? source : *source.find("path")).text());
 }
 
-compiler::Engine engine_of(const Node& fields) {
+Engine engine_of(const Node& fields) {
   if (fields.find("triton") != nullptr ||
       std::ranges::any_of(fields.children_of("sources"), [](const Node& source) {
-        return language_of(file_of(source)) == compiler::Language::triton;
+        return language_of(file_of(source)) == Language::triton;
       })) {
-    return compiler::Engine::triton;
+    return Engine::triton;
   }
   const Node* rtc = fields.find("rtc");
-  return rtc != nullptr && rtc->value == true ? compiler::Engine::rtc : compiler::Engine::driver;
+  return rtc != nullptr && rtc->value == true ? Engine::rtc : Engine::driver;
 }
 
 bool is_hip_source(const Node& source) {
@@ -44,9 +46,8 @@ std::vector<Vendor> vendors_of(const Node& fields) {
     }
     const bool is_ptx = std::ranges::any_of(
         sources, [](const Node& source) { return file_of(source).ends_with(".ptx"); });
-    return engine_of(fields) == compiler::Engine::triton && !is_ptx
-               ? std::vector{Vendor::cuda, Vendor::rocm}
-               : std::vector{Vendor::cuda};
+    return engine_of(fields) == Engine::triton && !is_ptx ? std::vector{Vendor::cuda, Vendor::rocm}
+                                                          : std::vector{Vendor::cuda};
   }
   if (listed->children.empty()) {
     listed->refuse("the list is empty");
@@ -68,14 +69,11 @@ Spec make_spec(const Node& own, const Node* defaults, const std::string& manifes
   if (fields.find("name") == nullptr) {
     own.refuse("'name' is missing");
   }
-  Spec spec;
-  spec.name = fields.find("name")->text();
-  spec.manifest = manifest;
+  Spec spec{.name = fields.find("name")->text(), .manifest = manifest, .text = text};
   const Node* output = fields.find("output");
-  spec.output = output != nullptr && output->value == "device" ? compiler::Output::device
-                                                               : compiler::Output::library;
+  spec.output = output != nullptr && output->value == "device" ? Output::device : Output::library;
   spec.engine = engine_of(fields);
-  if (spec.engine == compiler::Engine::triton && spec.output != compiler::Output::device) {
+  if (spec.engine == Engine::triton && spec.output != Output::device) {
     (output != nullptr ? *output : own)
         .refuse("Triton makes device code, not a library", R"(set "output": "device")");
   }
@@ -84,7 +82,6 @@ Spec make_spec(const Node& own, const Node* defaults, const std::string& manifes
   spec.choices = choices_of(fields);
   spec.fields = std::make_shared<const Node>(std::move(fields));
   spec.own = defaults == nullptr ? spec.fields : std::make_shared<const Node>(own);
-  spec.text = text;
   return spec;
 }
 

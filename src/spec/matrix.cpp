@@ -5,7 +5,6 @@
 #include "spec/expression.hpp"
 #include "spec/manifest.hpp"
 #include "util/path.hpp"
-#include "util/text.hpp"
 
 namespace kjit::spec {
 namespace {
@@ -99,12 +98,8 @@ bool fits(const Node& pattern, const Value& value) {
 bool describes(const Node& pattern, const Value& values) {
   for (const auto& member : pattern.children) {
     if (!values.contains(member.key)) {
-      Strings known;
-      for (const auto& item : values.items()) {
-        known.push_back(item.key());
-      }
       member.refuse(fmt::format("there is no parameter '{}'", member.key),
-                    suggest(member.key, known));
+                    suggest(member.key, keys_of(values)));
     }
   }
   return fits(pattern, values);

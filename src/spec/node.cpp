@@ -143,6 +143,10 @@ const std::vector<Node>& Node::children_of(std::string_view name) const {
   return member == nullptr ? none : member->children;
 }
 
+bool Node::has_param(std::string_view name) const {
+  return std::ranges::count(children_of("params"), name, &Node::key) > 0;
+}
+
 void Node::refuse_type(std::string_view expected) const {
   refuse(fmt::format("expected {}, not {}", expected,
                      value.is_array()    ? "a list"
@@ -153,11 +157,7 @@ void Node::refuse_type(std::string_view expected) const {
 Value Node::to_value() const {
   Value result = value;
   for (const auto& child : children) {
-    if (value.is_object()) {
-      result[child.key] = child.to_value();
-    } else {
-      result.push_back(child.to_value());
-    }
+    (value.is_object() ? result[child.key] : result.emplace_back()) = child.to_value();
   }
   return result;
 }

@@ -31,6 +31,8 @@ struct Node {
   [[nodiscard]] const Node* find(std::string_view name) const;
   /// The children of a member; none where it is missing.
   [[nodiscard]] const std::vector<Node>& children_of(std::string_view name) const;
+  /// Whether this spec, or `then` branch, has the key in its `params`.
+  [[nodiscard]] bool has_param(std::string_view name) const;
   [[nodiscard]] const std::string& text() const { return value.get_ref<const std::string&>(); }
   [[nodiscard]] Value to_value() const;
   [[noreturn]] void refuse(const std::string& what, const std::string& remedy = {}) const {
@@ -39,6 +41,16 @@ struct Node {
   /// `expected` is what should stand here, such as "a string".
   [[noreturn]] void refuse_type(std::string_view expected) const;
 };
+
+/// The keys of a JSON object, in its order.
+template <class Json>
+std::vector<std::string> keys_of(const Json& object) {
+  std::vector<std::string> keys;
+  for (const auto& item : object.items()) {
+    keys.push_back(item.key());
+  }
+  return keys;
+}
 
 /// Takes comments, a byte-order mark and CRLF. Refuses duplicate keys.
 Node parse_nodes(std::string_view text, const std::string& file);

@@ -27,14 +27,15 @@ bool placeholder_names(const Node& node, const std::string& word) {
 void check_known(const Spec& spec, const Value& given) {
   const Node& fields = *spec.fields;
   Strings known;
-  std::vector<const Node*> owners{fields.find("matrix"), fields.find("params")};
-  for (const auto& listed : fields.children_of("variants")) {
-    owners.push_back(&listed);
-  }
-  for (const Node* owner : owners) {
-    for (std::size_t i = 0; owner != nullptr && i < owner->children.size(); ++i) {
-      add_once(known, owner->children[i].key);
+  const auto add_keys = [&](const std::vector<Node>& members) {
+    for (const auto& member : members) {
+      add_once(known, member.key);
     }
+  };
+  add_keys(fields.children_of("matrix"));
+  add_keys(fields.children_of("params"));
+  for (const auto& listed : fields.children_of("variants")) {
+    add_keys(listed.children);
   }
   // A spec without a matrix may leave its parameters to whoever asks.
   const bool is_open = fields.find("matrix") == nullptr && fields.find("variants") == nullptr;
@@ -60,9 +61,8 @@ aot::Point point_for(const Spec& spec, const Value& given) {
   }
   // In a fixed order: first what the spec leaves open, then what overrides a derived value.
   const nlohmann::json sorted(given);
-  const Node* derived = spec.fields->find("params");
   for (const auto& [key, value] : sorted.items()) {
-    if (!point.values.contains(key) && (derived == nullptr || derived->find(key) == nullptr)) {
+    if (!point.values.contains(key) && !spec.fields->has_param(key)) {
       point.values[key] = given[key];
       point.novel.push_back(key);
     }
@@ -87,18 +87,14 @@ Pick pick_of(const Spec& spec, const aot::Point& point, std::string name) {
 /// whether an entry of `params` was overridden.
 std::vector<Value> requests_for(const Spec& spec, const Artifact& artifact) {
   const Value held = Value::parse(artifact.params);
-  const auto derives = [](const Node& owner, const std::string& key) {
-    const Node* params = owner.find("params");
-    return params != nullptr && params->find(key) != nullptr;
-  };
   std::vector<Value> requests(artifact.choices ? 1 : 2, Value::object());
   for (const auto& item : held.items()) {
     const std::string& key = item.key();
     const bool is_axis = (*spec.choices)["matrix"].contains(key);
-    const bool is_param = derives(*spec.fields, key);
+    const bool is_param = spec.fields->has_param(key);
     const bool is_conditional = std::ranges::any_of(
         spec.fields->children_of("when"),
-        [&](const Node& condition) { return derives(*condition.find("then"), key); });
+        [&](const Node& condition) { return condition.find("then")->has_param(key); });
     if (artifact.choices ? has(artifact.chosen, key) : is_axis || !(is_param || is_conditional)) {
       requests[0][key] = item.value();
     }

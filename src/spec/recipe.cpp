@@ -11,19 +11,19 @@
 namespace kjit::spec {
 namespace {
 
-compiler::Language language_for(const Node& source, const std::string& file,
-                                const Variant& variant) {
-  const bool device = variant.spec->output == compiler::Output::device;
+using compiler::Engine, compiler::Language, compiler::Output;
+
+Language language_for(const Node& source, const std::string& file, const Variant& variant) {
+  const bool device = variant.spec->output == Output::device;
   const std::string name = path::name(without_template_suffix(file));
   auto language = language_of(name);
   if (const Node* stated = source.find("language")) {
     const std::string& text = stated->text();
-    language = text == "c"                               ? compiler::Language::c
-               : text == "ptx"                           ? compiler::Language::ptx
-               : text.starts_with("c+") || text == "cpp" ? compiler::Language::cxx
-                                                         : compiler::Language::gpu;
-  } else if (language == compiler::Language::triton &&
-             variant.spec->engine != compiler::Engine::triton) {
+    language = text == "c"                               ? Language::c
+               : text == "ptx"                           ? Language::ptx
+               : text.starts_with("c+") || text == "cpp" ? Language::cxx
+                                                         : Language::gpu;
+  } else if (language == Language::triton && variant.spec->engine != Engine::triton) {
     source.refuse(fmt::format("'{}' is a Triton source", name),
                   R"(give the spec a "triton" field)");
   } else if (is_header(name) && !device) {
@@ -34,13 +34,12 @@ compiler::Language language_for(const Node& source, const std::string& file,
     source.refuse(fmt::format("cannot tell the language of '{}'", name),
                   R"(name it like x.cu or x.cu.inja, or give "language")");
   }
-  if (*language == compiler::Language::ptx && (!device || variant.vendor != Vendor::cuda)) {
+  if (*language == Language::ptx && (!device || variant.vendor != Vendor::cuda)) {
     source.refuse(fmt::format("'{}' is PTX", name),
                   R"(it needs "output": "device" and the vendor cuda)");
   }
-  return device && language != compiler::Language::ptx && language != compiler::Language::triton
-             ? compiler::Language::gpu
-             : *language;
+  return device && language != Language::ptx && language != Language::triton ? Language::gpu
+                                                                             : *language;
 }
 
 /// Overlapping globs may name a file twice, and it is compiled once.
@@ -50,9 +49,7 @@ void drop_repeats(std::vector<Source>& sources) {
     Strings identity = target::names_of(source.archs);
     identity.push_back(source.path);
     identity.push_back(source.rendering ? source.rendering->text : "");
-    for (const auto& flag : source.flags) {
-      identity.push_back(flag.value);
-    }
+    std::ranges::transform(source.flags, std::back_inserter(identity), &Text::value);
     return !seen.insert(identity).second;
   });
 }
@@ -63,13 +60,11 @@ void check_kernels(const Node& fields, const Variant& variant) {
       fields.find("kernels")->refuse("a name expression must be on one line");
     }
   }
-  const auto is_in = [](compiler::Language language) {
-    return [=](const Source& source) { return source.language == language; };
+  const auto has_source = [&](Language language) {
+    return std::ranges::count(variant.sources, language, &Source::language) > 0;
   };
   if (!variant.kernels.empty() &&
-      (std::ranges::any_of(variant.sources, is_in(compiler::Language::ptx)) ||
-       (!variant.generator &&
-        std::ranges::none_of(variant.sources, is_in(compiler::Language::gpu))))) {
+      (has_source(Language::ptx) || (!variant.generator && !has_source(Language::gpu)))) {
     fields.find("kernels")->refuse("kernels can be instantiated only from CUDA or HIP sources");
   }
 }
@@ -168,10 +163,25 @@ Strings RecipeReader::files(const std::string& pattern, const Place& place) {
   if (found.empty()) {
     throw place.error(fmt::format("no file matches '{}' in {}", pattern, directory_));
   }
-  for (auto& file : found) {
-    file = path::tidy(file);
-  }
+  std::ranges::transform(found, found.begin(), path::tidy);
   return found;
+}
+
+std::string RecipeReader::one_file(const Node& node, const Scope& scope, std::string_view what) {
+  const Strings found = files(expanded(node, scope), *node.place);
+  if (found.size() > 1) {
+    node.refuse(fmt::format("this matches more than one {}", what));
+  }
+  return found[0];
+}
+
+std::uint64_t RecipeReader::whole_number(const Node& node, const Scope& scope) {
+  const std::string text = print(renderer_.evaluate(node, scope));
+  const auto number = parse_number(text);
+  if (!number) {
+    node.refuse(fmt::format("'{}' is not a whole number", text));
+  }
+  return *number;
 }
 
 Texts RecipeReader::defines(const Node& fields, const Scope& scope) {
@@ -227,10 +237,8 @@ void RecipeReader::add_sources(const Node& source, const Scope& scope, const Val
       if (const std::string name = path::name(without_template_suffix(file));
           name != path::name(file)) {
         const std::string extension = path::extension(name);
-        made.rendering = render(
-            name_after(path::plain_name(name.substr(0, name.size() - extension.size())), own) +
-                path::plain_name(extension),
-            file, scope);
+        const std::string stem = path::plain_name(name.substr(0, name.size() - extension.size()));
+        made.rendering = render(name_after(stem, own) + path::plain_name(extension), file, scope);
       }
       variant.sources.push_back(std::move(made));
     }
@@ -287,10 +295,8 @@ Unity RecipeReader::unity(const Node& fields, const Scope& scope) {
   if (const Node* groups = fields.find("groups")) {
     made.groups.emplace();
     for (const auto& group : groups->children) {
-      Strings& patterns = made.groups->emplace_back();
-      for (const auto& pattern : texts(group.children, scope)) {
-        patterns.push_back(pattern.value);
-      }
+      std::ranges::transform(texts(group.children, scope),
+                             std::back_inserter(made.groups->emplace_back()), &Text::value);
     }
   }
   for (const auto& [name, place, is_literal] : texts(fields.children_of("apart"), scope)) {
@@ -304,26 +310,17 @@ Unity RecipeReader::unity(const Node& fields, const Scope& scope) {
 
 void RecipeReader::read_extras(const Node& fields, const Scope& scope, Variant& variant) {
   for (const auto& limit : fields.children_of("limits")) {
-    const std::string text = print(renderer_.evaluate(limit, scope));
-    const auto number = parse_number(text);
-    if (!number) {
-      limit.refuse(fmt::format("'{}' is not a whole number", text));
-    }
-    variant.limits[limit.key] = *number;
+    variant.limits[limit.key] = whole_number(limit, scope);
   }
   for (const auto& file : fields.children_of("embed")) {
     const std::string symbol = print(renderer_.evaluate(file.key, scope, *file.place));
-    if (variant.spec->output != compiler::Output::library) {
+    if (variant.spec->output != Output::library) {
       file.refuse("only a library can embed files");
     }
     if (!is_identifier(symbol)) {
       file.refuse(fmt::format("'{}' is not an identifier", symbol));
     }
-    const Strings found = files(expanded(file, scope), *file.place);
-    if (found.size() > 1) {
-      file.refuse("this matches more than one file");
-    }
-    variant.embedded[symbol] = found[0];
+    variant.embedded[symbol] = one_file(file, scope);
   }
   for (const auto& directory : fields.children_of("prebuilt")) {
     const Node& pin = *directory.find("sha256");
@@ -344,7 +341,7 @@ void RecipeReader::read(const Node& fields, const Scope& scope, Variant& variant
            (node->value.is_object() || is_true(renderer_.evaluate(*node, scope)));
   };
   if (const Node* filename = fields.find("filename")) {
-    if (variant.spec->output == compiler::Output::device) {
+    if (variant.spec->output == Output::device) {
       filename->refuse("only a library has a file name of its own");
     }
     variant.filename = renderer_.name(*filename, scope);
@@ -370,11 +367,8 @@ void RecipeReader::read(const Node& fields, const Scope& scope, Variant& variant
     if (!path::stays_inside(name)) {
       header.refuse(fmt::format("'{}' would leave the output directory", name));
     }
-    const Strings templates = files(expanded(header, scope), *header.place);
-    if (templates.size() > 1) {
-      header.refuse("this matches more than one template");
-    }
-    variant.generated.push_back(render(path::tidy(name), templates[0], scope));
+    const std::string file = one_file(header, scope, "template");
+    variant.generated.push_back(render(path::tidy(name), file, scope));
   }
   if (const Node* generate = fields.find("generate")) {
     variant.generator = generator(*generate, scope);
@@ -383,8 +377,8 @@ void RecipeReader::read(const Node& fields, const Scope& scope, Variant& variant
     variant.unity = unity(*fields.find("unity"), scope);
   }
   read_extras(fields, scope, variant);
-  if (variant.spec->engine == compiler::Engine::triton) {
-    variant.engine = compiler::Engine::triton;
+  if (variant.spec->engine == Engine::triton) {
+    variant.engine = Engine::triton;
     return read_triton(fields, scope, variant);
   }
   if (const Node* triton = fields.find("triton")) {
@@ -392,8 +386,8 @@ void RecipeReader::read(const Node& fields, const Scope& scope, Variant& variant
                    "give the spec itself a 'triton' field");
   }
   if (is_set("rtc")) {
-    variant.engine = compiler::Engine::rtc;
-    if (variant.spec->output != compiler::Output::device) {
+    variant.engine = Engine::rtc;
+    if (variant.spec->output != Output::device) {
       fields.find("rtc")->refuse("NVRTC and hipRTC make device code, not a library",
                                  R"(set "output": "device")");
     }
@@ -420,13 +414,11 @@ void RecipeReader::read(const Node& fields, const Scope& scope, Variant& variant
   }
   variant.defines = defines(fields, scope);
   variant.host_flags = expanded(fields.children_of("extra_cflags"), scope);
-  variant.gpu_flags = expanded(
-      fields.children_of(variant.vendor == Vendor::cuda ? "extra_cuda_cflags" : "extra_hip_cflags"),
-      scope);
+  const char* gpu_key = variant.vendor == Vendor::cuda ? "extra_cuda_cflags" : "extra_hip_cflags";
+  variant.gpu_flags = expanded(fields.children_of(gpu_key), scope);
   variant.link_flags = expanded(fields.children_of("extra_ldflags"), scope);
-  for (const auto& pattern : texts(fields.children_of("allow_undefined"), scope)) {
-    variant.allow_undefined.push_back(pattern.value);
-  }
+  std::ranges::transform(texts(fields.children_of("allow_undefined"), scope),
+                         std::back_inserter(variant.allow_undefined), &Text::value);
   variant.needs_device_linking = is_set("needs_device_linking");
 }
 

@@ -30,6 +30,9 @@ class RecipeReader {
   std::string expanded(const Node& node, const Scope& scope);
   std::string substitute(const std::string& text, const Place& place);
   Strings files(const std::string& pattern, const Place& place);
+  /// The one file that a node's pattern matches. `what` names such a file in the error.
+  std::string one_file(const Node& node, const Scope& scope, std::string_view what = "file");
+  std::uint64_t whole_number(const Node& node, const Scope& scope);
   Texts defines(const Node& fields, const Scope& scope);
   Rendering render(std::string name, const std::string& path, const Scope& scope);
   void add_sources(const Node& source, const Scope& scope, const Value& own, Variant& variant);

@@ -84,10 +84,7 @@ void check_meaning(const Node& node, std::string_view definition) {
 }
 
 [[noreturn]] void refuse_key(const Node& member, const Value& properties) {
-  Strings known;
-  for (const auto& property : properties.items()) {
-    known.push_back(property.key());
-  }
+  Strings known = keys_of(properties);
   std::ranges::sort(known);
   const std::string guess = suggest(member.key, known);
   member.refuse(fmt::format("unknown key '{}'", member.key),

@@ -85,15 +85,11 @@ void RecipeReader::read_triton(const Node& fields, const Scope& scope, Variant& 
     } else if (member.key == "function") {
       kernel.request[member.key] = Value(print(renderer_.evaluate(member, scope))).dump();
     } else if (member.key.starts_with("num_") || member.key == "shared") {
-      const std::string text = print(renderer_.evaluate(member, scope));
-      const auto number = parse_number(text);
-      if (!number) {
-        member.refuse(fmt::format("'{}' is not a whole number", text));
+      const std::uint64_t number = whole_number(member, scope);
+      if (is_one_of(member.key, {"num_warps", "num_ctas"}) && !std::has_single_bit(number)) {
+        member.refuse(fmt::format("{} is not a power of two", number));
       }
-      if (is_one_of(member.key, {"num_warps", "num_ctas"}) && !std::has_single_bit(*number)) {
-        member.refuse(fmt::format("{} is not a power of two", *number));
-      }
-      kernel.request[member.key] = std::to_string(*number);
+      kernel.request[member.key] = std::to_string(number);
     }
   }
   if (const Node* module = triton.find("module")) {
@@ -114,11 +110,7 @@ void RecipeReader::read_triton(const Node& fields, const Scope& scope, Variant& 
     }
   }
   for (const auto& library : triton.children_of("extern_libs")) {
-    const Strings found = files(expanded(library, scope), *library.place);
-    if (found.size() > 1) {
-      library.refuse("this matches more than one file");
-    }
-    kernel.extern_libs.emplace_back(library.key, found[0]);
+    kernel.extern_libs.emplace_back(library.key, one_file(library, scope));
   }
   for (const auto& variable : triton.children_of("env")) {
     kernel.variables[variable.key] = expanded(variable, scope);

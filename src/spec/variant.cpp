@@ -15,23 +15,16 @@ bool is_header(const std::string& path) {
 }
 
 std::optional<compiler::Language> language_of(const std::string& path) {
-  const std::string extension = path::extension(path);
-  if (is_one_of(extension, {".cu", ".hip"}) || is_header(path)) {
-    return compiler::Language::gpu;
+  using enum compiler::Language;
+  static const std::map<std::string, compiler::Language> languages{
+      {".cu", gpu},      {".hip", gpu},      {".cpp", cxx},     {".cc", cxx},
+      {".cxx", cxx},     {".c", c},          {".ptx", ptx},     {".py", triton},
+      {".ttir", triton}, {".ttgir", triton}, {".llir", triton}, {".amdgcn", triton}};
+  if (is_header(path)) {
+    return gpu;
   }
-  if (is_one_of(extension, {".cpp", ".cc", ".cxx"})) {
-    return compiler::Language::cxx;
-  }
-  if (extension == ".c") {
-    return compiler::Language::c;
-  }
-  if (extension == ".ptx") {
-    return compiler::Language::ptx;
-  }
-  if (is_one_of(extension, {".py", ".ttir", ".ttgir", ".llir", ".amdgcn"})) {
-    return compiler::Language::triton;
-  }
-  return std::nullopt;
+  const auto found = languages.find(path::extension(path));
+  return found == languages.end() ? std::nullopt : std::optional(found->second);
 }
 
 }  // namespace kjit::spec

@@ -21,23 +21,20 @@ Strings offload_flags(const Archs& archs) {
 Strings Hip::debug_flags(bool debug) const { return {debug ? "-g" : "-gline-tables-only"}; }
 
 Strings Hip::command(const Toolchain& toolchain, const Unit& unit) const {
-  Strings argv = toolchain.driver;
-  append(argv, offload_flags(unit.archs));
+  Strings argv = concat(toolchain.driver, offload_flags(unit.archs));
   append(argv, {"-fPIC", "-Wno-unused-command-line-argument"});
   if (unit.relocatable) {
     argv.emplace_back("-fgpu-rdc");
   }
   append(argv, unit.flags);
-  append(argv, {"-x", "hip"});
-  return argv;
+  return concat(argv, {"-x", "hip"});
 }
 
 std::string Hip::objection(const Toolchain& toolchain, const Unit& unit,
                            Workspace& workspace) const {
-  Strings argv = without_macros(Dialect::gnu, command(toolchain, unit));
+  const Strings argv = without_macros(Dialect::gnu, command(toolchain, unit));
   workspace.write("unit.cu", "");
-  append(argv, {"-###", "-c", "unit.cu"});
-  const Exit exit = workspace.ask(argv);
+  const Exit exit = workspace.ask(concat(argv, {"-###", "-c", "unit.cu"}));
   // Older drivers exit 0 under -### whatever they think.
   return exit.status == 0 && !contains(exit.err, ": error: ") ? "" : first_error(exit.err);
 }
@@ -45,16 +42,10 @@ std::string Hip::objection(const Toolchain& toolchain, const Unit& unit,
 std::string Hip::link(const Toolchain& toolchain, const Link& link, const Strings& objects,
                       Workspace& workspace) const {
   if (link.output == Output::device) {
-    Strings argv{toolchain.device_linker,
-                 "-flavor",
-                 "gnu",
-                 "--no-undefined",
-                 "-shared",
-                 "-plugin-opt=-amdgpu-internalize-symbols",
-                 "-plugin-opt=mcpu=" + link.archs[0].processor(),
-                 "-plugin-opt=O3",
-                 "-o",
-                 "linked"};
+    Strings argv{toolchain.device_linker, "-flavor", "gnu", "--no-undefined", "-shared"};
+    append(argv,
+           {"-plugin-opt=-amdgpu-internalize-symbols",
+            "-plugin-opt=mcpu=" + link.archs[0].processor(), "-plugin-opt=O3", "-o", "linked"});
     const auto parts = split(link.archs[0].name, ":");
     Strings features;
     for (std::size_t i = 1; i < parts.size(); ++i) {
@@ -64,8 +55,7 @@ std::string Hip::link(const Toolchain& toolchain, const Link& link, const String
     if (!features.empty()) {
       argv.push_back("-plugin-opt=-mattr=" + join(features, ","));
     }
-    append(argv, objects);
-    workspace.run(argv);
+    workspace.run(concat(argv, objects));
     return workspace.read("linked");
   }
   Strings flags{"-Wno-unused-command-line-argument"};

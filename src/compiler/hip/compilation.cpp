@@ -1,6 +1,5 @@
 // A HIP unit. A batch makes one pass to unoptimised IR for all variants, and then runs the rest of
 // the compiler on each one's slice.
-#include <fmt/format.h>
 
 #include "compiler/deps/fingerprint.hpp"
 #include "compiler/hip/backend.hpp"
@@ -9,7 +8,6 @@
 #include "compiler/identity.hpp"
 #include "compiler/macros.hpp"
 #include "compiler/stub.hpp"
-#include "compiler/whole_device_code.hpp"
 #include "util/path.hpp"
 
 namespace kjit::compiler {
@@ -40,10 +38,7 @@ Strings bare(const Strings& pass, std::initializer_list<std::string_view> also) 
 class HipCompilation : public Compilation {
  public:
   HipCompilation(const Hip& hip, const Toolchain& toolchain, const Unit& unit, Workspace& workspace)
-      : toolchain_(toolchain),
-        unit_(unit),
-        workspace_(workspace),
-        command_(hip.command(toolchain, unit)) {
+      : Compilation(toolchain, unit, workspace), command_(hip.command(toolchain, unit)) {
     // hipcc hands its arguments to a shell.
     if (const Strings macros = macros_in(Dialect::gnu, command_);
         toolchain.driver[0] != toolchain.host[0] &&
@@ -72,7 +67,7 @@ class HipCompilation : public Compilation {
 
   void translate(const std::vector<Strings>& variants) override {
     variants_ = variants;
-    const bool is_batch = !is_compiled_whole(unit_, variants) && unit_.stage != "preprocessed";
+    const bool is_batch = !is_compiled_whole(variants) && unit_.stage != "preprocessed";
     Strings arguments = is_batch                        ? unoptimised_ir()
                         : unit_.stage == "preprocessed" ? Strings{"-E"}
                         : unit_.stage == "llir"         ? Strings{"-S", "-emit-llvm"}
@@ -86,8 +81,7 @@ class HipCompilation : public Compilation {
     } else if (workspace_.threads > 1) {
       run_in_steps(arguments);
     } else {
-      arguments.insert(arguments.begin(), command_.begin(), command_.end());
-      workspace_.run_launched(arguments);
+      workspace_.run_launched(concat(command_, arguments));
     }
     if (is_batch) {
       divide();
@@ -123,11 +117,11 @@ class HipCompilation : public Compilation {
     if (!unit_.stage.empty() || unit_.product != Unit::Product::device_code) {
       return code;
     }
-    code.bytes = linked_if_relocatable(std::move(code.bytes), toolchain_, unit_, workspace_);
+    code.bytes = linked_if_relocatable(std::move(code.bytes));
     code.kernels = binary::read_kernels(binary::parse_elf(code.bytes));
     const auto known = module_ ? symbols_[variant] : evident_symbols(code.kernels, variants_[0]);
     name_kernels(code.kernels, variants_[variant],
-                 known ? *known : marked_symbols(IrModule(ir_of(variants_)), 0));
+                 known ? *known : marked_symbols(IrModule(ir_of(variants_)), variants_, 0));
     return code;
   }
 
@@ -137,15 +131,13 @@ class HipCompilation : public Compilation {
   }
 
   std::string file_for(const std::vector<Strings>& variants) {
-    return main_file(unit_, variants,
-                     is_compiled_whole(unit_, variants) ? Markers::host : Markers::device,
-                     workspace_);
+    const Markers markers = is_compiled_whole(variants) ? Markers::host : Markers::device;
+    return main_file(unit_, variants, markers, workspace_);
   }
 
   /// Another pass, which only tells what is in it.
   std::string ir_of(const std::vector<Strings>& variants) {
-    Strings argv = command_;
-    append(argv, unoptimised_ir());
+    Strings argv = concat(command_, unoptimised_ir());
     append(argv, {write_stub(unit_, variants, Markers::device, workspace_), "-o", "other.ll"});
     std::string log = workspace_.log;
     workspace_.run(argv);
@@ -153,19 +145,11 @@ class HipCompilation : public Compilation {
     return workspace_.read("other.ll");
   }
 
-  [[nodiscard]] Strings marked_symbols(const IrModule& module, std::size_t variant) const {
-    Strings symbols;
-    for (const auto marker : markers_of(variants_, variant)) {
-      symbols.push_back(module.marked_symbol(marker));
-    }
-    return symbols;
-  }
-
   /// Works out which of the module's kernels and variables are whose.
   void divide() {
     const IrModule& module = module_.emplace(workspace_.read("unit.ll"));
     for (std::size_t i = 0; i < variants_.size(); ++i) {
-      symbols_.push_back(marked_symbols(module, i));
+      symbols_.push_back(marked_symbols(module, variants_, i));
     }
     kept_.resize(variants_.size());
     if (module.can_slice() && (variants_.size() == 1 || !raises_warnings(preprocessed_))) {
@@ -177,8 +161,7 @@ class HipCompilation : public Compilation {
 
   /// -MD would list one pass only. Sent to stdout, the lists of all passes follow one another.
   void run_tracked(const Strings& arguments) {
-    Strings argv = command_;
-    append(argv, arguments);
+    Strings argv = concat(command_, arguments);
     for (const char* flag :
          {"-v", "-dependency-file", "-", "-MT", "kjit-reads", "-sys-header-deps"}) {
       append(argv, {"-Xclang", flag});
@@ -187,9 +170,7 @@ class HipCompilation : public Compilation {
   }
 
   std::vector<Strings> planned(const Strings& arguments) {
-    Strings argv = command_;
-    argv.emplace_back("-###");
-    append(argv, arguments);
+    const Strings argv = concat(concat(command_, {"-###"}), arguments);
     auto commands = planned_commands(answer(argv, workspace_));
     if (commands.empty() || !is_pass(commands[0])) {
       throw Error(Fault::failed, toolchain_.driver[0] + " does not show its commands");
@@ -213,9 +194,6 @@ class HipCompilation : public Compilation {
     }
   }
 
-  const Toolchain& toolchain_;
-  const Unit& unit_;
-  Workspace& workspace_;
   Strings command_;
   Strings back_end_;
   bool tracked_ = false;

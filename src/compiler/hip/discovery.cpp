@@ -124,9 +124,9 @@ Toolchain Hip::probe(const Location& location, const Environment& environment, W
     append(toolchain.driver, {"--rocm-path=rocm", "-isystem", "rocm/include"});
     workspace.link(toolchain.roots);
   }
-  Strings argv = toolchain.driver;
   workspace.write("unit.cu", "");
-  append(argv, {"-###", "--offload-arch=gfx90a", "-x", "hip", "-c", "unit.cu"});
+  const Strings argv =
+      concat(toolchain.driver, {"-###", "--offload-arch=gfx90a", "-x", "hip", "-c", "unit.cu"});
   const std::string plan = answer(argv, workspace);
   const auto commands = planned_commands(plan);
   const std::string bitcode =
@@ -149,9 +149,8 @@ Toolchain Hip::probe(const Location& location, const Environment& environment, W
   if (const std::string home = path::parent(disk.real(location.driver));
       home != disk.real(rocm + "/bin") && home != path::parent(disk.real(commands[0][0]))) {
     toolchain.features.emplace_back(kDriverIsWrapped);
-    argv.emplace_back("-fuse-cuid=none");
     toolchain.gpu_files["commands of the wrapper"] =
-        digest_of_plan(answer(argv, workspace), workspace);
+        digest_of_plan(answer(concat(argv, {"-fuse-cuid=none"}), workspace), workspace);
   }
   toolchain.device_linker = find_program("lld", Strings{path::parent(commands[0][0])}, disk);
   for (const auto& command : commands) {
@@ -185,9 +184,8 @@ Toolchain Hip::probe(const Location& location, const Environment& environment, W
                                   line_after(header, "#define HIP_VERSION_MINOR"),
                                   line_after(header, "#define HIP_VERSION_PATCH"));
   for (const char* directory : {"lib", "lib64", "lib/*-linux-gnu"}) {
-    for (const auto& library : toolchain.runtime.empty()
-                                   ? glob(rocm, std::string(directory) + "/libamdhip64.so", disk)
-                                   : Strings{}) {
+    const std::string pattern = std::string(directory) + "/libamdhip64.so";
+    for (const auto& library : toolchain.runtime.empty() ? glob(rocm, pattern, disk) : Strings{}) {
       toolchain.runtime = toolchain.roots.logical(library);
       toolchain.library_dirs = {path::parent(toolchain.runtime)};
       add_run_path(toolchain, library, disk);

@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <set>
-
 #include "compiler/stub.hpp"
 
 namespace kjit::compiler {

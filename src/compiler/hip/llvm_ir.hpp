@@ -17,7 +17,6 @@ class IrModule {
   explicit IrModule(std::string text);
   IrModule(const IrModule&) = delete;
   IrModule& operator=(const IrModule&) = delete;
-  ~IrModule() = default;
 
   [[nodiscard]] const std::string& text() const { return text_; }
   [[nodiscard]] std::string marked_symbol(std::size_t marker) const;

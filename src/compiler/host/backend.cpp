@@ -15,14 +15,10 @@ constexpr const char* kHideModuleSymbols =
     "{ local: *_GLOBAL__N__*; *_INTERNAL_*; __fatbinwrap_*; __cudaRegisterLinkedBinary_*; "
     "__hip_cuid_*; };\n";
 
-bool any_mentions(const Strings& flags, std::string_view part) {
-  return std::ranges::any_of(flags, [&](const auto& flag) { return contains(flag, part); });
-}
-
 class HostCompilation : public Compilation {
  public:
   HostCompilation(const Toolchain& toolchain, const Unit& unit, Workspace& workspace)
-      : unit_(unit), workspace_(workspace), command_(host_command(toolchain, unit)) {
+      : Compilation(toolchain, unit, workspace), command_(host_command(toolchain, unit)) {
     append(command_, prefix_maps(toolchain));
     if (!toolchain.host_is_clang) {
       append(command_, {"-fno-canonical-system-headers", "-frandom-seed=" + unit.id.hex()});
@@ -32,16 +28,16 @@ class HostCompilation : public Compilation {
   Strings preprocess(const std::vector<Strings>& variants) override {
     // Without -fpch-preprocess, gcc would pass over a precompiled header that the compile then
     // uses.
+    const std::string file = main_file(unit_, variants, Markers::host, workspace_);
     workspace_.run(
-        tracking(with({"-E", "-dD", "-fpch-preprocess",
-                       main_file(unit_, variants, Markers::host, workspace_), "-o", "unit.ii"})));
+        tracking(concat(command_, {"-E", "-dD", "-fpch-preprocess", file, "-o", "unit.ii"})));
     note_reads();
     return {workspace_.read("unit.ii")};
   }
 
   void translate(const std::vector<Strings>& variants) override {
-    const Strings argv =
-        with({"-c", main_file(unit_, variants, Markers::host, workspace_), "-o", "unit.o"});
+    const std::string file = main_file(unit_, variants, Markers::host, workspace_);
+    const Strings argv = concat(command_, {"-c", file, "-o", "unit.o"});
     // The compile repeats the preprocessor's warnings.
     workspace_.log.clear();
     workspace_.run_launched(tracked_ ? argv : tracking(argv));
@@ -55,22 +51,14 @@ class HostCompilation : public Compilation {
   }
 
  private:
-  [[nodiscard]] Strings with(const Strings& arguments) const {
-    Strings argv = command_;
-    append(argv, arguments);
-    return argv;
-  }
-  static Strings tracking(Strings argv) {
-    append(argv, {"-Wp,-v", "-MD", "-MF", "unit.d"});
-    return argv;
+  static Strings tracking(const Strings& argv) {
+    return concat(argv, {"-Wp,-v", "-MD", "-MF", "unit.d"});
   }
   void note_reads() {
     append(workspace_.reads.files, parse_depfile(workspace_.read("unit.d")));
     tracked_ = true;
   }
 
-  const Unit& unit_;
-  Workspace& workspace_;
   Strings command_;
   bool tracked_ = false;
 };
@@ -91,8 +79,7 @@ Strings prefix_maps(const Toolchain& toolchain) {
 }
 
 Strings host_command(const Toolchain& toolchain, const Unit& unit) {
-  Strings argv = toolchain.host;
-  argv.emplace_back("-fPIC");
+  Strings argv = concat(toolchain.host, {"-fPIC"});
   // One list of flags serves a spec's C and C++ sources.
   append(argv, words_where(parse_arguments(Dialect::gnu, unit.flags), [&](const Argument& flag) {
            return flag.role != Role::standard ||
@@ -104,14 +91,12 @@ Strings host_command(const Toolchain& toolchain, const Unit& unit) {
   if (toolchain.vendor == Vendor::rocm) {
     argv.emplace_back("-D__HIP_PLATFORM_AMD__");
   }
-  append(argv, {"-x", unit.language == Language::c ? "c" : "c++"});
-  return argv;
+  return concat(argv, {"-x", unit.language == Language::c ? "c" : "c++"});
 }
 
 std::string host_objection(const Toolchain& toolchain, const Unit& unit, Workspace& workspace) {
-  Strings argv = host_command(toolchain, unit);
-  append(argv, {"-###", "-c", "/dev/null"});
-  const Exit exit = workspace.ask(argv);
+  const Exit exit =
+      workspace.ask(concat(host_command(toolchain, unit), {"-###", "-c", "/dev/null"}));
   return exit.status == 0 ? "" : first_error(exit.err);
 }
 
@@ -122,8 +107,7 @@ std::unique_ptr<Compilation> start_host_compilation(const Toolchain& toolchain, 
 
 std::string host_link(const Toolchain& toolchain, const Link& link, const Strings& objects,
                       const Strings& vendor_flags, Workspace& workspace) {
-  Strings argv = toolchain.host;
-  append(argv, {"-shared", "-Wl,--enable-new-dtags", "-o", "linked"});
+  Strings argv = concat(toolchain.host, {"-shared", "-Wl,--enable-new-dtags", "-o", "linked"});
   append(argv, objects);
   append(argv, link.flags);
   append(argv, vendor_flags);
@@ -143,13 +127,13 @@ std::string host_link(const Toolchain& toolchain, const Link& link, const String
   for (const auto& directory : link.run_paths) {
     append(argv, {"-Xlinker", "-rpath", "-Xlinker", directory});
   }
-  if (!any_mentions(link.flags, "-version-script")) {
+  const std::string flags = join(link.flags, " ");
+  if (!contains(flags, "-version-script")) {
     workspace.write("hide.map", kHideModuleSymbols);
     argv.emplace_back("-Wl,--version-script=hide.map");
   }
   // Only GNU ld tells where it looked in vain; the others would fill the log.
-  const bool is_gnu =
-      !any_mentions(link.flags, "-fuse-ld=") && !toolchain.host_files.contains("lld");
+  const bool is_gnu = !contains(flags, "-fuse-ld=") && !toolchain.host_files.contains("lld");
   argv.emplace_back(is_gnu ? "-Wl,--verbose" : "-Wl,--trace");
   Reads traced;
   take_linker_trace(workspace.run(argv).out, traced);

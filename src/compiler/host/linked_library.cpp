@@ -16,6 +16,8 @@
 namespace kjit::compiler {
 namespace {
 
+using binary::ElfFile, binary::read_dynamic_part;
+
 /// Wherever a link finds these, a process must have only one of each: the C and C++ runtimes, the
 /// frameworks that load kernels, and the toolkits, which pip spreads over many directories.
 bool is_never_shipped(const std::string& name) {
@@ -49,8 +51,7 @@ bool is_of_a_framework(const std::string& symbol) {
   const auto bare = name.substr(std::min(name.find_first_not_of("0123456789"), name.size()));
   return is_in("2at") || is_in("3c10") || is_in("5torch") || is_in("6caffe2") || is_in("4c10d") ||
          is_in("3tvm3ffi") || bare.starts_with("THP") ||
-         (is_in("8pybind116detail11type_caster") &&
-          (contains(name, "N2at") || contains(name, "N3c10")));
+         (is_in("8pybind116detail11type_caster") && contains_any(name, {"N2at", "N3c10"}));
 }
 
 /// A library that the flags give by its path is linked by its bare name.
@@ -71,23 +72,20 @@ LinkedLibrary::LinkedLibrary(const std::string& file, const Strings& traced,
     : toolchain_(toolchain),
       link_(link),
       workspace_(workspace),
-      library_(binary::read_dynamic_part(workspace.path(file)).value_or(binary::ElfFile{})) {
-  const auto note_directories = [&](Dialect /*dialect*/, const Argument& argument,
-                                    std::size_t /*word*/) {
+      library_(read_dynamic_part(workspace.path(file)).value_or(ElfFile{})) {
+  const auto note_directories = [&](Dialect, const Argument& argument, std::size_t) {
     if (argument.role == Role::library_directory ||
         is_one_of(argument.name, {"-rpath", "-rpath-link"})) {
       directories_.push_back(argument.value);
     }
   };
-  edit_paths(Dialect::gnu, link.flags,
-             {[](const Argument& /*argument*/, const std::string& path) { return path; },
-              note_directories});
+  const auto unchanged = [](const Argument&, const std::string& path) { return path; };
+  edit_paths(Dialect::gnu, link.flags, {unchanged, note_directories});
   append(directories_, toolchain.library_dirs);
   for (const auto& printed : traced) {
     const std::string read = in_its_directory(printed, workspace);
-    const auto other = is_one_of(path::extension(read), {".o", ".a"})
-                           ? std::nullopt
-                           : binary::read_dynamic_part(workspace.path(read), false);
+    const bool is_static = is_one_of(path::extension(read), {".o", ".a"});
+    const auto other = is_static ? std::nullopt : read_dynamic_part(workspace.path(read), false);
     const std::string name = !other || other->soname.empty() ? path::name(read) : other->soname;
     if (other && is_system_runtime(name)) {
       runtimes_.push_back(read);
@@ -123,8 +121,7 @@ bool LinkedLibrary::is_own(const std::string& name, const std::string& file) con
 }
 
 Strings LinkedLibrary::add_needs(const std::string& file) {
-  const binary::ElfFile library =
-      binary::read_dynamic_part(workspace_.path(file), false).value_or(binary::ElfFile{});
+  const ElfFile library = read_dynamic_part(workspace_.path(file), false).value_or(ElfFile{});
   Strings directories;
   for (const auto directory : split(library.run_path, ":")) {
     directories.push_back(
@@ -142,7 +139,7 @@ Strings LinkedLibrary::add_needs(const std::string& file) {
     for (auto directory = directories.begin();
          !files_.contains(name) && directory != directories.end(); ++directory) {
       const std::string place = path::join(*directory, name);
-      if (binary::read_dynamic_part(workspace_.path(place), false)) {
+      if (read_dynamic_part(workspace_.path(place), false)) {
         added.push_back(files_[name] = place);
       }
     }
@@ -156,7 +153,7 @@ Strings LinkedLibrary::add_needs(const std::string& file) {
 void LinkedLibrary::check_symbols() {
   constexpr std::size_t kMostNamed = 5;
   std::set<std::string> open;
-  const auto add_open = [&](const binary::ElfFile& user) {
+  const auto add_open = [&](const ElfFile& user) {
     for (const auto& symbol : user.dynamic_symbols) {
       // A symbol with a version got it from the library that has it.
       if (symbol.section == SHN_UNDEF && symbol.binding == STB_GLOBAL && !symbol.has_version &&
@@ -166,7 +163,7 @@ void LinkedLibrary::check_symbols() {
       }
     }
   };
-  const auto settle = [&](const binary::ElfFile& provider) {
+  const auto settle = [&](const ElfFile& provider) {
     for (const auto& symbol : provider.dynamic_symbols) {
       if (symbol.section != SHN_UNDEF) {
         open.erase(symbol.name);
@@ -176,7 +173,7 @@ void LinkedLibrary::check_symbols() {
   add_open(library_);
   for (const auto& file : own_) {
     if (!has(unchecked_, file)) {
-      add_open(binary::read_dynamic_part(workspace_.path(file)).value_or(binary::ElfFile{}));
+      add_open(read_dynamic_part(workspace_.path(file)).value_or(ElfFile{}));
     }
   }
   settle(library_);
@@ -188,7 +185,7 @@ void LinkedLibrary::check_symbols() {
   for (std::size_t i = 0; i < files.size() && !open.empty(); ++i) {
     const std::string file = files[i];
     add_once(workspace_.reads.files, file);
-    settle(binary::read_dynamic_part(workspace_.path(file)).value_or(binary::ElfFile{}));
+    settle(read_dynamic_part(workspace_.path(file)).value_or(ElfFile{}));
     append(files, add_needs(file));
   }
   Strings names;

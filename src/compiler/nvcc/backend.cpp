@@ -53,19 +53,17 @@ Strings stand_in_for_driver(const Toolchain& toolchain, const Strings& objects,
     source += fmt::format("void {}(void) {{}}\n", name);
   }
   workspace.write("driver/stub.c", source);
-  Strings argv = toolchain.host;
-  append(argv, {"-shared", "-nostdlib", "-fPIC", "-x", "c", "driver/stub.c",
-                "-Wl,-soname,libcuda.so.1", "-o", "driver/libcuda.so"});
-  workspace.run(argv);
+  workspace.run(concat(toolchain.host, {"-shared", "-nostdlib", "-fPIC", "-x", "c", "driver/stub.c",
+                                        "-Wl,-soname,libcuda.so.1", "-o", "driver/libcuda.so"}));
   return {"-Ldriver"};
 }
 
 /// An object, or a cubin for the device linker.
 class ObjectCompilation : public Compilation {
  public:
-  ObjectCompilation(const Toolchain& toolchain, const Unit& unit, Strings argv,
+  ObjectCompilation(const Nvcc& nvcc, const Toolchain& toolchain, const Unit& unit,
                     Workspace& workspace)
-      : is_ptx_(unit.language == Language::ptx), workspace_(workspace), argv_(std::move(argv)) {
+      : Compilation(toolchain, unit, workspace), argv_(nvcc.full_command(toolchain, unit)) {
     if (is_ptx_) {
       workspace.write("unit.ptx", workspace.read(unit.sources[0]));
     }
@@ -90,8 +88,7 @@ class ObjectCompilation : public Compilation {
   }
 
  private:
-  bool is_ptx_;
-  Workspace& workspace_;
+  bool is_ptx_ = unit_.language == Language::ptx;
   Strings argv_;
   std::optional<NvccRun> run_;
 };
@@ -103,42 +100,34 @@ Strings Nvcc::debug_flags(bool debug) const {
 }
 
 Strings Nvcc::command(const Toolchain& toolchain, const Unit& unit) const {
-  Strings argv = toolchain.driver;
-  append(argv, target_flags(unit.archs));
+  Strings argv = concat(toolchain.driver, target_flags(unit.archs));
   argv.emplace_back("-Xcompiler=-fPIC");
   if (unit.relocatable) {
     argv.emplace_back("-rdc=true");
   }
-  append(argv, unit.flags);
-  return argv;
+  return concat(argv, unit.flags);
 }
 
 Strings Nvcc::full_command(const Toolchain& toolchain, const Unit& unit) const {
-  Strings argv = command(toolchain, unit);
-  append(argv, repeatable_flags(toolchain, unit.id));
+  Strings argv = concat(command(toolchain, unit), repeatable_flags(toolchain, unit.id));
   if (has(toolchain.features, "--orig_src_path_name")) {
     for (const char* program : {"-Xcudafe", "-Xcicc"}) {
       append(argv, {program, "--orig_src_path_name=" + unit.id.hex()});
     }
   }
-  Strings for_host = prefix_maps(toolchain);
-  append(for_host, {"-Xpreprocessor", "-v"});
+  Strings for_host = concat(prefix_maps(toolchain), {"-Xpreprocessor", "-v"});
   if (!toolchain.host_is_clang) {
     for_host.emplace_back("-fno-canonical-system-headers");
   }
-  argv.push_back("-Xcompiler=" + join(for_host, ","));
-  return argv;
+  return concat(argv, {"-Xcompiler=" + join(for_host, ",")});
 }
 
 std::string Nvcc::objection(const Toolchain& toolchain, const Unit& unit,
                             Workspace& workspace) const {
-  Strings argv = command(toolchain, unit);
-  append(argv, {"--dryrun",
-                unit.product == Unit::Product::object ? "-c"
-                : unit.archs[0].is_ptx()              ? "-ptx"
-                                                      : "-cubin",
-                "unit.cu"});
-  const Exit exit = workspace.ask(argv);
+  const char* mode = unit.product == Unit::Product::object ? "-c"
+                     : unit.archs[0].is_ptx()              ? "-ptx"
+                                                           : "-cubin";
+  const Exit exit = workspace.ask(concat(command(toolchain, unit), {"--dryrun", mode, "unit.cu"}));
   const auto cause = line_after(exit.err, "nvcc fatal");
   return exit.status == 0 ? ""
          : cause.empty()  ? first_error(exit.err)
@@ -150,8 +139,7 @@ std::unique_ptr<Compilation> Nvcc::start(const Toolchain& toolchain, const Unit&
   if (unit.product == Unit::Product::device_code) {
     return start_device_code(toolchain, unit, workspace);
   }
-  return std::make_unique<ObjectCompilation>(toolchain, unit, full_command(toolchain, unit),
-                                             workspace);
+  return std::make_unique<ObjectCompilation>(*this, toolchain, unit, workspace);
 }
 
 std::string Nvcc::link(const Toolchain& toolchain, const Link& link, const Strings& objects,
@@ -159,8 +147,7 @@ std::string Nvcc::link(const Toolchain& toolchain, const Link& link, const Strin
   Strings all = objects;
   Strings flags;
   if (link.links_device_code) {
-    Strings argv = toolchain.driver;
-    append(argv, target_flags(link.archs));
+    Strings argv = concat(toolchain.driver, target_flags(link.archs));
     append(argv, repeatable_flags(toolchain, {}));
     append(argv, {"-dlink", "-Xcompiler=-fPIC", "-o", "device.o"});
     if (link.output == Output::device) {

@@ -9,7 +9,6 @@
 #include "compiler/nvcc/run.hpp"
 #include "compiler/nvcc_arguments.hpp"
 #include "compiler/stub.hpp"
-#include "compiler/whole_device_code.hpp"
 
 namespace kjit::compiler {
 namespace {
@@ -46,22 +45,20 @@ std::vector<binary::Kernel> with_spills(std::vector<binary::ResourceUsage> all, 
   return kernels;
 }
 
-bool asks_for_report(const Argument& argument) {
-  const Strings theirs = argument.name == "-Xptxas" ? nvcc_host_words(argument.value) : Strings{};
-  return has(theirs, "-v") || has(theirs, "--verbose") ||
-         is_one_of(argument.words[0], {"-res-usage", "--resource-usage"});
+/// Whether the user's flags ask for the resource report of ptxas.
+bool asks_for_report(const Strings& flags) {
+  return std::ranges::any_of(parse_arguments(Dialect::nvcc, flags), [](const Argument& argument) {
+    const Strings words = argument.name == "-Xptxas" ? nvcc_host_words(argument.value) : Strings{};
+    return has(words, "-v") || has(words, "--verbose") ||
+           is_one_of(argument.words[0], {"-res-usage", "--resource-usage"});
+  });
 }
 
 class DeviceCompilation : public Compilation {
  public:
   DeviceCompilation(const Nvcc& nvcc, const Toolchain& toolchain, const Unit& unit,
                     Workspace& workspace)
-      : toolchain_(toolchain),
-        unit_(unit),
-        workspace_(workspace),
-        command_(nvcc.full_command(toolchain, unit)),
-        wants_report_(
-            std::ranges::any_of(parse_arguments(Dialect::nvcc, unit.flags), asks_for_report)) {
+      : Compilation(toolchain, unit, workspace), command_(nvcc.full_command(toolchain, unit)) {
     if (!wants_report_) {
       command_.emplace_back("-Xptxas=-v");
     }
@@ -89,12 +86,12 @@ class DeviceCompilation : public Compilation {
     if (unit_.language == Language::ptx) {
       workspace_.write("unit.ptx", workspace_.read(unit_.sources[0]));
       if (!wants_ptx()) {
-        workspace_.run(with({"-cubin", "unit.ptx", "-o", "unit.cubin"}));
+        workspace_.run(concat(command_, {"-cubin", "unit.ptx", "-o", "unit.cubin"}));
       }
     } else {
       run_->complete();
     }
-    if (is_compiled_whole(unit_, variants)) {
+    if (is_compiled_whole(variants)) {
       // It is taken out of the log once the kernels are known.
       report_ = std::exchange(workspace_.log, "");
     } else {
@@ -119,8 +116,8 @@ class DeviceCompilation : public Compilation {
     }
     if (ptxas_.empty()) {
       // The very command that nvcc would run, without starting nvcc for each variant.
-      ptxas_ = NvccRun(toolchain_, with({"-cubin", "slice.ptx", "-o", "slice.cubin"}), workspace_)
-                   .ptxas();
+      const Strings argv = concat(command_, {"-cubin", "slice.ptx", "-o", "slice.cubin"});
+      ptxas_ = NvccRun(toolchain_, argv, workspace_).ptxas();
     }
     workspace_.write("slice.ptx", ptx);
     workspace_.run(ptxas_);
@@ -130,14 +127,6 @@ class DeviceCompilation : public Compilation {
   }
 
  private:
-  [[nodiscard]] bool wants_ptx() const { return unit_.archs[0].is_ptx() || !unit_.stage.empty(); }
-
-  [[nodiscard]] Strings with(const Strings& arguments) const {
-    Strings argv = command_;
-    append(argv, arguments);
-    return argv;
-  }
-
   Code with_kernels(std::string cubin) {
     Code code{std::move(cubin), {}};
     code.kernels = with_spills(binary::read_figures(binary::parse_elf(code.bytes)), workspace_.log,
@@ -148,19 +137,10 @@ class DeviceCompilation : public Compilation {
   /// Another pass, which only tells what is in it.
   std::string ptx_of(const std::vector<Strings>& variants) {
     std::string log = workspace_.log;
-    workspace_.run(with(
-        {"-ptx", write_stub(unit_, variants, Markers::device, workspace_), "-o", "other.ptx"}));
+    const std::string stub = write_stub(unit_, variants, Markers::device, workspace_);
+    workspace_.run(concat(command_, {"-ptx", stub, "-o", "other.ptx"}));
     workspace_.log = std::move(log);
     return workspace_.read("other.ptx");
-  }
-
-  static Strings marked_symbols(const PtxModule& module, const std::vector<Strings>& variants,
-                                std::size_t variant) {
-    Strings symbols;
-    for (const auto marker : markers_of(variants, variant)) {
-      symbols.push_back(module.marked_symbol(marker));
-    }
-    return symbols;
   }
 
   Code finish_whole() {
@@ -172,8 +152,7 @@ class DeviceCompilation : public Compilation {
         code.kernels.push_back({binary::demangle(symbol), symbol});
       }
     } else {
-      code = with_kernels(
-          linked_if_relocatable(workspace_.read("unit.cubin"), toolchain_, unit_, workspace_));
+      code = with_kernels(linked_if_relocatable(workspace_.read("unit.cubin")));
     }
     const auto evident = evident_symbols(code.kernels, variants_[0]);
     name_kernels(code.kernels, variants_[0],
@@ -185,9 +164,8 @@ class DeviceCompilation : public Compilation {
   void divide() {
     const PtxModule& module = module_.emplace(workspace_.read("unit.ptx"));
     for (std::size_t i = 0; i < variants_.size(); ++i) {
-      const Symbols& reached = reaches_.emplace_back(
-          module.reach(symbols_.emplace_back(marked_symbols(module, variants_, i))));
-      for (const auto& symbol : reached) {
+      symbols_.push_back(marked_symbols(module, variants_, i));
+      for (const auto& symbol : reaches_.emplace_back(module.reach(symbols_.back()))) {
         ++users_[symbol];
       }
     }
@@ -226,7 +204,7 @@ class DeviceCompilation : public Compilation {
     std::map<std::string, std::set<bool>> aligned;
     for (const auto& file : workspace_.reads.files) {
       const std::string text = try_read_file(workspace_.path(file)).value_or("");
-      if (!contains(text, kAlignmentWarning) && !contains(text, "__shared__")) {
+      if (!contains_any(text, {kAlignmentWarning, "__shared__"})) {
         continue;
       }
       for (const auto line : lines(text)) {
@@ -258,7 +236,7 @@ class DeviceCompilation : public Compilation {
     if (variants.size() > 1 && has(toolchain_.features, "--diag-error")) {
       argv.push_back(fmt::format("--diag-error={}", kAlignmentWarning));
     }
-    const bool is_whole = is_compiled_whole(unit_, variants);
+    const bool is_whole = is_compiled_whole(variants);
     const std::string file =
         unit_.language == Language::ptx
             ? "unit.ptx"
@@ -268,11 +246,8 @@ class DeviceCompilation : public Compilation {
     run_.emplace(toolchain_, argv, workspace_);
   }
 
-  const Toolchain& toolchain_;
-  const Unit& unit_;
-  Workspace& workspace_;
   Strings command_;
-  bool wants_report_;
+  bool wants_report_ = asks_for_report(unit_.flags);
   std::optional<NvccRun> run_;
   std::string preprocessed_;
   std::string report_;

@@ -106,20 +106,16 @@ void add_directories(Toolchain& toolchain, std::string_view plan, const std::str
     }
   }
   // nvcc's own LIBRARIES is wrong for a toolkit from pip, which has no lib64.
-  for (const auto& top :
-       Strings{setting(plan, "TOP"),
-               home + "/" + setting(plan.substr(plan.rfind("#$ _TARGET_DIR_=")), "_TARGET_DIR_"),
-               home}) {
+  const std::string target = setting(plan.substr(plan.rfind("#$ _TARGET_DIR_=")), "_TARGET_DIR_");
+  for (const auto& top : Strings{setting(plan, "TOP"), home + "/" + target, home}) {
     for (const char* name : {"/lib64", "/lib"}) {
-      const Strings found = top.empty() || !toolchain.runtime.empty()
-                                ? Strings{}
-                                : glob(top + name, "libcudart.so.[0-9]*", disk);
-      if (found.empty()) {
-        continue;
+      const bool is_wanted = !top.empty() && toolchain.runtime.empty();
+      const Strings found = is_wanted ? glob(top + name, "libcudart.so.[0-9]*", disk) : Strings{};
+      if (!found.empty()) {
+        toolchain.runtime = toolchain.roots.logical(found[0]);
+        add(toolchain.library_dirs, top + name);
+        add(toolchain.library_dirs, top + name + "/stubs");
       }
-      toolchain.runtime = toolchain.roots.logical(found[0]);
-      add(toolchain.library_dirs, top + name);
-      add(toolchain.library_dirs, top + name + "/stubs");
     }
   }
 }
@@ -156,10 +152,9 @@ Toolchain probe_nvcc(const Location& location, const Environment& environment, W
   add_directories(toolchain, plan, home, disk);
   if (is_wrapper) {
     toolchain.features.emplace_back(kDriverIsWrapped);
-    toolchain.gpu_files["commands of the wrapper"] = digest_of_plan(
-        plan +
-            answer({location.driver, "--dryrun", "-ccbin", host, "-cubin", "unit.cu"}, workspace),
-        workspace);
+    const Strings for_cubin{location.driver, "--dryrun", "-ccbin", host, "-cubin", "unit.cu"};
+    toolchain.gpu_files["commands of the wrapper"] =
+        digest_of_plan(plan + answer(for_cubin, workspace), workspace);
   }
   for (const char* option : {"--frandom-seed", "--objdir-as-tempdir", "--diag-error"}) {
     if (contains(help, option)) {

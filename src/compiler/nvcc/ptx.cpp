@@ -148,8 +148,7 @@ void PtxModule::add_item(std::string_view text) {
   const bool is_variable = has(words, ".global") || has(words, ".const") || has(words, ".shared");
   const bool is_known = (item.is_entry || item.is_function || is_variable) &&
                         !has(words, ".file") && !contains(text, ".loc\t");
-  can_slice_ =
-      can_slice_ && is_known && !item.name.empty() && (!item.has_body || contains(text, "\n{"));
+  can_slice_ &= is_known && !item.name.empty() && (!item.has_body || contains(text, "\n{"));
   by_name_.emplace(item.name, items_.size());
   items_.push_back(item);
 }
@@ -157,9 +156,8 @@ void PtxModule::add_item(std::string_view text) {
 std::string PtxModule::marked_symbol(std::size_t marker) const {
   const std::string own = fmt::format("{}{}", kMarker, marker);
   const auto found = by_name_.find(fmt::format("_ZN12kjit_markers{}{}EPPv", own.size(), own));
-  return std::string(found == by_name_.end() || items_[found->second].uses.empty()
-                         ? ""
-                         : items_[found->second].uses[0]);
+  const bool has_use = found != by_name_.end() && !items_[found->second].uses.empty();
+  return std::string(has_use ? items_[found->second].uses[0] : "");
 }
 
 std::vector<Export> PtxModule::exports() const {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <map>
-#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,7 +16,6 @@ class PtxModule {
   explicit PtxModule(std::string text);
   PtxModule(const PtxModule&) = delete;
   PtxModule& operator=(const PtxModule&) = delete;
-  ~PtxModule() = default;
 
   [[nodiscard]] const std::string& text() const { return text_; }
   /// The symbol whose address a marker holds.

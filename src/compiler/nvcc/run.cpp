@@ -15,9 +15,8 @@ bool sets_threads(const Argument& argument) { return argument.role == Role::thre
 
 void NvccRun::read_list() {
   // With threads, the list sends each program's output to a file.
-  Strings argv = words_where(parse_arguments(Dialect::nvcc, argv_), std::not_fn(sets_threads));
-  argv.emplace_back("--dryrun");
-  const Exit exit = workspace_.ask(argv);
+  const auto argv = words_where(parse_arguments(Dialect::nvcc, argv_), std::not_fn(sets_threads));
+  const Exit exit = workspace_.ask(concat(argv, {"--dryrun"}));
   bool understood = exit.status == 0;
   Disk disk;
   for (const auto line : lines(exit.err)) {
@@ -52,13 +51,11 @@ Strings NvccRun::preprocess() {
   read_list();
   std::vector<Strings> programs;
   Strings outputs;
-  for (Strings command : commands_) {
-    if (!has(command, "-E") || command[command.size() - 2] != "-o") {
-      continue;
+  for (const auto& command : commands_) {
+    if (has(command, "-E") && command[command.size() - 2] == "-o") {
+      outputs.push_back(command.back());
+      programs.push_back(concat(command, {"-MD", "-MF", depfile(programs.size())}));
     }
-    outputs.push_back(command.back());
-    append(command, {"-MD", "-MF", depfile(programs.size())});
-    programs.push_back(std::move(command));
   }
   workspace_.run_together(programs, variables_);
   Strings passes;

@@ -108,9 +108,7 @@ Strings rtc_options(const Toolchain& toolchain, const Unit& unit) {
                "-ffile-prefix-map=/proc/self/cwd/="};
     append(options, without_macros(Dialect::gnu, unit.flags));
   }
-  Strings directories{std::string(kStandIns)};
-  append(directories, toolchain.include_dirs);
-  for (const auto& directory : directories) {
+  for (const auto& directory : concat({std::string(kStandIns)}, toolchain.include_dirs)) {
     options.push_back((is_nvrtc ? "-I" : "-isystem") + directory);
   }
   return options;
@@ -163,12 +161,6 @@ std::string Rtc::objection(const Toolchain& toolchain, const Unit& unit,
 std::string Rtc::link(const Toolchain& /*toolchain*/, const Link& /*link*/,
                       const Strings& /*objects*/, Workspace& /*workspace*/) const {
   throw Error(Fault::usage, title_of(vendor_, Engine::rtc) + " does not link", "leave out 'rtc'");
-}
-
-const Backend& rtc_backend(Vendor vendor) {
-  static const Rtc nvrtc(Vendor::cuda);
-  static const Rtc hiprtc(Vendor::rocm);
-  return vendor == Vendor::cuda ? nvrtc : hiprtc;
 }
 
 }  // namespace kjit::compiler

@@ -15,12 +15,7 @@ namespace {
 
 class RtcCompilation : public Compilation {
  public:
-  RtcCompilation(const Toolchain& toolchain, const Unit& unit, Workspace& workspace)
-      : toolchain_(toolchain),
-        unit_(unit),
-        workspace_(workspace),
-        macros_(rtc_macros(unit)),
-        is_nvrtc_(toolchain.vendor == Vendor::cuda) {}
+  using Compilation::Compilation;
 
   /// Neither library can. Only a plain build leaves this out, and it wants no precompiled header.
   Strings preprocess(const std::vector<Strings>& /*variants*/) override {
@@ -70,8 +65,6 @@ class RtcCompilation : public Compilation {
   }
 
  private:
-  [[nodiscard]] bool wants_ptx() const { return unit_.archs[0].is_ptx() || !unit_.stage.empty(); }
-
   [[noreturn]] void refuse(const RtcResult& result) {
     workspace_.log = result.log;
     throw Error(Fault::failed, first_error(result.log));
@@ -150,11 +143,8 @@ class RtcCompilation : public Compilation {
     return result;
   }
 
-  const Toolchain& toolchain_;
-  const Unit& unit_;
-  Workspace& workspace_;
-  Strings macros_;
-  bool is_nvrtc_;
+  Strings macros_ = rtc_macros(unit_);
+  bool is_nvrtc_ = toolchain_.vendor == Vendor::cuda;
   bool may_precompile_ = false;
   std::vector<Strings> variants_;
   std::vector<RtcResult> results_;

@@ -13,11 +13,11 @@ void add_rtc_libraries(std::vector<Location>& candidates, Vendor vendor, const s
                        const std::string& origin, Disk& disk) {
   const bool is_cuda = vendor == Vendor::cuda;
   const std::string wheels = "lib/python3*/site-packages/";
-  Strings places = is_cuda
-                       ? Strings{wheels + "nvidia/cu[0-9]*/lib", wheels + "nvidia/cuda_nvrtc/lib"}
-                       : Strings{wheels + "_rocm_sdk_core/lib"};
-  append(places, {"lib64", "lib", is_cuda ? "targets/*/lib" : "llvm/lib", "lib/*-linux-gnu"});
-  for (const auto& place : places) {
+  const Strings in_wheels =
+      is_cuda ? Strings{wheels + "nvidia/cu[0-9]*/lib", wheels + "nvidia/cuda_nvrtc/lib"}
+              : Strings{wheels + "_rocm_sdk_core/lib"};
+  const Strings others{"lib64", "lib", is_cuda ? "targets/*/lib" : "llvm/lib", "lib/*-linux-gnu"};
+  for (const auto& place : concat(in_wheels, others)) {
     const Strings found =
         glob(home, place + (is_cuda ? "/libnvrtc.so.[0-9]*" : "/libhiprtc.so.[0-9]*"), disk);
     if (!found.empty()) {
@@ -30,15 +30,14 @@ std::string home_of(const std::string& compiler, Disk& disk) {
   return path::parent(path::parent(disk.real(compiler)));
 }
 
-/// Directories that may hold the library, in the order in which compilers are looked for, each with
-/// the reason.
-std::vector<std::pair<std::string, std::string>> likely_homes(Vendor vendor,
-                                                              const Environment& environment,
-                                                              Disk& disk) {
+/// Installation directories, each with the reason why it was considered.
+using Homes = std::vector<std::pair<std::string, std::string>>;
+
+/// The directories that may hold the library, in the order in which compilers are looked for.
+Homes likely_homes(Vendor vendor, const Environment& environment, Disk& disk) {
   const bool is_cuda = vendor == Vendor::cuda;
-  std::vector<std::pair<std::string, std::string>> homes{
-      {environment.get("VIRTUAL_ENV"), "VIRTUAL_ENV"},
-      {environment.get("CONDA_PREFIX"), "CONDA_PREFIX"}};
+  Homes homes{{environment.get("VIRTUAL_ENV"), "VIRTUAL_ENV"},
+              {environment.get("CONDA_PREFIX"), "CONDA_PREFIX"}};
   for (const auto& directory : environment.paths("PATH")) {
     const std::string compiler = find_program(is_cuda ? "nvcc" : "hipcc", Strings{directory}, disk);
     // A distribution's own is often years behind.
@@ -179,15 +178,16 @@ Toolchain Rtc::probe(const Location& location, const Environment& /*environment*
 
   const RtcWorker worker(vendor_, location.driver, workspace.settings());
   workspace.write("probe/present.h", "");
-  RtcJob job{
-      "unit.cu",
-      "#include <present.h>\n#if __has_include(<absent.h>)\n#endif\n__global__ void k() {}\n",
-      {"-Iprobe"}};
+  constexpr const char* kSource =
+      "#include <present.h>\n#if __has_include(<absent.h>)\n#endif\n__global__ void k() {}\n";
+  RtcJob job{.name = "unit.cu",
+             .source = kSource,
+             .options = {"-Iprobe"},
+             .wants_ptx = true,
+             .is_probe = true};
   if (!is_cuda) {
     job.options.emplace_back("--offload-arch=gfx90a");
   }
-  job.is_probe = true;
-  job.wants_ptx = true;
   RtcResult result;
   try {
     // An option that is not known is refused before anything compiles.
@@ -222,8 +222,7 @@ Toolchain Rtc::probe(const Location& location, const Environment& /*environment*
   for (const auto& library : result.libraries) {
     const std::string name = path::name(disk.real(library));
     // The others are the system's, or the driver's.
-    if (contains(name, "rtc") || contains(name, "comgr") || contains(name, "LLVM") ||
-        contains(name, "clang") || contains(name, "lld")) {
+    if (contains_any(name, {"rtc", "comgr", "LLVM", "clang", "lld"})) {
       toolchain.gpu_files[name] = disk.digest(library).value_or(Digest{});
     }
   }

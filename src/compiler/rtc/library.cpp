@@ -67,9 +67,7 @@ int RtcLibrary::call(const std::string& function, Arguments... arguments) const 
 
 RtcLibrary::RtcLibrary(Vendor vendor, const std::string& path)
     : is_nvrtc_(vendor == Vendor::cuda), prefix_(is_nvrtc_ ? "nvrtc" : "hiprtc") {
-  for (const auto& library : loaded_libraries()) {
-    loaded_before_.push_back(library.first);
-  }
+  loaded_before_ = loaded_libraries();
   library_ = Library(path, RTLD_NOW);
   if (!library_) {
     throw Error(Fault::toolchain, Library::last_error());
@@ -102,7 +100,7 @@ std::string RtcLibrary::text_of(void* program, const std::string& what) const {
 
 void RtcLibrary::describe(RtcResult& result) const {
   for (const auto& library : loaded_libraries()) {
-    if (!has(loaded_before_, library.first)) {
+    if (!loaded_before_.contains(library.first)) {
       result.libraries.push_back(library.first);
     }
   }

@@ -27,7 +27,8 @@ class RtcLibrary {
 
   bool is_nvrtc_;
   std::string prefix_;
-  Strings loaded_before_;
+  /// The process's shared libraries before this one was loaded, with their addresses.
+  std::map<std::string, std::uint64_t> loaded_before_;
   Library library_;
   Digest layout_;
 };

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "compiler/deps/directives.hpp"
+#include "compiler/macros.hpp"
 #include "compiler/rtc/backend.hpp"
 #include "compiler/rtc/eviction.hpp"
 #include "compiler/rtc/prefix.hpp"
@@ -191,7 +192,6 @@ class HeaderCache {
     RtcJob job = job_;
     std::string late = "#pragma nv_hdrstop\n";
     for (const auto& macro : macros_) {
-      const auto equals = std::min(macro.find('='), macro.size());
       if (is_early(macro)) {
         job.options.push_back(macro);
       } else {
@@ -199,9 +199,7 @@ class HeaderCache {
         const std::string name = defined_name(macro);
         append(job.options, {fmt::format("-D{}{}(a,b)=", kTrap, name),
                              fmt::format("{}={}{}()", macro_head(macro), kTrap, name)});
-        // The comment keeps a final backslash from joining the next line.
-        late += fmt::format("#undef {}\n#define {} {} /**/\n", name, macro.substr(2, equals - 2),
-                            equals == macro.size() ? "1" : macro.substr(equals + 1));
+        late += macro_directives({"-U" + name, macro});
       }
     }
     const auto lines_before =
@@ -291,9 +289,9 @@ class HeaderCache {
       is_steady = is_steady && (root_of(name) == kStandIns || is_older(real, start_ns));
     }
     kept.seen = disk.observations();
+    const std::string own = workspace_.path("") + "/";
     for (auto& observation : kept.seen) {
-      if (const std::string own = workspace_.path("") + "/";
-          observation.dep.path.starts_with(own)) {
+      if (observation.dep.path.starts_with(own)) {
         observation.dep.path.erase(0, own.size());
       }
     }

@@ -12,11 +12,8 @@ std::string without_comments(std::string_view text) {
     code.replace(from, to - from, to - from, ' ');
     return to - 1;
   };
-  for (std::size_t at = 0; (at = code.find("\\\n", at)) != std::string::npos;) {
-    blank(at, at + 2);
-  }
-  for (std::size_t at = 0; (at = code.find("\\\r\n", at)) != std::string::npos;) {
-    blank(at, at + 3);
+  for (const std::string_view splice : {"\\\n", "\\\r\n"}) {
+    code = replace_all(code, splice, std::string(splice.size(), ' '));
   }
   for (std::size_t at = 0; (at = code.find_first_of("/\"", at)) != std::string::npos; ++at) {
     const auto rest = std::string_view(code).substr(at);

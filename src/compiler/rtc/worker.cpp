@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include <array>
-#include <csignal>
 #include <cstring>
 #include <mutex>
 
@@ -89,16 +88,7 @@ RtcResult RtcWorker::run(const RtcJob& job, Workspace& workspace) const {
   // The compile is killed when this closes.
   auto channel = Channel::connect(address_);
   const bool is_sent = channel && channel->send(workspace.path("."));
-  for (const Stopwatch clock; is_sent;) {
-    std::array<pollfd, 2> waits{
-        {{channel->descriptor(), POLLIN, 0}, {settings.lifeline, POLLRDHUP, 0}}};
-    poll(waits.data(), waits.size(), 100);
-    if (interrupted() || waits[1].revents != 0) {
-      throw Error(Fault::interrupted, "interrupted");
-    }
-    if (waits[0].revents != 0) {
-      break;
-    }
+  for (const Stopwatch clock; is_sent && !workspace.wait_readable(channel->descriptor(), 100);) {
     if (settings.time_limit > 0 && clock.seconds() > settings.time_limit) {
       workspace.timed_out = true;
       throw Error(Fault::failed, fmt::format("{} was stopped at the time limit of {}", title_,

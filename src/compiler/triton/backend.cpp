@@ -6,7 +6,6 @@
 #include <nlohmann/json.hpp>
 
 #include "util/error.hpp"
-#include "util/glob.hpp"
 #include "util/path.hpp"
 
 namespace kjit::compiler {
@@ -20,17 +19,11 @@ constexpr const char* kTritonRemedy =
 
 /// The variables that decide where Python and Triton find their files, with absolute paths.
 Variables triton_locating_variables(const Environment& environment) {
-  Strings names = triton_path_variables();
-  append(names, {"PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE"});
-  Variables variables;
-  for (const auto& name : names) {
+  auto variables = nonempty_variables(environment, {"HOME", "PYTHONNOUSERSITE", "PYENV_VERSION"});
+  for (const auto& name :
+       concat(triton_path_variables(), {"PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE"})) {
     if (!environment.get(name).empty()) {
       variables[name] = join(environment.paths(name), ":");
-    }
-  }
-  for (const char* name : {"HOME", "PYTHONNOUSERSITE", "PYENV_VERSION"}) {
-    if (!environment.get(name).empty()) {
-      variables[name] = environment.get(name);
     }
   }
   return variables;

@@ -1,15 +1,12 @@
 // Runs a batch of Triton jobs. The files that the two sides exchange are told in triton_main.py.
 #include <fmt/format.h>
-#include <poll.h>
 
-#include <array>
 #include <csignal>
 #include <nlohmann/json.hpp>
 
 #include "compiler/triton/backend.hpp"
 #include "util/error.hpp"
 #include "util/quantity.hpp"
-#include "util/signals.hpp"
 
 namespace kjit::compiler {
 namespace {
@@ -162,12 +159,7 @@ void run_triton(const Toolchain& toolchain, const PathMap& roots,
   std::vector<bool> taken(jobs.size());
   for (bool is_running = true; is_running;) {
     constexpr int kPauseMs = 500;
-    std::array<pollfd, 2> waits{
-        {{python.output_descriptor(), POLLIN, 0}, {settings.lifeline, POLLRDHUP, 0}}};
-    poll(waits.data(), waits.size(), kPauseMs);
-    if (interrupted() || waits[1].revents != 0) {
-      throw Error(Fault::interrupted, "interrupted");
-    }
+    workspace.wait_readable(python.output_descriptor(), kPauseMs);
     is_running = python.read_output();
     for (std::size_t i = 0; i < jobs.size(); ++i) {
       const auto text =
