@@ -34,7 +34,7 @@ class PathEditor {
                            : with_paths(dialect, argument));
       edited.resize(end);
     }
-    // An option and its value may come in two arguments.
+    // Forwarded words are parsed together, since an option and its value may be in two arguments.
     for (const auto& [role, all] : forwarded) {
       const auto theirs = run(role == Role::to_assembler ? Dialect::assembler
                               : role == Role::to_linker  ? Dialect::linker
@@ -55,7 +55,7 @@ class PathEditor {
   }
 
  private:
-  /// What a line hands on to one other program.
+  /// The arguments that a command line forwards to one other program, as through -Wl.
   struct Forwarded {
     struct Part {
       const Argument* argument;
@@ -157,13 +157,13 @@ std::vector<Strings> edit_paths(Dialect dialect, const Strings& words, const Pat
   return PathEditor(edit).run(dialect, words, origins, 0);
 }
 
-Strings with_real_paths(Dialect dialect, const Strings& words, const PathMap& roots,
-                        bool (*can_stand)(std::string_view)) {
+Strings with_real_paths(Dialect dialect, const Strings& words, const PathMap& paths,
+                        bool (*is_usable)(std::string_view)) {
   const auto real = [&](const Argument& argument, const std::string& logical) {
     const bool is_path =
         argument.names_path() || contains(logical, "/") || logical.starts_with("file");
-    const std::string path = is_path ? roots.resolve(logical) : "";
-    return path.empty() || (can_stand != nullptr && !can_stand(path)) ? logical : path;
+    const std::string path = is_path ? paths.resolve(logical) : "";
+    return path.empty() || (is_usable != nullptr && !is_usable(path)) ? logical : path;
   };
   Strings result;
   for (const auto& own : edit_paths(dialect, words, {real})) {

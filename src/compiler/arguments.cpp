@@ -9,7 +9,7 @@
 namespace kjit::compiler {
 namespace {
 
-/// A dialect's table, by how a word can match it.
+/// A dialect's option table, indexed by the three ways in which a word can match an option.
 class OptionIndex {
  public:
   struct Match {
@@ -30,7 +30,7 @@ class OptionIndex {
     }
   }
 
-  /// A whole name before a name with '=', and that before the longest name that starts the word.
+  /// Tries the whole word, then its part before '=', then the longest option that it starts with.
   [[nodiscard]] Match find(std::string_view word) const {
     if (const auto whole = whole_.find(word); whole != whole_.end()) {
       return whole->second;

@@ -73,7 +73,7 @@ struct Argument {
 using Role = Argument::Role;
 using Arguments = std::vector<Argument>;
 
-/// Loses nothing: the arguments' words, one after another, are `words`.
+/// Parsing is lossless: the words of the returned arguments, concatenated, equal `words`.
 Arguments parse_arguments(Dialect dialect, const Strings& words);
 
 /// The words of the arguments that `keep` accepts.

@@ -19,20 +19,21 @@ struct Unit {
 
   Product product = Product::object;
   Language language = Language::gpu;
-  /// Included one after another.
+  /// The source files, which the stub includes in this order.
   Strings sources;
   /// Identifiers that get a suffix in each source, and for each source the directives that it
   /// starts with, which must not see the suffix.
   Strings apart;
   Strings preambles;
-  /// To instantiate in an object.
+  /// Name expressions of the kernels to instantiate in an object.
   Strings kernels;
   Dialect dialect = Dialect::gnu;
   Strings flags;
   Archs archs;
   bool relocatable = false;
   bool line_info = false;
-  /// Its kernels are cut out of a pass that other variants can share, even where none does.
+  /// The unit's kernels are sliced from a front-end pass that variants can share, even if it is the
+  /// only variant.
   bool may_batch = false;
   /// Makes the symbols of anonymous namespaces differ between the units of one link.
   Digest id;
@@ -54,7 +55,7 @@ struct Link {
   Archs archs;
   bool links_device_code = false;
   Strings allow_undefined;
-  /// For a library that stays on this machine. One that is shipped has none.
+  /// Run paths for a library that stays on this machine. A shipped library has none.
   Strings run_paths;
   KJIT_FIELDS(output, flags, archs, links_device_code, allow_undefined, run_paths)
 };
@@ -73,11 +74,12 @@ class Compilation {
   Compilation(const Toolchain& toolchain, const Unit& unit, Workspace& workspace)
       : toolchain_(toolchain), unit_(unit), workspace_(workspace) {}
   virtual ~Compilation() = default;
-  /// The text of each pass. It may be left out; the first of this and `translate` notes the reads.
+  /// Returns the preprocessed text of each pass. Calling it is optional: the files read are
+  /// recorded by whichever of `preprocess` and `translate` runs first.
   virtual Strings preprocess(const std::vector<Strings>& variants) = 0;
-  /// Throws where any variant does not compile.
+  /// Runs the part of the compile that the variants share. Throws if any of them does not compile.
   virtual void translate(const std::vector<Strings>& variants) = 0;
-  /// Nothing where the code could differ from what the variant gives alone.
+  /// Returns one variant's code, or nothing if that could differ from compiling the variant alone.
   virtual std::optional<Code> finish(std::size_t variant) = 0;
 
  protected:
@@ -100,7 +102,7 @@ class Backend {
   /// Throws Fault::toolchain where there is none.
   virtual Location locate(const ToolChoices& choices, const Environment& environment,
                           Disk& disk) const = 0;
-  /// The answer holds for as long as what `disk` saw does.
+  /// Runs the compilers to describe them. The result is valid while the observations of `disk` are.
   virtual Toolchain probe(const Location& location, const Environment& environment,
                           Workspace& workspace, Disk& disk) const = 0;
 
@@ -114,14 +116,14 @@ class Backend {
 
   virtual std::unique_ptr<Compilation> start(const Toolchain& toolchain, const Unit& unit,
                                              Workspace& workspace) const = 0;
-  /// `objects` are files in the workspace.
+  /// Links `objects`, which are files in the workspace, and returns the bytes of the result.
   virtual std::string link(const Toolchain& toolchain, const Link& link, const Strings& objects,
                            Workspace& workspace) const = 0;
 };
 
 const Backend& backend_for(Vendor vendor, Engine engine);
 const Backend& triton_backend(Vendor vendor);
-/// With the host compiler or the vendor's, by the unit's language.
+/// Starts a compile with the host compiler if the unit has no GPU target, or else the vendor's.
 std::unique_ptr<Compilation> start_compilation(const Toolchain& toolchain, const Unit& unit,
                                                Workspace& workspace);
 

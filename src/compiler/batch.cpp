@@ -9,8 +9,8 @@
 namespace kjit::compiler {
 namespace {
 
-/// How often the text has the word after a declaration of it with one of the attributes; nothing
-/// where it has no such declaration.
+/// Counts the uses of `word` after its first declaration with one of `attributes`. Returns nothing
+/// if the text has no such declaration.
 std::optional<std::size_t> count_uses(std::string_view text, std::string_view word,
                                       std::initializer_list<std::string_view> attributes) {
   std::optional<std::size_t> count;
@@ -39,7 +39,7 @@ Symbols symbols_of(const std::vector<Export>& exports) {
   return symbols;
 }
 
-/// What the sources keep by themselves, where that shows without another compile.
+/// The exports that the sources have without any variant, if they can be told without a compile.
 std::optional<Symbols> evident_exports(const Batch& batch, const Symbols& listed,
                                        const Symbols& reached) {
   // Only a mention after its definition can instantiate a template.
@@ -97,12 +97,13 @@ std::vector<std::optional<Symbols>> exports_alone(const Batch& batch) {
   const Symbols bare = evident ? *evident : symbols_of(batch.bare_exports());
   std::vector<std::optional<Symbols>> result(batch.kernels.size(), bare);
   for (const auto& symbol : all) {
-    // A use that was optimised away leaves its variable behind, and no trace of whose it was. Where
-    // a template is used in one place, a variant that has an instance has used that one.
-    const std::string kin = template_of(symbol);
+    // A use that was optimised away leaves its variable behind, with no trace of the variant that
+    // used it. But if the variable's template is used in only one place, a variant that reaches
+    // another instance of it cannot have used this one too.
+    const std::string own_template = template_of(symbol);
     const bool is_traceable =
         !bare.contains(symbol) && !listed.contains(symbol) && reached.contains(symbol) &&
-        count_uses(batch.text, own_name(kin), {"((device))", "((constant))"}) == 1;
+        count_uses(batch.text, own_name(own_template), {"((device))", "((constant))"}) == 1;
     for (std::size_t i = 0; i < result.size() && !bare.contains(symbol); ++i) {
       auto& own = result[i];
       if (own && reaches[i].contains(symbol)) {
@@ -110,7 +111,7 @@ std::vector<std::optional<Symbols>> exports_alone(const Batch& batch) {
         continue;
       }
       const auto is_sibling = [&](const std::string& other) {
-        return all.contains(other) && template_of(other) == kin;
+        return all.contains(other) && template_of(other) == own_template;
       };
       if (!listed.contains(symbol) &&
           !(is_traceable && std::ranges::any_of(reaches[i], is_sibling))) {

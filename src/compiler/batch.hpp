@@ -14,7 +14,7 @@ using Symbols = std::set<std::string>;
 struct Export {
   std::string symbol;
   bool is_kernel = false;
-  /// It would be there whichever kernels were instantiated.
+  /// The symbol is exported whichever kernels are instantiated.
   bool is_unconditional = false;
 };
 
@@ -23,7 +23,7 @@ struct Batch {
   std::vector<Export> exports;
   /// The symbols of each variant's kernels.
   std::vector<Strings> kernels;
-  /// The symbols, and all that they refer to.
+  /// Returns the given symbols and all that they refer to, directly or not.
   std::function<Symbols(const Strings&)> reach;
   /// The preprocessed unit; empty where that is unknown.
   std::string_view text;

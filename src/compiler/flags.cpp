@@ -24,14 +24,14 @@ namespace {
 
 bool writes_side_file(Dialect dialect, const Argument& argument) {
   const std::string& word = argument.words[0];
-  // A listing and a report go to the terminal unless they are given a file.
+  // An assembler listing and an optimisation report go to the terminal unless given a file.
   return argument.role == Role::side_file ||
          (contains(word, "=") &&
           word.starts_with(dialect == Dialect::assembler ? "-a" : "-fopt-info") &&
           !word.ends_with("=stderr"));
 }
 
-void check_is_users_to_set(Dialect dialect, const Argument& argument, const Place* place) {
+void check_user_flag(Dialect dialect, const Argument& argument, const Place* place) {
   const std::string text = join(argument.words, " ");
   if (argument.role == Role::target) {
     refuse(place, fmt::format("'{}' sets a target", text), target::kTargetFlagRemedy);
@@ -99,12 +99,12 @@ bool overrides(const Argument& later, const Argument& base) {
 }  // namespace
 
 FlagReader::FlagReader(Dialect dialect, std::string directory, const Toolchain& toolchain,
-                       const Environment& environment, PathMap& roots, Disk& disk)
+                       const Environment& environment, PathMap& paths, Disk& disk)
     : dialect_(dialect),
       directory_(std::move(directory)),
       toolchain_(toolchain),
       environment_(environment),
-      roots_(roots),
+      paths_(paths),
       disk_(disk) {}
 
 void FlagReader::add(const Texts& flags) {
@@ -140,12 +140,12 @@ void FlagReader::add_directories(const Texts& flags) {
 }
 
 void FlagReader::add_generated(const std::string& directory) {
-  roots_.items.push_back({std::string(kGeneratedRoot), directory});
+  paths_.items.push_back({std::string(kGeneratedRoot), directory});
   words_.push_back({fmt::format("-I{}", kGeneratedRoot), nullptr, true});
 }
 
 void FlagReader::add_variable(const char* name) {
-  // The host compiler was already chosen by it.
+  // A -ccbin in the variable is dropped, since it has already chosen the host compiler.
   add(words_where(parse_arguments(dialect_, split_words(environment_.get(name))),
                   [](const Argument& argument) { return argument.role != Role::host_compiler; }));
 }
@@ -189,14 +189,14 @@ std::string FlagReader::directory(const std::string& written, bool has_libraries
       return own;
     }
   }
-  return roots_.add(has_libraries ? "lib" : "inc", real);
+  return paths_.add(has_libraries ? "lib" : "inc", real);
 }
 
 std::string FlagReader::file(const std::string& written) {
   const std::string full = path::tidy(path::join(directory_, written));
   const std::string name = path::name(full);
   if (!path::is_plain(name)) {
-    return roots_.add("file", full);
+    return paths_.add("file", full);
   }
   const std::string& home = disk_.real(path::parent(full));
   for (const auto& own : toolchain_.include_dirs) {
@@ -204,7 +204,7 @@ std::string FlagReader::file(const std::string& written) {
       return path::join(own, name);
     }
   }
-  return path::join(roots_.add("dir", home), name);
+  return path::join(paths_.add("dir", home), name);
 }
 
 std::string FlagReader::logical(const Argument& argument, const std::string& written) {
@@ -219,7 +219,7 @@ std::string FlagReader::logical(const Argument& argument, const std::string& wri
     case Role::tool_directory: {
       const std::string name = directory(written, false);
       // No compiler reports the programs and bitcode that it takes from these.
-      for (const auto& found : glob(roots_.resolve(name), "*", disk_)) {
+      for (const auto& found : glob(paths_.resolve(name), "*", disk_)) {
         flags_.files.push_back({Dependency::Is::content, path::join(name, path::name(found)),
                                 disk_.digest(found).value_or(Digest{})});
       }
@@ -246,7 +246,7 @@ std::string FlagReader::logical(const Argument& argument, const std::string& wri
 }
 
 void FlagReader::note(Dialect dialect, const Argument& argument) {
-  check_is_users_to_set(dialect, argument, place_);
+  check_user_flag(dialect, argument, place_);
   const std::string& word = argument.words[0];
   flags_.line_info = flags_.line_info || (argument.role == Role::debug_information &&
                                           word != "-g0" && !word.starts_with("-gno-"));
@@ -330,7 +330,7 @@ void FlagReader::emit_others(const Arguments& arguments, const Texts& words) {
   for (const auto& argument : arguments) {
     const Text& first = *word;
     word += static_cast<std::ptrdiff_t>(argument.words.size());
-    check_is_users_to_set(dialect_, argument, first.place);
+    check_user_flag(dialect_, argument, first.place);
     const Strings names = names_set_by(dialect_, argument);
     if (argument.role == Role::relocatable) {
       flags_.relocatable = argument.value != "false" && argument.name != "-fno-gpu-rdc";

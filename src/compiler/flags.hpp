@@ -17,7 +17,8 @@ struct Flags {
   /// What the flags mean on this machine, such as the CPU behind -march=native.
   Strings meanings;
   bool line_info = false;
-  /// The flag that says so is not among `args`, since all of a module's units must agree.
+  /// The flags ask for relocatable device code. That flag is left out of `args`, since all of a
+  /// module's units must agree on it.
   bool relocatable = false;
   /// For each argument, where it was written; null for kjit's own.
   std::vector<const Place*> places;
@@ -26,15 +27,15 @@ struct Flags {
 /// Puts one command's flags together from kjit, the spec and the environment.
 class FlagReader {
  public:
-  /// Relative paths start in `directory`. The directories that flags name are added to `roots`.
+  /// Relative paths start in `directory`. The directories that flags name are added to `paths`.
   FlagReader(Dialect dialect, std::string directory, const Toolchain& toolchain,
-             const Environment& environment, PathMap& roots, Disk& disk);
+             const Environment& environment, PathMap& paths, Disk& disk);
 
-  /// Flags that come first, and are left out where another sets the same thing.
+  /// Adds defaults, which come first and are left out where another flag sets the same thing.
   void add_base(const Strings& flags) { append(base_, flags); }
   void add(const Texts& flags);
   void add(const Strings& flags);
-  /// For directories that are no compiler's syntax: -I, -isystem, -iquote or -L, and then a path.
+  /// Adds a directory with `option`, which is -I, -isystem, -iquote or -L in every dialect.
   void add_directory(const std::string& option, const Text& written);
   void add_directories(const Texts& flags);
   /// Puts the root of generated files on the include path.
@@ -63,11 +64,11 @@ class FlagReader {
   std::string directory_;
   const Toolchain& toolchain_;
   const Environment& environment_;
-  PathMap& roots_;
+  PathMap& paths_;
   Disk& disk_;
   Strings base_;
   Texts words_;
-  /// Of the argument that is being read.
+  /// Where the argument that is being read was written.
   const Place* place_ = nullptr;
   Flags flags_;
 };

@@ -18,11 +18,11 @@ Variables with_huge_pages(Variables variables) {
   if (is_switched_on(Environment(variables).get("KJIT_NO_HUGE_PAGES"))) {
     return variables;
   }
-  // The user's own tunables win, since the last does.
+  // The user's own tunables come last, so that they win.
   std::string& tunables = variables["GLIBC_TUNABLES"];
   tunables = kTunables + (tunables.empty() ? "" : ":" + tunables);
   const std::string library = path::join(path::parent(own_executable()), "kjit_pages.so");
-  // The loader has no way to quote these.
+  // LD_PRELOAD has no way to quote these characters.
   if (library.find_first_of(" :$") == std::string::npos && stamp_of_entry(library)) {
     variables["LD_PRELOAD"] = library;
   }

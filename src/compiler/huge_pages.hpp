@@ -4,8 +4,8 @@
 
 namespace kjit::compiler {
 
-/// `variables`, with what has a compiler keep its heap in huge pages. That changes only its speed.
-/// KJIT_NO_HUGE_PAGES leaves them as they are.
+/// Adds the variables that make a compiler keep its heap in huge pages, which changes only its
+/// speed. With KJIT_NO_HUGE_PAGES, nothing is added.
 Variables with_huge_pages(Variables variables);
 
 }  // namespace kjit::compiler

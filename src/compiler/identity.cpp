@@ -53,7 +53,7 @@ void Identity::add_program(const std::string& program) {
   }
 }
 
-void Identity::add_driven(std::string_view plan) {
+void Identity::add_planned(std::string_view plan) {
   for (const auto& command : planned_commands(plan)) {
     add_program(command[0]);
     for (std::size_t i = 1; i + 1 < command.size(); ++i) {
@@ -82,7 +82,7 @@ std::vector<Strings> planned_commands(std::string_view plan) {
   return commands;
 }
 
-std::string answer(const Strings& argv, Workspace& workspace) {
+std::string output_of(const Strings& argv, Workspace& workspace) {
   Exit exit;
   try {
     exit = workspace.ask(argv);
@@ -109,7 +109,7 @@ void add_run_path(Toolchain& toolchain, const std::string& library, Disk& disk) 
 void probe_host(Toolchain& toolchain, const Environment& environment, Workspace& workspace,
                 Disk& disk) {
   const auto ask = [&](const Strings& arguments) {
-    return answer(concat(toolchain.host, arguments), workspace);
+    return output_of(concat(toolchain.host, arguments), workspace);
   };
   const std::string plan =
       ask({"-###", "-shared", "-x", "c++", "/dev/null", "-x", "c", "/dev/null", "-o", "probe.so"});
@@ -121,7 +121,7 @@ void probe_host(Toolchain& toolchain, const Environment& environment, Workspace&
   toolchain.host_is_clang = contains(plan, "\"-cc1\"");
   Identity identity(toolchain.host_files, environment, workspace, disk);
   identity.add_program(toolchain.host[0]);
-  identity.add_driven(plan);
+  identity.add_planned(plan);
   if (!has(commands.back(), "-lstdc++") && !has(commands.back(), "-lc++")) {
     toolchain.features.emplace_back(kHostIsForC);
   }
@@ -142,8 +142,8 @@ void probe_host(Toolchain& toolchain, const Environment& environment, Workspace&
         workspace);
   }
   workspace.write("date.c", "__DATE__\n");
-  const Strings dating = concat(toolchain.host, {"-E", "-x", "c", "date.c"});
-  if (contains(workspace.ask(dating, {{"SOURCE_DATE_EPOCH", "0"}}).out, " 1970\"")) {
+  const Strings date_probe = concat(toolchain.host, {"-E", "-x", "c", "date.c"});
+  if (contains(workspace.ask(date_probe, {{"SOURCE_DATE_EPOCH", "0"}}).out, " 1970\"")) {
     toolchain.features.emplace_back(kFixesDates);
   }
   // gcc has cc1plus in PREFIX/lib*/gcc, and clang is its own compiler in PREFIX/bin.

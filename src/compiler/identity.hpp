@@ -19,11 +19,11 @@ class Identity {
            Workspace& workspace, Disk& disk)
       : files_(files), environment_(environment), workspace_(workspace), disk_(disk) {}
 
-  /// A path, or a name on PATH. What does not exist is left out.
+  /// Adds a program, given by path or by a name on PATH. A missing one is left out.
   void add_program(const std::string& program);
   void add_file(const std::string& file);
-  /// All that a gcc or clang driver names in the output of -###.
-  void add_driven(std::string_view plan);
+  /// Adds the programs, plugins and configuration files in the -### output of gcc or clang.
+  void add_planned(std::string_view plan);
 
  private:
   std::map<std::string, Digest>& files_;
@@ -33,17 +33,18 @@ class Identity {
   Strings seen_;
 };
 
-/// The C and C++ libraries change with every security update, and not what a compiler makes.
+/// Whether a library is the C or C++ runtime. Those change with every security update without
+/// changing what a compiler makes, so they are left out of its identity.
 bool is_system_runtime(std::string_view library);
-/// Whether every loader looks there.
+/// Whether every dynamic loader searches this directory by default.
 bool is_system_library_directory(const std::string& directory);
 /// The commands in the output of -###.
 std::vector<Strings> planned_commands(std::string_view plan);
 
 /// Both output streams of a program. Throws Fault::toolchain where it fails.
-std::string answer(const Strings& argv, Workspace& workspace);
+std::string output_of(const Strings& argv, Workspace& workspace);
 
-/// Fills in all about `toolchain.host`, and adds the root "cc".
+/// Fills in the fields that describe `toolchain.host`, and adds the root "cc" to the path map.
 void probe_host(Toolchain& toolchain, const Environment& environment, Workspace& workspace,
                 Disk& disk);
 /// Adds the directory of a library to the run paths, unless the loader looks there anyway.

@@ -10,7 +10,7 @@
 
 namespace kjit::compiler {
 
-/// Without their host compilers.
+/// The locations that this returns name no host compiler.
 std::vector<Location> installed_nvccs(const Environment& environment, Disk& disk);
 std::vector<Location> installed_hip_compilers(const Environment& environment, Disk& disk);
 

@@ -13,7 +13,7 @@ namespace kjit::compiler {
 /// One pass's include directories, in order.
 struct SearchPath {
   Strings directories;
-  /// Those before this index serve only "quoted" includes.
+  /// The directories before this index serve only "quoted" includes.
   std::size_t first_angled = 0;
 
   bool operator==(const SearchPath&) const = default;
@@ -28,12 +28,12 @@ struct Reads {
   Strings duplicate_directories;
   /// The shared libraries that must go wherever the result goes.
   Strings shipped;
-  /// Paths of which only the kind was of interest, directories whose names were, and paths that
-  /// were resolved.
+  /// Paths of which only the kind mattered, directories that were listed, and links that were
+  /// resolved.
   Strings present;
   Strings listed;
   Strings links;
-  /// Files whose times and mode were.
+  /// Files whose times and mode may have mattered.
   Strings dated;
   /// Why the result may depend on more than all this; empty where it does not.
   std::string unknown;
@@ -43,12 +43,12 @@ struct Reads {
 
 /// Moves the output of the preprocessor's -v from `messages` into `reads`.
 void take_search_paths(std::string& messages, Reads& reads);
-/// Likewise for a linker's --verbose and --trace, which go to stdout.
+/// Adds the files in a linker's --verbose or --trace output to `reads`.
 void take_linker_trace(std::string_view output, Reads& reads);
 
 /// The prerequisites of all rules, as gcc and clang escape them.
 Strings parse_depfile(std::string_view text);
-/// nvcc writes one to a line, and escapes only spaces.
+/// The prerequisites in nvcc's depfile, which has one on each line and escapes only spaces.
 Strings parse_nvcc_depfile(std::string_view text);
 
 bool contains_any(std::string_view text, std::initializer_list<std::string_view> phrases);

@@ -58,18 +58,18 @@ std::string as_nvcc_host_word(std::string_view word) {
 
 Strings host_compiler_words(const Strings& nvcc_words) {
   enum Slot : std::uint8_t { standard, forwarded, level, directories, system, macros, forced };
-  std::map<Slot, Strings> places;
+  std::map<Slot, Strings> slots;
   for (const auto& argument : parse_arguments(Dialect::nvcc, nvcc_words)) {
-    const auto add_each = [&](Slot place, const Strings& values) {
+    const auto add_each = [&](Slot slot, const Strings& values) {
       for (const auto& value : values) {
-        append(places[place], argument.with_value(value));
+        append(slots[slot], argument.with_value(value));
       }
     };
     if (argument.role == Role::standard || argument.role == Role::optimisation) {
-      places[argument.role == Role::standard ? standard : level] =
+      slots[argument.role == Role::standard ? standard : level] =
           argument.with_value(argument.value);
     } else if (argument.role == Role::to_host_compiler) {
-      append(places[forwarded], nvcc_host_words(argument.value));
+      append(slots[forwarded], nvcc_host_words(argument.value));
     } else if (argument.is_macro()) {
       add_each(macros, nvcc_macros(argument.value));
     } else if (argument.role == Role::include_directory) {
@@ -79,8 +79,8 @@ Strings host_compiler_words(const Strings& nvcc_words) {
     }
   }
   Strings words;
-  for (const auto& place : places) {
-    append(words, place.second);
+  for (const auto& slot : slots) {
+    append(words, slot.second);
   }
   return words;
 }

@@ -6,8 +6,8 @@
 
 namespace kjit::compiler {
 
-/// A row of a dialect's table. An option needs one if it takes the next word, if kjit must know
-/// what it means, or if it starts like another's joined form.
+/// A row of a dialect's option table. An option needs a row if it takes the next word, if kjit must
+/// know what it means, or if it starts like another's joined form.
 struct OptionRow {
   enum class Form : std::uint8_t {
     /// -x
@@ -20,7 +20,7 @@ struct OptionRow {
     assigned,
     /// -xVALUE or -x VALUE, and for a name with two dashes as `assigned`
     joined_or_separate,
-    /// The one before, and -x=VALUE too
+    /// As `joined_or_separate`, and -x=VALUE too
     any,
   };
 

@@ -17,22 +17,22 @@ bool passes_a_shell(std::string_view path) {
 
 }  // namespace
 
-void use_real_paths(Unit& unit, Toolchain& toolchain, const PathMap& roots) {
-  const auto make_real = [&](std::string& logical, bool (*can_stand)(std::string_view)) {
-    if (std::string real = roots.resolve(logical); can_stand(real)) {
+void use_real_paths(Unit& unit, Toolchain& toolchain, const PathMap& paths) {
+  const auto make_real = [&](std::string& logical, bool (*is_usable)(std::string_view)) {
+    if (std::string real = paths.resolve(logical); is_usable(real)) {
       logical = std::move(real);
     }
   };
-  const auto can_stand = unit.archs.empty() ? can_be_included : passes_a_shell;
+  const auto is_usable = unit.archs.empty() ? can_be_included : passes_a_shell;
   const Strings logical_sources = unit.sources;
   for (auto& source : unit.sources) {
-    make_real(source, unit.dialect == Dialect::nvcc ? can_be_included : can_stand);
+    make_real(source, unit.dialect == Dialect::nvcc ? can_be_included : is_usable);
   }
   for (std::size_t i = 0; i < unit.preambles.size(); ++i) {
     unit.preambles[i] = replace_all(unit.preambles[i], '"' + path::parent(logical_sources[i]) + '/',
                                     '"' + path::parent(unit.sources[i]) + '/');
   }
-  unit.flags = with_real_paths(unit.dialect, unit.flags, roots, can_stand);
+  unit.flags = with_real_paths(unit.dialect, unit.flags, paths, is_usable);
   if (const std::string home = path::parent(unit.sources[0]);
       unit.dialect == Dialect::gnu && home.starts_with('/') && !contains(home, "=")) {
     unit.flags.insert(unit.flags.begin(), "-fdebug-prefix-map=/proc/self/cwd=" + home);
@@ -44,15 +44,15 @@ void use_real_paths(Unit& unit, Toolchain& toolchain, const PathMap& roots) {
     return;
   }
   toolchain.driver = with_real_paths(dialect_of(Language::gpu, toolchain.vendor), toolchain.driver,
-                                     roots, path::is_plain);
-  // Or their names would be put back.
+                                     paths, path::is_plain);
+  // Otherwise prefix maps would turn the real paths back into logical ones.
   toolchain.roots = {};
 }
 
-Reads with_logical_paths(Reads reads, const PathMap& roots) {
-  const auto rename = [&](Strings& paths) {
-    for (auto& path : paths) {
-      path = roots.logical(path, PathMap::Which::all);
+Reads with_logical_paths(Reads reads, const PathMap& paths) {
+  const auto rename = [&](Strings& list) {
+    for (auto& path : list) {
+      path = paths.logical(path, PathMap::Which::all);
     }
   };
   rename(reads.files);

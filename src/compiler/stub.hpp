@@ -10,7 +10,7 @@
 
 namespace kjit::compiler {
 
-/// Something of this name and a number holds the address of each listed kernel.
+/// The prefix of a marker: a numbered variable or kernel that holds a listed kernel's address.
 constexpr std::string_view kMarker = "kjit_kernel_";
 
 /// On the host, a marker instantiates its kernel and leaves nothing in the device code. On the
@@ -20,7 +20,7 @@ enum class Markers : std::uint8_t { host, device };
 /// Writes the stub and returns its name. `variants` are the kernels of a batch.
 std::string write_stub(const Unit& unit, const std::vector<Strings>& variants, Markers markers,
                        Workspace& workspace);
-/// The one source where no stub is needed, or else a stub.
+/// Returns the file to compile: the only source where no stub is needed, or else a new stub.
 std::string main_file(const Unit& unit, const std::vector<Strings>& variants, Markers markers,
                       Workspace& workspace);
 /// The numbers of one variant's markers.
@@ -43,7 +43,8 @@ std::optional<Strings> evident_symbols(const std::vector<binary::Kernel>& kernel
 std::set<std::size_t> blamed_variants(const Unit& unit, const std::vector<Strings>& variants,
                                       std::string_view log);
 
-/// Leaves the kernels that were asked for, under those names; all, where none was.
+/// Keeps only the kernels with these `symbols`, and gives them these `names`. With no names, all
+/// are kept.
 void name_kernels(std::vector<binary::Kernel>& kernels, const Strings& names,
                   const Strings& symbols);
 

@@ -107,7 +107,7 @@ Variables compiler_environment(const Environment& environment) {
   variables.try_emplace("PATH", "/usr/bin:/bin");
   // kjit reads the compilers' messages.
   variables["LC_ALL"] = "C";
-  // Compilers take this for their directory in line tables, since it leads to the same place.
+  // Compilers write PWD into line tables if it leads to their directory, which this always does.
   variables["PWD"] = "/proc/self/cwd";
   variables["TZ"] = "UTC";
   variables["HIP_PLATFORM"] = "amd";

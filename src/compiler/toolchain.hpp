@@ -26,7 +26,7 @@ struct Location {
   std::string driver;
   /// The host compiler for CUDA; the ROCm directory, if one is known, for HIP.
   std::string companion;
-  /// Why this one: "--nvcc", "CUDA_HOME", "PATH".
+  /// What selected this compiler, such as "--nvcc", "CUDA_HOME" or "PATH".
   std::string origin;
   Engine engine = Engine::driver;
   KJIT_FIELDS(vendor, driver, companion, engine)
@@ -46,7 +46,7 @@ struct Toolchain {
   std::string version;
   /// The GPU compiler's logical or absolute path, and the arguments that it always gets.
   Strings driver;
-  /// Likewise for host sources and for linking.
+  /// The compiler for host sources and for linking, with the arguments that it always gets.
   Strings host;
   bool host_is_clang = false;
   /// lld, for HIP.
@@ -58,7 +58,8 @@ struct Toolchain {
   Strings library_dirs;
   /// The logical path of libcudart or libamdhip64.
   std::string runtime;
-  /// Outside the system's directories: where the compiler's C++ library and the HIP runtime are.
+  /// The directories of the compiler's C++ library and the HIP runtime, unless they are the
+  /// system's.
   Strings run_paths;
   /// Options that not every version has, of those that kjit would use.
   Strings features;
@@ -87,7 +88,7 @@ Variables keyed_variables(const Environment& environment);
 Strings flag_variables();
 /// Variables that change which programs and libraries a driver uses.
 Variables locating_variables(const Environment& environment);
-/// What compilers run in: without the variables that kjit turns into flags or must not obey.
+/// The environment for compilers, without the variables that kjit turns into flags or must ignore.
 Variables compiler_environment(const Environment& environment);
 
 }  // namespace kjit::compiler

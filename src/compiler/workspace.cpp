@@ -21,8 +21,8 @@ Workspace::Workspace(Settings settings)
   settings_.environment["TMPDIR"] = scratch_.path();
 }
 
-void Workspace::link(const PathMap& roots) {
-  for (const auto& root : roots.items) {
+void Workspace::link(const PathMap& paths) {
+  for (const auto& root : paths.items) {
     if (symlink(root.path.c_str(), path(root.name).c_str()) != 0 && errno != EEXIST) {
       throw os_error("create", path(root.name));
     }
@@ -130,7 +130,7 @@ Exit Workspace::run_launched(Strings argv) {
     return run(argv);
   }
   argv.insert(argv.begin(), settings_.launcher);
-  // It reads its own cache in place of the inputs, or has a server compile.
+  // A launcher is not observed, since it may read its own cache or have a server compile.
   Running running(*this, argv, {}, {}, false);
   return finish(argv, running);
 }

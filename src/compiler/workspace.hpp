@@ -26,14 +26,14 @@ class Workspace {
     std::string launcher;
     /// The root of the writable store, for what a back end keeps between compiles.
     std::string store;
-    /// Fills `observed`.
+    /// Whether to record the programs' file accesses in `observed`.
     bool observes = false;
   };
 
   explicit Workspace(Settings settings);
 
   /// Makes a link for each root that has no entry here yet.
-  void link(const PathMap& roots);
+  void link(const PathMap& paths);
   [[nodiscard]] std::string path(std::string_view name) const;
   void write(std::string_view name, std::string_view text) const;
   [[nodiscard]] std::string read(std::string_view name) const;
@@ -44,7 +44,7 @@ class Workspace {
   void run_together(const std::vector<Strings>& programs, const Variables& extra = {});
   /// As `run`, for a compile that the launcher may stand before.
   Exit run_launched(Strings argv);
-  /// For questions to a program: a failure is only the status, and nothing is logged.
+  /// Runs a program to query it. A failure shows only in the status, and nothing is logged.
   Exit ask(const Strings& argv, const Variables& extra = {});
 
   /// Waits at most `milliseconds` for input or a hang-up on a descriptor, and returns whether one
@@ -59,7 +59,7 @@ class Workspace {
   std::string log;
   /// The command lines that `run` was given.
   Strings commands;
-  /// What the programs said that they read, and what they were seen to.
+  /// The files that the programs reported reading, and the accesses that were observed.
   Reads reads;
   Observed observed;
   std::uint64_t peak_bytes = 0;

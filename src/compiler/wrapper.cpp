@@ -31,8 +31,8 @@ Variables variables_named_in(const Strings& files, const Variables& environment)
     std::ranges::replace_if(text, [](char c) { return !is_word(c); }, ' ');
     std::string_view before;
     for (const auto word : split(text, " ")) {
-      // These, and a command that is evaluated, count through the files and programs that they lead
-      // to.
+      // The variables listed here, and one that holds a command for `eval`, already count through
+      // the files and programs that they lead to.
       if (const auto variable = environment.find(std::string(word));
           std::exchange(before, word) != "eval" && variable != environment.end() &&
           !is_one_of(word, {"PATH", "HOME", "PWD", "TMPDIR", "LD_LIBRARY_PATH"})) {

@@ -33,7 +33,7 @@ bool is_possible(const std::string& key, const Node& pattern) {
   }
 }
 
-/// The points that `exclude` reaches, with all that is the same in every build.
+/// The matrix points that `exclude` applies to, with the values that are the same in every build.
 class Combinations {
  public:
   Combinations(const Node& fields, Renderer& renderer) : fields_(fields), renderer_(renderer) {}
@@ -72,14 +72,14 @@ class Combinations {
                      return scope.contains(member.key) || is_possible(member.key, member);
                    });
     } catch (const Error&) {
-      // It needs what only a build knows, or the build reports it.
+      // The rule needs a value that only a build knows, or has an error that the build reports.
       return true;
     }
   }
 
   Scope scope_of(const aot::Point& point) {
     Scope scope(point.values);
-    const auto settle = [&](const std::string& key, const Node& node) {
+    const auto resolve = [&](const std::string& key, const Node& node) {
       try {
         scope[key] = Scope(renderer_.evaluate(node, scope));
       } catch (const Error&) {
@@ -87,16 +87,16 @@ class Combinations {
       }
     };
     for (const auto& param : fields_.children_of("params")) {
-      const auto sets_it = [&](const Node& condition) {
-        return condition.find("then")->has_param(param.key);
+      const auto sets_it = [&](const Node& when) {
+        return when.find("then")->has_param(param.key);
       };
       if (!scope.contains(param.key) &&
           std::ranges::none_of(fields_.children_of("when"), sets_it)) {
-        settle(param.key, param);
+        resolve(param.key, param);
       }
     }
     if (const Node& name = *fields_.find("name"); !scope.contains("name")) {
-      settle("name", name);
+      resolve("name", name);
       if (scope.contains("name")) {
         scope["name"] = contains(name.text(), "{") ? print(scope["name"])
                                                    : name_after(name.text(), point.values);
@@ -110,7 +110,8 @@ class Combinations {
   std::optional<std::vector<aot::Point>> points_;
 };
 
-/// By place, since the specs of a manifest share the rules of its defaults.
+/// Tracks which rules can match. It is keyed by place, since the specs of a manifest share the
+/// rules of its defaults.
 class Matches {
  public:
   void note(const Node& node, bool may_match, const std::string& remedy) {
@@ -133,7 +134,7 @@ class Matches {
 
  private:
   std::vector<const Node*> nodes_;
-  /// Nothing for what may match.
+  /// The remedy for each rule that has matched nothing so far; nothing once it may match.
   std::map<const Place*, std::optional<std::string>> remedies_;
 };
 

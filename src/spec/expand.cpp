@@ -52,8 +52,8 @@ std::vector<Archs> files_for(const Archs& archs, Output output, bool split_archs
   return files;
 }
 
-/// Points that were asked for apart may turn out to be one variant.
-void drop_twins(std::vector<Variant>& variants) {
+/// Removes repeats, since points that were requested separately may give the same variant.
+void drop_duplicates(std::vector<Variant>& variants) {
   std::set<Strings> seen;
   std::erase_if(variants, [&](const Variant& variant) {
     return !seen.insert({variant.name, variant.archs[0].name, Scope::parse(variant.params).dump()})
@@ -68,10 +68,10 @@ class Expander::Work {
   Work(Version toolkit_version, const Environment& environment, Disk& disk)
       : toolkit_version_(std::move(toolkit_version)), reader_(renderer_, environment, disk) {}
 
-  /// A spec that is expanded again takes the place of its earlier units.
+  /// Forgets the units of an earlier expansion of the spec, so that they are not counted twice.
   void begin(const Spec& spec) { units_ -= std::exchange(units_by_spec_[spec.fields], 0); }
 
-  /// The targets do not multiply them.
+  /// Counts the units of one point against the limit, once for all of its targets.
   void count(const Spec& spec, std::span<const Variant> of_one_point) {
     std::uint64_t most = 0;
     for (const auto& variant : of_one_point) {
@@ -119,7 +119,7 @@ class Expander::Work {
     }
     const std::string version = toolkit_version_(variant.vendor, spec.engine);
     variant.params =
-        sketch(spec, with_overrides(spec, point, variant, version), variant, version).dump();
+        known_params(spec, with_overrides(spec, point, variant, version), variant, version).dump();
     return variant;
   }
 
@@ -134,19 +134,19 @@ class Expander::Work {
   };
 
   /// The parameters that can be evaluated.
-  Value sketch(const Spec& spec, const aot::Point& point, Variant& variant,
-               const std::string& version) {
+  Value known_params(const Spec& spec, const aot::Point& point, Variant& variant,
+                     const std::string& version) {
     const Node* fields = spec.fields.get();
     // A condition may need the toolkit's version, which can be unknown here.
     attempt(true, [&] { fields = &with_conditions(spec, point, variant, version); });
     return derive(*fields, point, variant, version, true).params;
   }
 
-  aot::Point with_overrides(const Spec& spec, const aot::Point& asking, Variant& variant,
+  aot::Point with_overrides(const Spec& spec, const aot::Point& requested, Variant& variant,
                             const std::string& version) {
-    aot::Point point{asking.values, asking.listed, asking.novel};
-    for (const auto& [key, value] : asking.asked.items()) {
-      const Value usual = sketch(spec, point, variant, version);
+    aot::Point point{requested.values, requested.listed, requested.novel};
+    for (const auto& [key, value] : requested.asked.items()) {
+      const Value usual = known_params(spec, point, variant, version);
       if (!usual.contains(key) || !aot::is_same_value(usual[key], value)) {
         point.values[key] = value;
         point.novel.push_back(key);
@@ -199,7 +199,7 @@ class Expander::Work {
       names.scope["arch"] = variant.archs[0].name;
     }
     const Node& name = *fields.find("name");
-    const auto settle_name = [&] {
+    const auto resolve_name = [&] {
       if (!names.scope.contains("name")) {
         names.scope["name"] = has_placeholder(name.text())
                                   ? name_after(renderer_.name(name, names.scope),
@@ -212,7 +212,7 @@ class Expander::Work {
         continue;
       }
       if (!param.children.empty() || (param.value.is_string() && contains(param.text(), "name"))) {
-        attempt(true, settle_name);
+        attempt(true, resolve_name);
       }
       attempt(lenient, [&] {
         const Value value = renderer_.evaluate(param, names.scope);
@@ -220,7 +220,7 @@ class Expander::Work {
         names.scope[param.key] = Scope(value);
       });
     }
-    attempt(lenient, settle_name);
+    attempt(lenient, resolve_name);
     variant.name = names.scope.value("name", name_after(name.text(), point.values));
     return names;
   }
@@ -277,7 +277,7 @@ class Expander::Work {
            });
   }
 
-  /// False also where that depends on what cannot be evaluated.
+  /// As `is_excluded`, but false where the answer depends on what cannot be evaluated.
   bool is_surely_excluded(const Node& fields, const aot::Point& point, const Scope& scope) {
     try {
       return is_excluded(fields, point, scope);
@@ -286,13 +286,13 @@ class Expander::Work {
     }
   }
 
-  void add_variant(const Spec& spec, const aot::Point& asking, const Archs& archs,
+  void add_variant(const Spec& spec, const aot::Point& requested, const Archs& archs,
                    std::string skipped, std::vector<Variant>& variants) {
     Variant variant{.spec = &spec, .vendor = archs[0].vendor(), .archs = archs};
     variant.skipped = std::move(skipped);
     const bool built = variant.skipped.empty();
     const std::string version = built ? toolkit_version_(variant.vendor, spec.engine) : "";
-    const aot::Point point = with_overrides(spec, asking, variant, version);
+    const aot::Point point = with_overrides(spec, requested, variant, version);
     const Node& fields = built ? with_conditions(spec, point, variant, version) : *spec.fields;
     // An excluded combination may be one that the derived parameters cannot be worked out for.
     if (fields.find("exclude") != nullptr &&
@@ -309,7 +309,7 @@ class Expander::Work {
       check_file_name(variant.name, kLongestName, *fields.find("name"));
       check_unit_count(fields, units_ + count_units(fields));
       reader_.read(fields, names.scope, variant);
-      stored_.take_in(reader_.variables(), fields, variant);
+      stored_.add(reader_.variables(), fields, variant);
     }
     variants.push_back(std::move(variant));
   }
@@ -345,7 +345,7 @@ std::vector<Variant> Expander::expand(const Spec& spec, const Archs& archs, bool
     work_->count(spec, std::span(variants).subspan(before));
   }
   if (spec.points) {
-    drop_twins(variants);
+    drop_duplicates(variants);
   }
   return variants;
 }

@@ -60,7 +60,8 @@ std::int64_t ceil_div(const inja::Arguments& args) {
   return -floor_div(-whole(args[0]), divisor(args[1]));
 }
 
-/// Without this, inja reads past the end of an empty list.
+/// The first argument, which must be a non-empty list: inja would read past the end of an empty
+/// one.
 const Scope& filled_list(const inja::Arguments& args) {
   if (!args.at(0)->is_array() || args[0]->empty()) {
     throw std::domain_error("expected a list with members, not " + args[0]->dump());
@@ -92,8 +93,8 @@ std::string with_list_calls(std::string_view tag) {
   return result;
 }
 
-/// What inja is given. Its parser and renderer recurse once for each operator and open block, so
-/// this refuses too many.
+/// Rewrites a template for inja. Its parser and renderer recurse once for each operator and open
+/// block, so too many of those are refused.
 std::string prepared(std::string_view text) {
   std::string result;
   std::size_t done = 0;
@@ -194,13 +195,13 @@ struct Renderer::Engine {
     }
   }
 
-  void mend(const Expression& expression) {
+  void patch(const Expression& expression) {
     auto* function = dynamic_cast<inja::FunctionNode*>(expression.get());
     if (function == nullptr) {
       return;
     }
     for (const auto& argument : function->arguments) {
-      mend(argument);
+      patch(argument);
     }
     if (function->operation == Operation::AtId && function->arguments.size() == 2) {
       const auto* member = dynamic_cast<inja::DataNode*>(function->arguments[1].get());
@@ -216,14 +217,14 @@ struct Renderer::Engine {
     }
   }
 
-  /// Also routes each printed value through `printed`.
-  void mend(inja::BlockNode& block) {
+  /// Patches every expression of a block, and routes each printed value through `printed`.
+  void patch(inja::BlockNode& block) {
     for (const auto& node : block.nodes) {
       if (auto* placeholder = dynamic_cast<inja::ExpressionListNode*>(node.get())) {
         if (!placeholder->root) {
           throw std::domain_error("a placeholder is empty");
         }
-        mend(placeholder->root);
+        patch(placeholder->root);
         auto wrapper = std::make_shared<inja::FunctionNode>("", placeholder->pos);
         wrapper->arguments = {placeholder->root};
         wrapper->callback = [this](auto& args) {
@@ -232,14 +233,14 @@ struct Renderer::Engine {
         };
         placeholder->root = wrapper;
       } else if (auto* loop = dynamic_cast<inja::ForStatementNode*>(node.get())) {
-        mend(loop->condition.root);
-        mend(loop->body);
+        patch(loop->condition.root);
+        patch(loop->body);
       } else if (auto* branch = dynamic_cast<inja::IfStatementNode*>(node.get())) {
-        mend(branch->condition.root);
-        mend(branch->true_statement);
-        mend(branch->false_statement);
+        patch(branch->condition.root);
+        patch(branch->true_statement);
+        patch(branch->false_statement);
       } else if (auto* assignment = dynamic_cast<inja::SetStatementNode*>(node.get())) {
-        mend(assignment->expression.root);
+        patch(assignment->expression.root);
       } else if (dynamic_cast<inja::TextNode*>(node.get()) == nullptr) {
         throw std::domain_error("include, extends and block need a .jinja template");
       }
@@ -250,7 +251,7 @@ struct Renderer::Engine {
     auto found = templates.find(text);
     if (found == templates.end()) {
       inja::Template parsed = environment.parse(prepared(text));
-      mend(parsed.root);
+      patch(parsed.root);
       found = templates.emplace(text, std::move(parsed)).first;
     }
     return found->second;

@@ -10,7 +10,7 @@ namespace kjit::spec {
 /// The names that expressions see.
 using Scope = nlohmann::json;
 
-/// As a placeholder prints it: a whole number has no ".0", and null is nothing.
+/// Formats a value as a placeholder prints it: a whole number has no ".0", and null is empty.
 std::string print(const Value& value);
 /// Whether a text holds an inja expression or statement.
 bool has_placeholder(std::string_view text);
@@ -26,11 +26,11 @@ class Renderer {
   Value evaluate(const std::string& text, const Scope& scope, const Place& place);
   /// Renders every string in the node.
   Value evaluate(const Node& node, const Scope& scope);
-  /// As text. A null would print as nothing, so it is an error here.
+  /// Renders a name. A null placeholder would leave a gap in it, so that is an error here.
   std::string name(const Node& node, const Scope& scope);
-  /// An expression, with or without its braces.
+  /// Evaluates a condition, which is an expression with or without its braces.
   bool holds(const Node& condition, const Scope& scope);
-  /// Errors name the line in the template file.
+  /// Renders the text of a template file. Errors name the line in that file.
   std::string render_file(const std::string& text, const Scope& scope, const std::string& path);
 
  private:

@@ -30,12 +30,12 @@ struct Spec {
   /// The absolute path of the manifest.
   std::string manifest;
   compiler::Output output = compiler::Output::library;
-  /// The one whose version expressions see. A condition can still turn `rtc` on or off.
+  /// The engine whose version expressions see. A condition can still turn `rtc` on or off.
   compiler::Engine engine = compiler::Engine::driver;
   std::vector<Vendor> vendors;
   std::uint64_t variant_count = 0;
   std::shared_ptr<const Node> fields;
-  /// Without the defaults, and the digest of the text that it was read from.
+  /// The spec's fields without the defaults, and the digest of the manifest's text.
   std::shared_ptr<const Node> own;
   Digest text;
   aot::Choices choices;
@@ -43,12 +43,12 @@ struct Spec {
   std::shared_ptr<const std::vector<aot::Point>> points;
 };
 
-/// `path` is the manifest's name in errors. Throws Fault::usage.
+/// Parses and checks a manifest, which errors call `path`. Throws Fault::usage.
 std::vector<Spec> parse_manifest(std::string_view text, const std::string& path);
 /// The text of a manifest. Throws Fault::usage.
 std::string read_manifest(const std::string& path, Disk& disk);
-/// A file that is given twice counts once. A record of variants gives their specs, each with only
-/// those variants unless its manifest is given too.
+/// Loads the specs of several manifests. A file that is given twice counts once. A record of
+/// variants gives their specs, each with only those variants unless its manifest is given too.
 std::vector<Spec> load_manifests(const Strings& paths, Disk& disk);
 
 }  // namespace kjit::spec

@@ -10,14 +10,14 @@
 
 namespace kjit::spec {
 
-/// Of a spec or a source, without expanding anything. Throws at the limit.
+/// Counts the points of a spec or a source without expanding them. Throws at kVariantLimit.
 std::uint64_t count_points(const Node& fields);
 /// The cross product of `matrix`, the last axis fastest, and then `variants`.
 std::vector<aot::Point> points_of(const Node& fields);
 
-/// The least that one variant has: a glob counts as one file, and a source with `archs` as none.
+/// A lower bound on one variant's units: a glob counts as one, and a source with `archs` as none.
 std::uint64_t count_units(const Node& fields);
-/// Throws at the limit.
+/// Throws where `units` reaches kVariantLimit.
 void check_unit_count(const Node& fields, std::uint64_t units);
 aot::Choices choices_of(const Node& fields);
 

@@ -13,7 +13,7 @@ namespace {
 struct Position {
   std::size_t offset = 0;
   std::size_t line = 1;
-  /// Of the last character that was not white space: the lexer reads one beyond a number.
+  /// The line of the last character that was not white space: the lexer reads one beyond a number.
   std::size_t token_line = 1;
 };
 

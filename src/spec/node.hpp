@@ -52,10 +52,10 @@ std::vector<std::string> keys_of(const Json& object) {
   return keys;
 }
 
-/// Takes comments, a byte-order mark and CRLF. Refuses duplicate keys.
+/// Parses JSON. Comments, a byte-order mark and CRLF are accepted; duplicate keys are refused.
 Node parse_nodes(std::string_view text, const std::string& file);
 
-/// Lists append, objects merge, and anything else is replaced.
+/// Merges `over` into `base`: lists append, objects merge, and anything else is replaced.
 void merge(Node& base, const Node& over);
 
 }  // namespace kjit::spec

@@ -10,17 +10,16 @@ namespace kjit::spec {
 
 /// The one variant that a query means.
 struct Pick {
-  /// With that variant as its only point.
+  /// A copy of the spec with that variant as its only point.
   Spec spec;
   std::string name;
-  /// The values that choose it, with the derived ones that were given, as the text of a JSON
-  /// object.
+  /// The values that select the variant, and any derived ones that were given, as a JSON object.
   std::string values;
 };
 
-/// By a variant's name, or by a spec's with parameters, whose values need not be in the matrix.
-/// Without a name, the only spec is meant. Nothing where no spec or variant has the name; throws
-/// Fault::usage for parameters that are unknown or missing.
+/// Finds a variant by its name, or by a spec's name with parameters, whose values need not be in
+/// the matrix. Without a name, the only spec is meant. Returns nothing where no spec or variant has
+/// the name, and throws Fault::usage for parameters that are unknown or missing.
 std::optional<Pick> pick_variant(const std::vector<Spec>& specs, const aot::Query& query,
                                  const Arch& gpu, Expander& expander);
 

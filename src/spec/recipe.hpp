@@ -23,7 +23,8 @@ class RecipeReader {
   [[nodiscard]] const Variables& variables() const { return variables_; }
 
  private:
-  /// A placeholder that gives a list stands for its members, and an empty string for nothing.
+  /// Renders a list of strings. A placeholder that gives a list stands for its members, and an
+  /// empty string is dropped.
   Texts texts(const std::vector<Node>& list, const Scope& scope);
   /// As `texts`, with ${VARIABLE} replaced.
   Texts expanded(const std::vector<Node>& list, const Scope& scope);
@@ -38,9 +39,9 @@ class RecipeReader {
   void add_sources(const Node& source, const Scope& scope, const Value& own, Variant& variant);
   Generator generator(const Node& fields, const Scope& scope);
   Unity unity(const Node& fields, const Scope& scope);
-  /// `limits`, `embed` and `prebuilt`.
+  /// Reads the fields `limits`, `embed` and `prebuilt`.
   void read_extras(const Node& fields, const Scope& scope, Variant& variant);
-  /// After the sources have been read.
+  /// Reads the `triton` field. The variant's sources must have been read.
   void read_triton(const Node& fields, const Scope& scope, Variant& variant);
 
   Renderer& renderer_;

@@ -16,7 +16,7 @@ struct RecordedVariant {
   Place place;
 };
 
-/// Nothing for a manifest of another kind. Throws Fault::usage.
+/// Parses a record of variants; returns nothing for any other manifest. Throws Fault::usage.
 std::optional<std::vector<RecordedVariant>> parse_record(std::string_view text,
                                                          const std::string& path);
 /// The specs that a recorded variant names for itself; none where its manifest is unknown or gone.

@@ -91,7 +91,7 @@ void check_meaning(const Node& node, std::string_view definition) {
                 guess.empty() ? "the keys here are " + join(known, ", ") : guess);
 }
 
-/// A null rule accepts anything.
+/// Checks a node and its children against a rule of the schema. A null rule accepts anything.
 void check_rule(const Node& node, const Value& rule) {
   if (const Value& reference = keyword(rule, "$ref"); reference.is_string()) {
     const auto name = line_after(reference.get_ref<const std::string&>(), "#/definitions/");
@@ -137,7 +137,7 @@ std::string_view manifest_json_schema() {
 }
 
 void check_wrapper(const Node& root) {
-  // First, since a newer format may well have keys that are unknown here.
+  // The version is checked first, since a newer format may have keys that are unknown here.
   if (const Node* version = root.find("version")) {
     if (!version->value.is_number_unsigned() || version->value == 0) {
       version->refuse_type("a version number");

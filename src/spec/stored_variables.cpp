@@ -4,7 +4,7 @@
 
 namespace kjit::spec {
 
-void StoredVariables::take_in(const Variables& used, const Node& fields, const Variant& variant) {
+void StoredVariables::add(const Variables& used, const Node& fields, const Variant& variant) {
   for (const auto& [name, value] : used) {
     if (seen_.insert(name).second && !note_if_secret(name, value)) {
       values_[name] = value;

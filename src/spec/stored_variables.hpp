@@ -11,9 +11,9 @@ namespace kjit::spec {
 /// The variables that specs use, as far as they may be stored for a later `kjit status`.
 class StoredVariables {
  public:
-  /// After `variant` has been read from `fields`. `used` holds all variables so far. Notes the
-  /// secrets among them, so that keys and messages hide those.
-  void take_in(const Variables& used, const Node& fields, const Variant& variant);
+  /// Call this after `variant` has been read from `fields`, with all variables used so far. It
+  /// registers the secrets among them, so that keys and messages hide those.
+  void add(const Variables& used, const Node& fields, const Variant& variant);
 
   [[nodiscard]] const Variables& values() const { return values_; }
 

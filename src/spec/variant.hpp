@@ -21,7 +21,7 @@ struct Rendering {
 };
 
 struct Source {
-  /// Absolute. Of the template where there is a rendering.
+  /// The absolute path of the source, or of its template where there is a rendering.
   std::string path;
   std::optional<Rendering> rendering;
   compiler::Language language = compiler::Language::gpu;
@@ -59,11 +59,11 @@ struct Variant {
   std::string name;
   /// The matrix's values and the derived ones, as the text of a JSON object.
   std::string params;
-  /// The names of those that are not derived.
+  /// The names of the parameters that are not derived.
   Strings chosen;
   Vendor vendor = Vendor::cuda;
   Archs archs;
-  /// Why it is not built. If this is set, nothing below is.
+  /// Why the variant is not built. If this is set, none of the fields below is.
   std::string skipped;
 
   compiler::Engine engine = compiler::Engine::driver;
@@ -79,7 +79,7 @@ struct Variant {
   /// Absolute paths of files to link in, by symbol.
   std::map<std::string, std::string> embedded;
   std::vector<PrebuiltPin> prebuilt;
-  /// As -I and -isystem, and as -D.
+  /// Include directories as -I and -isystem flags, and macros as -D flags.
   Texts include_flags;
   Texts defines;
   Texts host_flags;
@@ -92,7 +92,7 @@ struct Variant {
 
 /// "a.cu" for "a.cu.inja" and "a.cu.jinja".
 std::string without_template_suffix(const std::string& path);
-/// By the extension. A header counts as GPU code.
+/// A file's language by its extension. A header counts as GPU code.
 std::optional<compiler::Language> language_of(const std::string& path);
 bool is_header(const std::string& path);
 

@@ -10,7 +10,7 @@ struct Bound {
   std::vector<std::uint64_t> version;
 };
 
-/// Empty where the range is malformed.
+/// Returns the bounds of a version range; none where it is malformed.
 std::vector<Bound> parse_range(std::string_view range) {
   std::vector<Bound> bounds;
   for (auto piece : split(range, ",")) {

@@ -19,7 +19,7 @@ struct Edit {
   std::string text;
 };
 
-/// By where they start in the manifest's text.
+/// Edits by their offset in the manifest's text, last first, so that none moves another.
 using Edits = std::map<std::size_t, Edit, std::greater<>>;
 
 void add_edit(const Spec& spec, const Partition& groups, Edits& edits) {

@@ -35,7 +35,7 @@ std::string Hip::objection(const Toolchain& toolchain, const Unit& unit,
   const Strings argv = without_macros(Dialect::gnu, command(toolchain, unit));
   workspace.write("unit.cu", "");
   const Exit exit = workspace.ask(concat(argv, {"-###", "-c", "unit.cu"}));
-  // Older drivers exit 0 under -### whatever they think.
+  // Older drivers exit with 0 under -### even after an error.
   return exit.status == 0 && !contains(exit.err, ": error: ") ? "" : first_error(exit.err);
 }
 

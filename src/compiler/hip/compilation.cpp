@@ -84,7 +84,7 @@ class HipCompilation : public Compilation {
       workspace_.run_launched(concat(command_, arguments));
     }
     if (is_batch) {
-      divide();
+      split_batch();
     }
   }
 
@@ -97,8 +97,7 @@ class HipCompilation : public Compilation {
       workspace_.write("slice.ll",
                        kept ? module_->slice(*kept, symbols_[variant]) : module_->text());
       if (back_end_.empty()) {
-        // The driver's own device pass, with all that hipcc and the flags add, but starting from
-        // IR.
+        // Reuse the driver's device pass, with all that hipcc and the flags add, starting from IR.
         back_end_ = bare(planned({"-c", "unit.cu"})[0],
                          {"-mlink-builtin-bitcode", "-mlink-bitcode-file", "-include", "-imacros"});
         append(back_end_, {unit_.stage.empty()     ? "-emit-obj"
@@ -135,7 +134,7 @@ class HipCompilation : public Compilation {
     return main_file(unit_, variants, markers, workspace_);
   }
 
-  /// Another pass, which only tells what is in it.
+  /// Runs the front end again for these variants, only to see which symbols they give.
   std::string ir_of(const std::vector<Strings>& variants) {
     Strings argv = concat(command_, unoptimised_ir());
     append(argv, {write_stub(unit_, variants, Markers::device, workspace_), "-o", "other.ll"});
@@ -146,7 +145,7 @@ class HipCompilation : public Compilation {
   }
 
   /// Works out which of the module's kernels and variables are whose.
-  void divide() {
+  void split_batch() {
     const IrModule& module = module_.emplace(workspace_.read("unit.ll"));
     for (std::size_t i = 0; i < variants_.size(); ++i) {
       symbols_.push_back(marked_symbols(module, variants_, i));
@@ -159,7 +158,8 @@ class HipCompilation : public Compilation {
     }
   }
 
-  /// -MD would list one pass only. Sent to stdout, the lists of all passes follow one another.
+  /// Runs the compiler and records what it reads. -MD would list only one pass, whereas on stdout
+  /// the lists of all passes follow one another.
   void run_tracked(const Strings& arguments) {
     Strings argv = concat(command_, arguments);
     for (const char* flag :
@@ -171,14 +171,14 @@ class HipCompilation : public Compilation {
 
   std::vector<Strings> planned(const Strings& arguments) {
     const Strings argv = concat(concat(command_, {"-###"}), arguments);
-    auto commands = planned_commands(answer(argv, workspace_));
+    auto commands = planned_commands(output_of(argv, workspace_));
     if (commands.empty() || !is_pass(commands[0])) {
       throw Error(Fault::failed, toolchain_.driver[0] + " does not show its commands");
     }
     return commands;
   }
 
-  /// The driver cannot run its passes side by side.
+  /// Runs the driver's commands directly, since the driver cannot run device passes in parallel.
   void run_in_steps(const Strings& arguments) {
     std::vector<Strings> device_passes;
     std::vector<Strings> others;
@@ -199,7 +199,7 @@ class HipCompilation : public Compilation {
   bool tracked_ = false;
   std::vector<Strings> variants_;
   std::string preprocessed_;
-  // These are of a batch. The lists have a member for each variant.
+  // Set only for a batch. The vectors have an element for each variant.
   std::optional<IrModule> module_;
   std::vector<Strings> symbols_;
   std::vector<std::optional<Symbols>> kept_;

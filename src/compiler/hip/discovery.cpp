@@ -85,7 +85,7 @@ Location Hip::locate(const ToolChoices& choices, const Environment& environment,
 
 std::vector<Location> installed_hip_compilers(const Environment& environment, Disk& disk) {
   std::vector<Location> found;
-  // One compiler stands for each ROCm.
+  // Only the first compiler of each ROCm installation is listed.
   const auto add = [&](const std::string& compiler, const std::string& rocm, const char* origin) {
     if (!compiler.empty() && std::ranges::none_of(found, [&](const Location& other) {
           return !rocm.empty() && disk.real(other.companion) == disk.real(rocm);
@@ -127,7 +127,7 @@ Toolchain Hip::probe(const Location& location, const Environment& environment, W
   workspace.write("unit.cu", "");
   const Strings argv =
       concat(toolchain.driver, {"-###", "--offload-arch=gfx90a", "-x", "hip", "-c", "unit.cu"});
-  const std::string plan = answer(argv, workspace);
+  const std::string plan = output_of(argv, workspace);
   const auto commands = planned_commands(plan);
   const std::string bitcode =
       toolchain.roots.resolve(argument_after(commands, "-mlink-builtin-bitcode"));
@@ -144,13 +144,13 @@ Toolchain Hip::probe(const Location& location, const Environment& environment, W
   for (const char* suffix : {"", ".pl", ".bin"}) {
     identity.add_file(location.driver + suffix);
   }
-  identity.add_driven(plan);
+  identity.add_planned(plan);
   // ROCm's own hipcc reads only the variables that kjit knows.
   if (const std::string home = path::parent(disk.real(location.driver));
       home != disk.real(rocm + "/bin") && home != path::parent(disk.real(commands[0][0]))) {
     toolchain.features.emplace_back(kDriverIsWrapped);
     toolchain.gpu_files["commands of the wrapper"] =
-        digest_of_plan(answer(concat(argv, {"-fuse-cuid=none"}), workspace), workspace);
+        digest_of_plan(output_of(concat(argv, {"-fuse-cuid=none"}), workspace), workspace);
   }
   toolchain.device_linker = find_program("lld", Strings{path::parent(commands[0][0])}, disk);
   for (const auto& command : commands) {
@@ -161,9 +161,9 @@ Toolchain Hip::probe(const Location& location, const Environment& environment, W
   identity.add_program(toolchain.device_linker);
 
   // A processor can be built for where both clang and the device libraries know it.
-  const std::string known =
-      answer({commands[0][0], "--target=amdgcn-amd-amdhsa", "-nogpulib", "--print-supported-cpus"},
-             workspace);
+  const std::string known = output_of(
+      {commands[0][0], "--target=amdgcn-amd-amdhsa", "-nogpulib", "--print-supported-cpus"},
+      workspace);
   for (const auto& file : glob(path::parent(bitcode), "*.bc", disk)) {
     identity.add_file(file);
     const auto number = line_after(path::name(file), "oclc_isa_version_").size();

@@ -34,7 +34,7 @@ bool is_numbered(std::string_view name, std::string_view definition) {
   return contains(head, " private ") || (contains(head, " internal ") && contains(name, "."));
 }
 
-/// Whether it is in the module only because something refers to it.
+/// Whether a global is in the module only because something refers to it.
 bool is_on_demand(std::string_view name, std::string_view definition) {
   const auto words = split(definition.substr(0, name.size() + 40), " ");
   const auto linkage = words.size() < 3 ? "" : words[definition.starts_with('@') ? 2 : 1];
@@ -59,7 +59,7 @@ IrModule::IrModule(std::string text) : text_(std::move(text)) {
     } else if (!names.empty() &&
                (has_body || item.starts_with('@') || item.starts_with("declare "))) {
       definitions_[order_.emplace_back(names[0])] = item;
-      // Such as the list of constructors.
+      // A special global, such as the list of constructors, cannot be divided among variants.
       can_slice_ = can_slice_ && !item.starts_with("@llvm.");
     } else if (!item.starts_with(';') && item != "\n") {
       can_slice_ = can_slice_ && names.empty() && !item.starts_with("!llvm.dbg.cu");
@@ -111,11 +111,11 @@ std::vector<Export> IrModule::exports() const {
 
 Symbols IrModule::reach(const Strings& symbols) const {
   Symbols seen(symbols.begin(), symbols.end());
-  for (std::vector<std::string_view> open(symbols.begin(), symbols.end()); !open.empty();) {
-    const auto found = definitions_.find(open.back());
-    open.pop_back();
+  for (std::vector<std::string_view> pending(symbols.begin(), symbols.end()); !pending.empty();) {
+    const auto found = definitions_.find(pending.back());
+    pending.pop_back();
     std::ranges::copy_if(globals_in(found == definitions_.end() ? "" : found->second),
-                         std::back_inserter(open),
+                         std::back_inserter(pending),
                          [&](std::string_view used) { return seen.emplace(used).second; });
   }
   return seen;
@@ -137,7 +137,7 @@ std::string IrModule::slice(const Symbols& kept, const Strings& kernels) const {
   };
   for (const auto name : order_) {
     const std::string symbol(name);
-    // Which variant's instance comes first is the batch's doing.
+    // Template instances are taken later, since their order in the module depends on the batch.
     if (template_of(symbol).empty() || (is_kernel(name) && !has(kernels, symbol))) {
       if (kept.contains(symbol) || (!is_kernel(name) && !name.starts_with(kMarker) &&
                                     !is_on_demand(name, definitions_.at(name)))) {
@@ -150,7 +150,7 @@ std::string IrModule::slice(const Symbols& kept, const Strings& kernels) const {
   }
   std::string text = head_;
   auto unreached = kept.begin();
-  // `order` grows on the way.
+  // `take` appends to `order` while this loop runs.
   for (std::size_t next = 0; next < order.size() || unreached != kept.end();) {
     if (next == order.size()) {
       take(*unreached++);

@@ -23,7 +23,7 @@ class IrModule {
   /// False where metadata refers to functions or variables, as debug information does.
   [[nodiscard]] bool can_slice() const { return can_slice_; }
   [[nodiscard]] std::vector<Export> exports() const;
-  /// The symbols, and all that they refer to.
+  /// Returns the given symbols and all that they refer to, directly or not.
   [[nodiscard]] Symbols reach(const Strings& symbols) const;
   /// The module with no exports but those in `kept`, ordered as for a unit that instantiates
   /// `kernels`. The text does not depend on what else the module holds.

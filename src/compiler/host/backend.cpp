@@ -26,8 +26,7 @@ class HostCompilation : public Compilation {
   }
 
   Strings preprocess(const std::vector<Strings>& variants) override {
-    // Without -fpch-preprocess, gcc would pass over a precompiled header that the compile then
-    // uses.
+    // Without -fpch-preprocess, gcc would ignore a precompiled header that the compile then uses.
     const std::string file = main_file(unit_, variants, Markers::host, workspace_);
     workspace_.run(
         tracking(concat(command_, {"-E", "-dD", "-fpch-preprocess", file, "-o", "unit.ii"})));
@@ -137,7 +136,7 @@ std::string host_link(const Toolchain& toolchain, const Link& link, const String
   argv.emplace_back(is_gnu ? "-Wl,--verbose" : "-Wl,--trace");
   Reads traced;
   take_linker_trace(workspace.run(argv).out, traced);
-  // The driver's own temporary objects.
+  // The driver's temporary objects are no inputs.
   std::erase_if(traced.files,
                 [&](const auto& file) { return path::is_under(file, workspace.path("")); });
   append(workspace.reads.files, traced.files);
@@ -146,11 +145,11 @@ std::string host_link(const Toolchain& toolchain, const Link& link, const String
   LinkedLibrary library("linked", traced.files, toolchain, link, workspace);
   library.check_symbols();
   workspace.reads.shipped = library.own();
-  // A run path serves only the library's direct needs.
-  for (const auto& file : library.own_and_indirect()) {
+  // A run path serves only direct dependencies, so link again with the indirect ones made direct.
+  for (const auto& file : library.indirect()) {
     append(argv, {"-L" + path::parent(file), "-Wl,--no-as-needed", "-l:" + path::name(file)});
   }
-  if (!library.own_and_indirect().empty()) {
+  if (!library.indirect().empty()) {
     workspace.run(argv);
   }
   std::string bytes = workspace.read("linked");

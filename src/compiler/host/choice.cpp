@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "compiler/arguments.hpp"
 #include "util/error.hpp"
 #include "util/glob.hpp"
 #include "util/path.hpp"
@@ -11,7 +12,7 @@
 namespace kjit::compiler {
 namespace {
 
-/// conda's activation names its compiler this way.
+/// The value of -ccbin in nvcc flags, which is how conda's activation names its compiler.
 std::string ccbin_in(const std::string& flags) {
   const Strings words = split_words(
       replace_all(replace_all(flags, "--compiler-bindir", "-ccbin"), "-ccbin=", "-ccbin "));
@@ -21,10 +22,8 @@ std::string ccbin_in(const std::string& flags) {
 
 /// The header in which a toolkit says which compilers it supports.
 std::string host_config_of(const Toolchain& cuda, Disk& disk) {
-  Strings directories = cuda.include_dirs;
   // A distribution's toolkit has no directory of its own.
-  directories.emplace_back("/usr/include");
-  for (const auto& directory : directories) {
+  for (const auto& directory : concat(cuda.include_dirs, {"/usr/include"})) {
     if (auto header = cuda.roots.resolve(directory) + "/crt/host_config.h"; disk.is_file(header)) {
       return header;
     }
@@ -32,7 +31,7 @@ std::string host_config_of(const Toolchain& cuda, Disk& disk) {
   return {};
 }
 
-/// Nothing where the compiler cannot be started.
+/// Preprocesses host_config.h with a host compiler. Returns nothing if that cannot be started.
 std::optional<Exit> read_host_config(const std::string& header, const std::string& host,
                                      Workspace& workspace) {
   try {
@@ -53,7 +52,7 @@ Strings installed_host_compilers(const Environment& environment, Disk& disk) {
     return paths;
   };
   Strings directories = environment.paths("PATH");
-  // Red Hat's further versions.
+  // Red Hat installs further gcc versions as toolsets, which are not on PATH.
   for (const auto& found : newest_first(glob("/opt/rh", "*toolset-*/root/usr/bin/g++", disk))) {
     directories.push_back(path::parent(found));
   }

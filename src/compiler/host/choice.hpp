@@ -10,13 +10,14 @@ namespace kjit::compiler {
 
 /// The variable that names the host compiler, and the name. Both are empty where none does.
 std::pair<std::string, std::string> named_host_compiler(const Environment& environment);
-/// The one that is named, or else the usual one. Starts no process.
+/// The host compiler that the environment names, or else the default. Starts no process.
 std::string find_host_compiler(const std::string& nvcc, const Environment& environment, Disk& disk);
 
 /// Why the toolkit's headers refuse a host compiler, in their words; empty where they do not.
 std::string host_refusal(const Toolchain& cuda, const std::string& host, Workspace& workspace,
                          Disk& disk);
-/// An installed compiler that they accept, gcc before clang and the newest first; or nothing.
+/// An installed compiler that the toolkit's headers accept, gcc before clang and the newest first.
+/// Empty where there is none.
 std::string accepted_host_compiler(const Toolchain& cuda, const Environment& environment,
                                    Workspace& workspace, Disk& disk);
 

@@ -5,7 +5,7 @@
 
 namespace kjit::compiler {
 
-Strings resolve_libraries(Flags& flags, const Toolchain& toolchain, PathMap& roots, Disk& disk) {
+Strings resolve_libraries(Flags& flags, const Toolchain& toolchain, PathMap& paths, Disk& disk) {
   Strings directories;
   const Arguments arguments = parse_arguments(Dialect::gnu, flags.args);
   for (const auto& argument : arguments) {
@@ -19,7 +19,7 @@ Strings resolve_libraries(Flags& flags, const Toolchain& toolchain, PathMap& roo
                               ? Strings{library.substr(1)}
                               : Strings{"lib" + library + ".so", "lib" + library + ".a"};
     for (const auto& logical : directories) {
-      const std::string real = roots.resolve(logical);
+      const std::string real = paths.resolve(logical);
       for (const auto& name : names) {
         if (disk.is_file(path::join(real, name))) {
           return {logical, name};
@@ -44,22 +44,22 @@ Strings resolve_libraries(Flags& flags, const Toolchain& toolchain, PathMap& roo
       std::tie(logical, name) = locate(argument.value);
     } else if (argument.role == Role::operand && contains(argument.words[0], ".so")) {
       logical = path::parent(argument.words[0]);
-      name = roots.resolve(logical).empty() ? "" : path::name(argument.words[0]);
+      name = paths.resolve(logical).empty() ? "" : path::name(argument.words[0]);
     }
     if (name.empty()) {
       continue;
     }
     const std::string file = path::join(logical, name);
     flags.meanings.push_back(file);
-    if (argument.role == Role::operand && roots.resolve(name).empty()) {
+    if (argument.role == Role::operand && paths.resolve(name).empty()) {
       // A library without a soname is looked for by the path that it was linked by.
-      roots.items.push_back({name, roots.resolve(file)});
+      paths.items.push_back({name, paths.resolve(file)});
       flags.args.back() = name;
     } else if (argument.role == Role::library && contains(name, ".so.")) {
       flags.args.resize(flags.args.size() - argument.words.size());
       flags.args.push_back("-l:" + name);
     }
-    const std::string& real = disk.real(roots.resolve(logical));
+    const std::string& real = disk.real(paths.resolve(logical));
     if (contains(name, ".so") && !name.starts_with("libcudart.") && path::name(real) != "stubs") {
       add_once(run_paths, real);
     }

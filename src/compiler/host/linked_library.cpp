@@ -18,8 +18,9 @@ namespace {
 
 using binary::ElfFile, binary::read_dynamic_part;
 
-/// Wherever a link finds these, a process must have only one of each: the C and C++ runtimes, the
-/// frameworks that load kernels, and the toolkits, which pip spreads over many directories.
+/// Whether a process must have only one copy of this library, wherever the link found it: the C and
+/// C++ runtimes, the frameworks that load kernels, and the toolkits, which pip spreads over many
+/// directories.
 bool is_never_shipped(const std::string& name) {
   static const Strings patterns = split_words(
       "ld-linux* libmvec.* libgomp.* libomp.* libatomic.* libc++*.so* lib[atl]san.* libubsan.* "
@@ -54,7 +55,7 @@ bool is_of_a_framework(const std::string& symbol) {
          (is_in("8pybind116detail11type_caster") && contains_any(name, {"N2at", "N3c10"}));
 }
 
-/// A library that the flags give by its path is linked by its bare name.
+/// A library that the flags give by path is linked by its bare name. This finds its logical path.
 std::string in_its_directory(const std::string& file, const Workspace& workspace) {
   for (const auto& root : contains(file, "/") ? Strings{} : list_directory(workspace.path(""))) {
     if (std::string other = path::join(root, file);
@@ -99,9 +100,9 @@ LinkedLibrary::LinkedLibrary(const std::string& file, const Strings& traced,
   }
   append(directories_, {fmt::format("/usr/lib/{}-linux-gnu", host_cpu()), "/usr/lib64", "/usr/lib",
                         "/usr/local/lib"});
-  // `own_` grows on the way.
+  // The loop appends to `own_`, so that indirect dependencies are visited too.
   for (std::size_t i = 0; i < own_.size(); ++i) {
-    for (const auto& needed : add_needs(std::string(own_[i]))) {
+    for (const auto& needed : add_needed(std::string(own_[i]))) {
       if (is_own(path::name(needed), needed)) {
         own_.push_back(needed);
         indirect_.push_back(needed);
@@ -120,7 +121,7 @@ bool LinkedLibrary::is_own(const std::string& name, const std::string& file) con
          std::ranges::none_of(toolchain_.library_dirs, is_there);
 }
 
-Strings LinkedLibrary::add_needs(const std::string& file) {
+Strings LinkedLibrary::add_needed(const std::string& file) {
   const ElfFile library = read_dynamic_part(workspace_.path(file), false).value_or(ElfFile{});
   Strings directories;
   for (const auto directory : split(library.run_path, ":")) {
@@ -138,9 +139,9 @@ Strings LinkedLibrary::add_needs(const std::string& file) {
     }
     for (auto directory = directories.begin();
          !files_.contains(name) && directory != directories.end(); ++directory) {
-      const std::string place = path::join(*directory, name);
-      if (read_dynamic_part(workspace_.path(place), false)) {
-        added.push_back(files_[name] = place);
+      const std::string candidate = path::join(*directory, name);
+      if (read_dynamic_part(workspace_.path(candidate), false)) {
+        added.push_back(files_[name] = candidate);
       }
     }
     if (!files_.contains(name) && is_never_shipped(name)) {
@@ -152,44 +153,44 @@ Strings LinkedLibrary::add_needs(const std::string& file) {
 
 void LinkedLibrary::check_symbols() {
   constexpr std::size_t kMostNamed = 5;
-  std::set<std::string> open;
-  const auto add_open = [&](const ElfFile& user) {
+  std::set<std::string> undefined;
+  const auto add_undefined = [&](const ElfFile& user) {
     for (const auto& symbol : user.dynamic_symbols) {
       // A symbol with a version got it from the library that has it.
       if (symbol.section == SHN_UNDEF && symbol.binding == STB_GLOBAL && !symbol.has_version &&
           !is_of_a_framework(symbol.name) && !matches_any(link_.allow_undefined, symbol.name) &&
           !matches_any(link_.allow_undefined, binary::demangle(symbol.name))) {
-        open.insert(symbol.name);
+        undefined.insert(symbol.name);
       }
     }
   };
-  const auto settle = [&](const ElfFile& provider) {
+  const auto remove_defined = [&](const ElfFile& provider) {
     for (const auto& symbol : provider.dynamic_symbols) {
       if (symbol.section != SHN_UNDEF) {
-        open.erase(symbol.name);
+        undefined.erase(symbol.name);
       }
     }
   };
-  add_open(library_);
+  add_undefined(library_);
   for (const auto& file : own_) {
     if (!has(unchecked_, file)) {
-      add_open(read_dynamic_part(workspace_.path(file)).value_or(ElfFile{}));
+      add_undefined(read_dynamic_part(workspace_.path(file)).value_or(ElfFile{}));
     }
   }
-  settle(library_);
+  remove_defined(library_);
   // An own library may count on the C and C++ runtimes, which the process has in any case.
   Strings files = runtimes_;
   for (const auto& file : files_) {
     files.push_back(file.second);
   }
-  for (std::size_t i = 0; i < files.size() && !open.empty(); ++i) {
+  for (std::size_t i = 0; i < files.size() && !undefined.empty(); ++i) {
     const std::string file = files[i];
     add_once(workspace_.reads.files, file);
-    settle(read_dynamic_part(workspace_.path(file)).value_or(ElfFile{}));
-    append(files, add_needs(file));
+    remove_defined(read_dynamic_part(workspace_.path(file)).value_or(ElfFile{}));
+    append(files, add_needed(file));
   }
   Strings names;
-  for (const auto& symbol : open) {
+  for (const auto& symbol : undefined) {
     workspace_.log +=
         fmt::format("undefined symbol: {}\n", names.emplace_back(binary::demangle(symbol)));
   }
@@ -197,7 +198,7 @@ void LinkedLibrary::check_symbols() {
     names.resize(std::min(names.size(), kMostNamed));
     throw Error(Fault::failed,
                 fmt::format("the library could not load, since nothing defines {}{}",
-                            join(names, ", "), open.size() > kMostNamed ? " and more" : ""),
+                            join(names, ", "), undefined.size() > kMostNamed ? " and more" : ""),
                 "add the source or the library that does, or list in 'allow_undefined' what the "
                 "loading process has");
   }
@@ -215,11 +216,12 @@ void drop_unasked_run_paths(std::string& library, const Strings& flags) {
     }
   }
   std::string wanted = join(kept, ":");
-  // A symbol's name may share the text's last word.
-  const std::size_t room = old.rfind('/') + 1;
-  if (wanted.size() < room) {
-    wanted.resize(room);
-    library.replace(library.find(old + '\0'), room, wanted);
+  // The string table may share the run path's last component with a symbol's name, so only the
+  // bytes before that component are overwritten.
+  const std::size_t capacity = old.rfind('/') + 1;
+  if (wanted.size() < capacity) {
+    wanted.resize(capacity);
+    library.replace(library.find(old + '\0'), capacity, wanted);
   }
 }
 

@@ -14,30 +14,32 @@ class LinkedLibrary {
   LinkedLibrary(const std::string& file, const Strings& traced, const Toolchain& toolchain,
                 const Link& link, Workspace& workspace);
 
-  /// The logical paths of those that neither the system, the toolkit nor the loading process has.
+  /// The logical paths of the project's own shared libraries: those that neither the system, the
+  /// toolkit nor the loading process provides.
   [[nodiscard]] const Strings& own() const { return own_; }
-  /// Those of them that only another library asks for.
-  [[nodiscard]] const Strings& own_and_indirect() const { return indirect_; }
-  /// Throws where a symbol that it or an own library needs is in none of them, and is not left to
-  /// the loading process.
+  /// The members of `own` that only another shared library depends on.
+  [[nodiscard]] const Strings& indirect() const { return indirect_; }
+  /// Throws where the library, or a member of `own`, needs a symbol that no library defines and
+  /// that is not left to the loading process.
   void check_symbols();
 
  private:
   [[nodiscard]] bool is_own(const std::string& name, const std::string& file) const;
   /// Adds the libraries that the one at `file` needs, and returns the new ones' files.
-  Strings add_needs(const std::string& file);
+  Strings add_needed(const std::string& file);
 
   const Toolchain& toolchain_;
   const Link& link_;
   Workspace& workspace_;
   binary::ElfFile library_;
   Strings directories_;
-  /// By the name that they are asked for.
+  /// The path of each needed library, by the name in DT_NEEDED.
   std::map<std::string, std::string> files_;
   Strings own_;
   Strings indirect_;
   Strings runtimes_;
-  /// Those that need a library which only the loading process has.
+  /// Libraries whose symbols cannot be checked, since they need one that only the loading process
+  /// has.
   Strings unchecked_;
 };
 

@@ -13,7 +13,7 @@
 namespace kjit::compiler {
 namespace {
 
-/// -arch=sm_90a would add a plain sm_90 pass, which rejects wgmma.
+/// Names targets with -gencode, since -arch=sm_90a would add an sm_90 pass, which rejects wgmma.
 Strings target_flags(const Archs& archs) {
   Strings flags;
   for (const auto& arch : archs) {
@@ -34,7 +34,8 @@ Strings repeatable_flags(const Toolchain& toolchain, const Digest& id) {
   return flags;
 }
 
-/// Linking needs only the driver's name and symbols, and not every toolkit has NVIDIA's stub.
+/// Builds a stub libcuda.so and returns the flags that find it. Linking needs only the driver's
+/// name and symbols, and not every toolkit has NVIDIA's stub.
 Strings stand_in_for_driver(const Toolchain& toolchain, const Strings& objects,
                             Workspace& workspace) {
   std::set<std::string> used;

@@ -13,12 +13,12 @@
 namespace kjit::compiler {
 namespace {
 
-/// Of the warning that one dynamic shared array is declared with two alignments. nvcc then keeps
-/// the first, which is wrong for the other variants.
+/// The number of nvcc's warning that a dynamic shared array is declared with two alignments. nvcc
+/// then keeps the first, which is wrong for the other variants of a batch.
 constexpr std::string_view kAlignmentWarning = "1886";
 
-/// Takes the report of ptxas -v out of `log`, unless the user asked for it. It has the spills that
-/// an older cubin does not mark.
+/// Returns the kernels with the spills from the report of ptxas -v, which an older cubin does not
+/// mark. Removes that report from `log` unless `keep` is set.
 std::vector<binary::Kernel> with_spills(std::vector<binary::ResourceUsage> all, std::string& log,
                                         bool keep) {
   std::string rest;
@@ -28,10 +28,10 @@ std::vector<binary::Kernel> with_spills(std::vector<binary::ResourceUsage> all, 
       function = line_after(line, "Function properties for ");
     }
     const bool has_spills = contains(line, " bytes spill stores");
-    for (auto& figures : all) {
-      if (has_spills && !figures.spills_exact && figures.kernel.symbol == function) {
+    for (auto& usage : all) {
+      if (has_spills && !usage.spills_exact && usage.kernel.symbol == function) {
         const auto words = split(line_after(line, "stack frame,"), " ");
-        figures.kernel.spill_bytes = words.empty() ? 0 : parse_number(words[0]).value_or(0);
+        usage.kernel.spill_bytes = words.empty() ? 0 : parse_number(words[0]).value_or(0);
       }
     }
     // Remarks with a number, such as those on serialised wgmma, are printed without -v too.
@@ -92,10 +92,10 @@ class DeviceCompilation : public Compilation {
       run_->complete();
     }
     if (is_compiled_whole(variants)) {
-      // It is taken out of the log once the kernels are known.
+      // Hold the log back until the kernels are known and the ptxas report can be removed from it.
       report_ = std::exchange(workspace_.log, "");
     } else {
-      divide();
+      split_batch();
     }
   }
 
@@ -134,7 +134,7 @@ class DeviceCompilation : public Compilation {
     return code;
   }
 
-  /// Another pass, which only tells what is in it.
+  /// Runs the front end again for these variants, only to see which symbols they give.
   std::string ptx_of(const std::vector<Strings>& variants) {
     std::string log = workspace_.log;
     const std::string stub = write_stub(unit_, variants, Markers::device, workspace_);
@@ -161,7 +161,7 @@ class DeviceCompilation : public Compilation {
   }
 
   /// Works out which of the module's kernels and variables are whose.
-  void divide() {
+  void split_batch() {
     const PtxModule& module = module_.emplace(workspace_.read("unit.ptx"));
     for (std::size_t i = 0; i < variants_.size(); ++i) {
       symbols_.push_back(marked_symbols(module, variants_, i));
@@ -253,7 +253,7 @@ class DeviceCompilation : public Compilation {
   std::string report_;
   Strings ptxas_;
   std::vector<Strings> variants_;
-  // These are of a batch. The lists have a member for each variant.
+  // Set only for a batch. The vectors have an element for each variant.
   std::optional<PtxModule> module_;
   std::vector<Strings> symbols_;
   std::vector<Symbols> reaches_;

@@ -124,9 +124,9 @@ Toolchain probe_nvcc(const Location& location, const Environment& environment, W
                      Disk& disk) {
   Toolchain toolchain;
   toolchain.vendor = Vendor::cuda;
-  const std::string help = answer({location.driver, "--help"}, workspace);
+  const std::string help = output_of({location.driver, "--help"}, workspace);
   toolchain.archs = archs_in_help(help);
-  toolchain.version = line_after(answer({location.driver, "--version"}, workspace), ", V");
+  toolchain.version = line_after(output_of({location.driver, "--version"}, workspace), ", V");
   if (toolchain.archs.empty() || toolchain.version.empty()) {
     throw Error(Fault::toolchain, location.driver + " does not answer as nvcc does");
   }
@@ -139,7 +139,7 @@ Toolchain probe_nvcc(const Location& location, const Environment& environment, W
     workspace.link(toolchain.roots);
   }
   const std::string plan =
-      answer({location.driver, "--dryrun", "-ccbin", host, "-c", "unit.cu"}, workspace);
+      output_of({location.driver, "--dryrun", "-ccbin", host, "-c", "unit.cu"}, workspace);
   const std::string here = path::tidy(setting(plan, "_HERE_"));
   if (!here.starts_with('/') || !contains(plan, "#$ _TARGET_DIR_=")) {
     throw Error(Fault::toolchain, location.driver + " does not say where its toolkit is");
@@ -154,7 +154,7 @@ Toolchain probe_nvcc(const Location& location, const Environment& environment, W
     toolchain.features.emplace_back(kDriverIsWrapped);
     const Strings for_cubin{location.driver, "--dryrun", "-ccbin", host, "-cubin", "unit.cu"};
     toolchain.gpu_files["commands of the wrapper"] =
-        digest_of_plan(plan + answer(for_cubin, workspace), workspace);
+        digest_of_plan(plan + output_of(for_cubin, workspace), workspace);
   }
   for (const char* option : {"--frandom-seed", "--objdir-as-tempdir", "--diag-error"}) {
     if (contains(help, option)) {
@@ -195,7 +195,7 @@ Toolchain probe_nvcc(const Location& location, const Environment& environment, W
   }
   if (toolchain.runtime.empty()) {
     const std::string found(
-        trim(answer({location.companion, "-print-file-name=libcudart.so"}, workspace)));
+        trim(output_of({location.companion, "-print-file-name=libcudart.so"}, workspace)));
     toolchain.runtime = found.starts_with('/') ? found : "";
   }
   return toolchain;
@@ -220,7 +220,8 @@ Toolchain Nvcc::probe(const Location& location, const Environment& environment,
       host_refusal(toolchain, location.companion, workspace, disk).empty()) {
     return toolchain;
   }
-  // Without another, the first stays: a spec may have only host sources, or allow any compiler.
+  // If no compiler is accepted, keep the first: a spec may have only host sources, or pass
+  // -allow-unsupported-compiler.
   Location other = location;
   other.companion = accepted_host_compiler(toolchain, environment, workspace, disk);
   remove_tree(workspace.path("host1"));

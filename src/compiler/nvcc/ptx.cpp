@@ -84,22 +84,23 @@ std::string renumbered(std::string_view text) {
   return result.append(done, text.data() + text.size());
 }
 
-/// Sorts those of `order` that have the same non-empty group among their own places.
+/// Sorts the members of each non-empty group by rank, within the positions that the group has in
+/// `order`.
 template <class Group, class Rank>
 void sort_in_groups(std::vector<std::size_t>& order, const Group& group_of, const Rank& rank_of) {
   std::map<std::string, std::vector<std::size_t>> groups;
-  for (std::size_t place = 0; place < order.size(); ++place) {
-    groups[group_of(order[place])].push_back(place);
+  for (std::size_t position = 0; position < order.size(); ++position) {
+    groups[group_of(order[position])].push_back(position);
   }
   groups.erase("");
-  for (const auto& [name, places] : groups) {
+  for (const auto& [name, positions] : groups) {
     std::vector<std::size_t> members;
-    for (const auto place : places) {
-      members.push_back(order[place]);
+    for (const auto position : positions) {
+      members.push_back(order[position]);
     }
     std::ranges::stable_sort(members, {}, rank_of);
-    for (std::size_t i = 0; i < places.size(); ++i) {
-      order[places[i]] = members[i];
+    for (std::size_t i = 0; i < positions.size(); ++i) {
+      order[positions[i]] = members[i];
     }
   }
 }
@@ -182,11 +183,11 @@ std::vector<Export> PtxModule::exports() const {
 
 Symbols PtxModule::reach(const Strings& symbols) const {
   Symbols seen(symbols.begin(), symbols.end());
-  for (std::vector<std::string_view> open(symbols.begin(), symbols.end()); !open.empty();) {
-    const auto [first, last] = by_name_.equal_range(open.back());
-    open.pop_back();
+  for (std::vector<std::string_view> pending(symbols.begin(), symbols.end()); !pending.empty();) {
+    const auto [first, last] = by_name_.equal_range(pending.back());
+    pending.pop_back();
     for (auto item = first; item != last; ++item) {
-      std::ranges::copy_if(items_[item->second].uses, std::back_inserter(open),
+      std::ranges::copy_if(items_[item->second].uses, std::back_inserter(pending),
                            [&](std::string_view used) { return seen.emplace(used).second; });
     }
   }

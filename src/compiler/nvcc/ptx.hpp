@@ -23,10 +23,10 @@ class PtxModule {
   /// False where the module holds anything but functions and variables, such as line tables.
   [[nodiscard]] bool can_slice() const { return can_slice_; }
   [[nodiscard]] std::vector<Export> exports() const;
-  /// The symbols, and all that they refer to.
+  /// Returns the given symbols and all that they refer to, directly or not.
   [[nodiscard]] Symbols reach(const Strings& symbols) const;
-  /// Whether the optimiser looks at all its users: a function that was not inlined, a shared
-  /// variable outside any kernel, or a function's static variable.
+  /// These two tell whether the optimiser looks at all users of a symbol: for a function that was
+  /// not inlined, and for a shared variable outside any kernel or a function's static variable.
   [[nodiscard]] bool is_function_body(const std::string& symbol) const;
   [[nodiscard]] bool is_optimised_variable(const std::string& symbol) const;
   /// The exports in `kept` and what they refer to, ordered and numbered as nvcc does it for a unit

@@ -13,8 +13,8 @@ bool sets_threads(const Argument& argument) { return argument.role == Role::thre
 
 }  // namespace
 
-void NvccRun::read_list() {
-  // With threads, the list sends each program's output to a file.
+void NvccRun::read_dryrun() {
+  // With --threads, the listed commands would redirect their output to files.
   const auto argv = words_where(parse_arguments(Dialect::nvcc, argv_), std::not_fn(sets_threads));
   const Exit exit = workspace_.ask(concat(argv, {"--dryrun"}));
   bool understood = exit.status == 0;
@@ -48,7 +48,7 @@ void NvccRun::read_list() {
 }
 
 Strings NvccRun::preprocess() {
-  read_list();
+  read_dryrun();
   std::vector<Strings> programs;
   Strings outputs;
   for (const auto& command : commands_) {
@@ -95,7 +95,7 @@ void NvccRun::complete() {
   }
   Strings argv = argv_;
   if (preprocessed_) {
-    // nvcc says it all again.
+    // nvcc repeats the preprocessor's messages.
     workspace_.log.clear();
   } else {
     append(argv, {"-MD", "-MF", "unit.d"});
@@ -111,7 +111,7 @@ void NvccRun::complete() {
 }
 
 Strings NvccRun::ptxas() {
-  read_list();
+  read_dryrun();
   const auto found = std::ranges::find_if(
       commands_, [](const Strings& command) { return path::name(command[0]) == "ptxas"; });
   if (found == commands_.end()) {

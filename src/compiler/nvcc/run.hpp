@@ -14,16 +14,16 @@ class NvccRun {
   NvccRun(const Toolchain& toolchain, Strings argv, Workspace& workspace)
       : toolchain_(toolchain), argv_(std::move(argv)), workspace_(workspace) {}
 
-  /// The text of each pass; none where nvcc's list is not understood.
+  /// Returns the preprocessed text of each pass; none if the --dryrun output is not understood.
   Strings preprocess();
-  /// Calls nvcc itself unless `preprocess` has run, or where it stands behind a wrapper or
-  /// launcher.
+  /// Finishes the compile: with the remaining --dryrun commands after `preprocess`, or else by
+  /// calling nvcc. Behind a wrapper or launcher, nvcc is always called.
   void complete();
-  /// The ptxas command on the list.
+  /// The ptxas command that --dryrun lists.
   Strings ptxas();
 
  private:
-  void read_list();
+  void read_dryrun();
 
   const Toolchain& toolchain_;
   Strings argv_;

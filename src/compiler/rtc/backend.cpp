@@ -43,8 +43,8 @@ bool means_nothing_to_nvrtc(const Argument& argument) {
                             "Wno-deprecated-gpu-targets"});
 }
 
-/// Without the macros. NVRTC has one list of include directories, and takes an option with its
-/// value as one word.
+/// Translates nvcc's flags for NVRTC, without the macros. NVRTC has one list of include
+/// directories, and takes an option with its value as one word.
 Strings nvrtc_flags(const Strings& flags) {
   Strings options;
   Strings system;
@@ -142,7 +142,8 @@ std::string Rtc::objection(const Toolchain& toolchain, const Unit& unit,
       })) {
     return {};
   }
-  // Forced includes are the compile's to find fault with.
+  // Forced includes are left out, since an error in one belongs to the compile and not to the
+  // flags.
   Unit bare = unit;
   bare.flags = words_where(parse_arguments(unit.dialect, unit.flags),
                            [](const Argument& flag) { return flag.role != Role::forced_include; });

@@ -18,7 +18,7 @@ class Rtc : public Backend {
   Toolchain probe(const Location& location, const Environment& environment, Workspace& workspace,
                   Disk& disk) const override;
   [[nodiscard]] Strings debug_flags(bool debug) const override;
-  /// That of nvcc or hipcc, which editors understand.
+  /// The equivalent nvcc or hipcc command, which editors understand.
   [[nodiscard]] Strings command(const Toolchain& toolchain, const Unit& unit) const override;
   std::string objection(const Toolchain& toolchain, const Unit& unit,
                         Workspace& workspace) const override;

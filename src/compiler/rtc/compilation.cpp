@@ -17,7 +17,8 @@ class RtcCompilation : public Compilation {
  public:
   using Compilation::Compilation;
 
-  /// Neither library can. Only a plain build leaves this out, and it wants no precompiled header.
+  /// Neither library can preprocess. Only a plain build skips this call, so the call is what allows
+  /// a precompiled header.
   Strings preprocess(const std::vector<Strings>& /*variants*/) override {
     may_precompile_ = is_nvrtc_ && !unit_.line_info;
     return {};
@@ -105,7 +106,7 @@ class RtcCompilation : public Compilation {
     if (!result || !result->compiled) {
       result = worker.run(job, workspace_);
     }
-    // All variants read the same.
+    // All variants read the same files, so the first that compiles records them.
     if (workspace_.reads.files.empty() && result->compiled) {
       workspace_.reads.files = std::move(result->reads.files);
       workspace_.reads.absent = std::move(result->reads.absent);

@@ -8,7 +8,8 @@
 namespace kjit::compiler {
 namespace {
 
-/// In a toolkit, a conda environment, or a Python environment's wheels, which come first.
+/// Adds the libraries under `home`, which is a toolkit or a conda or Python environment. Those of
+/// wheels come first.
 void add_rtc_libraries(std::vector<Location>& candidates, Vendor vendor, const std::string& home,
                        const std::string& origin, Disk& disk) {
   const bool is_cuda = vendor == Vendor::cuda;
@@ -99,7 +100,7 @@ bool has_cccl(const Location& location, Disk& disk) {
   return holds("cuda/std/version") && holds("crt/host_defines.h");
 }
 
-/// The first that has its headers, or else the first.
+/// The first candidate that comes with its headers, or else the first of all.
 Location best_library(const std::vector<Location>& candidates, Disk& disk) {
   const auto whole = std::ranges::find_if(candidates, [&](const Location& location) {
     return location.vendor != Vendor::cuda || has_cccl(location, disk);
@@ -221,14 +222,14 @@ Toolchain Rtc::probe(const Location& location, const Environment& /*environment*
   toolchain.archs = result.archs;
   for (const auto& library : result.libraries) {
     const std::string name = path::name(disk.real(library));
-    // The others are the system's, or the driver's.
+    // Any other library belongs to the system or the GPU driver, and does not shape the code.
     if (contains_any(name, {"rtc", "comgr", "LLVM", "clang", "lld"})) {
       toolchain.gpu_files[name] = disk.digest(library).value_or(Digest{});
     }
   }
   toolchain.gpu_files["stand-in headers"] = hash_value(stand_in_headers(vendor_));
   toolchain.gpu_files["include directories"] = hash_value(toolchain.include_dirs);
-  // Another kjit may have other stand-ins.
+  // Depend on kjit's own executable, since another version may have other stand-in headers.
   disk.digest("/proc/self/exe");
   return toolchain;
 }

@@ -19,22 +19,20 @@ std::uint64_t header_budget(const Variables& environment) {
 }
 
 void trim_headers(const std::string& directory, std::uint64_t budget) {
-  constexpr std::size_t kMostNotes = 512;
+  constexpr std::size_t kMaxRecords = 512;
   std::multimap<std::int64_t, std::string, std::greater<>> by_use;
   for (const auto& name : list_directory(directory)) {
-    const std::string file = path::join(directory, name);
-    const std::string note = replace_all(name, ".pch", ".kept");
     if (!name.starts_with('.') && name != "lock") {
-      by_use.emplace(stamp_of_entry(path::join(directory, note)).value_or(Stamp{}).modified_ns,
-                     file);
+      const auto stamp = stamp_of_entry(path::join(directory, replace_all(name, ".pch", ".kept")));
+      by_use.emplace(stamp.value_or(Stamp{}).modified_ns, path::join(directory, name));
     }
   }
   std::uint64_t bytes = 0;
-  std::size_t notes = 0;
+  std::size_t records = 0;
   for (const auto& [used, file] : by_use) {
     const bool is_header = file.ends_with(".pch");
     bytes += is_header ? stamp_of_entry(file).value_or(Stamp{}).size : 0;
-    if (is_header ? bytes > budget : ++notes > kMostNotes) {
+    if (is_header ? bytes > budget : ++records > kMaxRecords) {
       unlink(file.c_str());
     }
   }

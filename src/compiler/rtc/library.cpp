@@ -11,7 +11,7 @@
 namespace kjit::compiler {
 namespace {
 
-/// Each with its address.
+/// The paths of this process's shared libraries, each with its load address.
 std::map<std::string, std::uint64_t> loaded_libraries() {
   std::map<std::string, std::uint64_t> libraries;
   dl_iterate_phdr(
@@ -36,7 +36,7 @@ void load_companions(const std::string& directory) {
   }
 }
 
-/// hipRTC has no list of its own; comgr, which compiles for it, has.
+/// The targets of hipRTC. It has no list of them, but comgr, which compiles for it, does.
 Strings comgr_targets(const Strings& libraries) {
   Strings archs;
   for (const auto& library : libraries) {

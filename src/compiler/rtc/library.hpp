@@ -7,13 +7,14 @@
 
 namespace kjit::compiler {
 
-/// NVRTC or hipRTC in this process, for good. The two have one interface under two prefixes.
+/// NVRTC or hipRTC, loaded into this process and never unloaded. The two have the same interface
+/// under different prefixes.
 class RtcLibrary {
  public:
   /// Throws Fault::toolchain.
   RtcLibrary(Vendor vendor, const std::string& path);
 
-  /// Once in a process: hipRTC keeps options from one compile to the next.
+  /// Call this once in a process, since hipRTC keeps options from one compile to the next.
   [[nodiscard]] RtcResult compile(const RtcJob& job) const;
   /// Changes with the address of anything that a precompiled header could point into.
   [[nodiscard]] const Digest& layout() const { return layout_; }

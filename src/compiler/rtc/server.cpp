@@ -19,7 +19,8 @@
 namespace kjit::compiler {
 namespace {
 
-/// Starts this program again without address randomisation. False where the system forbids that.
+/// Re-executes this program without address randomisation, unless that is already off. Returns
+/// false where the system forbids it.
 bool fix_addresses(const Strings& arguments) {
   const int persona = personality(0xffffffff);
   if (persona == -1 || (persona & ADDR_NO_RANDOMIZE) != 0) {
@@ -33,7 +34,7 @@ bool fix_addresses(const Strings& arguments) {
   return false;
 }
 
-void send_ending(Channel& caller, int status, const rusage& usage) {
+void send_status(Channel& caller, int status, const rusage& usage) {
   caller.send(wire::encode(std::pair(status, static_cast<std::uint64_t>(usage.ru_maxrss) * 1024)));
 }
 
@@ -60,7 +61,7 @@ void send_ending(Channel& caller, int status, const rusage& usage) {
     // The caller need not wait while the kernel unmaps a precompiled header.
     rusage usage{};
     getrusage(RUSAGE_SELF, &usage);
-    send_ending(caller, 0, usage);
+    send_status(caller, 0, usage);
     _exit(0);
   } catch (const std::exception& error) {
     fmt::print(stderr, "error: {}\n", error.what());
@@ -73,7 +74,7 @@ void report_ended(std::map<pid_t, Channel>& running) {
   rusage usage{};
   for (pid_t child = 0; (child = wait4(-1, &status, WNOHANG, &usage)) > 0;) {
     if (auto caller = running.extract(child)) {
-      send_ending(caller.mapped(),
+      send_status(caller.mapped(),
                   WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status), usage);
     }
   }

@@ -51,7 +51,7 @@ std::string first_missing(const std::string& path, std::set<std::string>& direct
   return path;
 }
 
-void note_look(const char* name, bool exists, bool writes) {
+void note_access(const char* name, bool exists, bool writes) {
   const int code = errno;
   Watched& state = watched();
   const std::scoped_lock lock(state.mutex);
@@ -74,29 +74,29 @@ void note_look(const char* name, bool exists, bool writes) {
 
 int watched_open(const char* name, int flags, mode_t mode) {
   const int descriptor = open(name, flags, mode);
-  note_look(name, descriptor >= 0, (flags & O_ACCMODE) != O_RDONLY);
+  note_access(name, descriptor >= 0, (flags & O_ACCMODE) != O_RDONLY);
   return descriptor;
 }
 
 FILE* watched_fopen(const char* name, const char* mode) {
   FILE* file = std::fopen(name, mode);
-  note_look(name, file != nullptr, mode[0] != 'r');
+  note_access(name, file != nullptr, mode[0] != 'r');
   return file;
 }
 
 int watched_stat(const char* name, struct stat* status) {
   const int result = stat(name, status);
-  note_look(name, result == 0, false);
+  note_access(name, result == 0, false);
   return result;
 }
 
-/// What `stat` was called before glibc 2.33.
+/// Replaces __xstat, which is what `stat` was called before glibc 2.33.
 int watched_xstat(int /*version*/, const char* name, struct stat* status) {
   return watched_stat(name, status);
 }
 
 void* watched_mmap(void* address, std::size_t size, int access, int flags, int file, off_t offset) {
-  // Far from where the kernel, and AddressSanitizer, put anything. It is only a hint.
+  // This address is far from those that the kernel and AddressSanitizer use. It is only a hint.
   constexpr std::uintptr_t kHeapAddress = 0x2000'0000'0000;
   if (address == nullptr && size == kHeaderHeapBytes) {
     address = reinterpret_cast<void*>(kHeapAddress);  // NOLINT(performance-no-int-to-ptr)

@@ -19,7 +19,7 @@ namespace kjit::compiler {
 namespace {
 
 Command worker_command(Vendor vendor, const std::string& library, Variables environment) {
-  // These add options behind the key's back.
+  // These variables would add options that the key does not cover.
   std::erase_if(environment, [](const auto& variable) {
     const std::string& name = variable.first;
     return name.starts_with("NVRTC_") || name.starts_with("HIPRTC_") ||
@@ -38,8 +38,8 @@ Command worker_command(Vendor vendor, const std::string& library, Variables envi
 RtcWorker::RtcWorker(Vendor vendor, const std::string& library, const Workspace::Settings& settings)
     : title_(title_of(vendor, Engine::rtc)),
       process_(worker_command(vendor, library, settings.environment)) {
-  std::string greeting;
-  while (!greeting.ends_with('\n')) {
+  std::string handshake;
+  while (!handshake.ends_with('\n')) {
     pollfd wait{process_.output_descriptor(), POLLIN, 0};
     poll(&wait, 1, 100);
     stop_if_interrupted();
@@ -52,9 +52,9 @@ RtcWorker::RtcWorker(Vendor vendor, const std::string& library, const Workspace:
                   fmt::format("{} is unusable: {}", library,
                               cause.empty() ? fmt::format("status {}", exit.status) : cause));
     }
-    greeting.append(buffer.data(), static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
+    handshake.append(buffer.data(), static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
   }
-  const auto words = split(greeting, " \n");
+  const auto words = split(handshake, " \n");
   address_ = words.at(0);
   layout_ = words.at(1);
   if (words.at(2) != "fixed") {
@@ -85,7 +85,7 @@ RtcResult RtcWorker::run(const RtcJob& job, Workspace& workspace) const {
   workspace.write(kRtcJobFile, wire::encode(job));
   remove_tree(workspace.path(kRtcResultFile));
   workspace.commands.push_back(fmt::format("{} {} {}", title_, quote_words(job.options), job.name));
-  // The compile is killed when this closes.
+  // The server kills the compile when this channel closes.
   auto channel = Channel::connect(address_);
   const bool is_sent = channel && channel->send(workspace.path("."));
   for (const Stopwatch clock; is_sent && !workspace.wait_readable(channel->descriptor(), 100);) {
@@ -96,12 +96,12 @@ RtcResult RtcWorker::run(const RtcJob& job, Workspace& workspace) const {
     }
   }
   const auto message = is_sent ? channel->receive() : std::nullopt;
-  const auto ending = wire::decode<std::pair<int, std::uint64_t>>(message.value_or(""));
+  const auto outcome = wire::decode<std::pair<int, std::uint64_t>>(message.value_or(""));
   stop_if_interrupted();
-  if (!ending) {
+  if (!outcome) {
     throw Error(Fault::failed, fmt::format("the process that runs {} was killed", title_));
   }
-  const auto [status, peak_bytes] = *ending;
+  const auto [status, peak_bytes] = *outcome;
   workspace.peak_bytes = std::max(workspace.peak_bytes, peak_bytes);
   std::string output = try_read_file(workspace.path(kRtcOutputFile)).value_or("");
   auto result = wire::decode<RtcResult>(try_read_file(workspace.path(kRtcResultFile)).value_or(""));

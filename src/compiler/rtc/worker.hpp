@@ -36,7 +36,7 @@ struct RtcResult {
   bool compiled = false;
   std::string log;
   std::string code;
-  /// Of each expression.
+  /// The mangled name of each of the job's expressions.
   Strings symbols;
   RtcReads reads;
   /// What had been read when a precompiled header was written; nothing where none was.
@@ -65,7 +65,7 @@ class RtcWorker {
  public:
   /// Throws Fault::toolchain where the library cannot be loaded.
   RtcWorker(Vendor vendor, const std::string& library, const Workspace::Settings& settings);
-  /// The one that this process keeps for a library with that content, started anew if it has died.
+  /// Returns this process's worker for a library with that identity, and restarts it if it died.
   static std::shared_ptr<RtcWorker> shared(Vendor vendor, const std::string& library,
                                            const Digest& identity,
                                            const Workspace::Settings& settings);
@@ -75,8 +75,8 @@ class RtcWorker {
 
   /// Equal for workers that can use each other's precompiled headers.
   [[nodiscard]] const std::string& layout() const { return layout_; }
-  /// Where those are kept: in the store, or for a worker with addresses of its own, in a directory
-  /// that goes with it.
+  /// Where precompiled headers are kept: in the store, or for a worker with randomised addresses,
+  /// in a directory that is removed with the worker.
   [[nodiscard]] std::string header_directory(const std::string& store) const;
 
  private:

@@ -29,14 +29,14 @@ Variables triton_locating_variables(const Environment& environment) {
   return variables;
 }
 
-/// Looks at all that could make an interpreter find another Triton, or one at all.
-void observe_python(const nlohmann::json& answer, Disk& disk) {
-  disk.real(answer["python"].get<std::string>());
-  for (const std::string directory : answer["path"]) {
+/// Makes `disk` observe everything that decides which Triton, if any, an interpreter finds.
+void observe_python(const nlohmann::json& reply, Disk& disk) {
+  disk.real(reply["python"].get<std::string>());
+  for (const std::string directory : reply["path"]) {
     disk.kind(path::join(directory, "triton/__init__.py"));
     disk.kind(path::join(directory, "triton.py"));
   }
-  for (const std::string directory : answer["sites"]) {
+  for (const std::string directory : reply["sites"]) {
     for (const auto& name : disk.is_directory(directory) ? disk.list(directory) : Strings{}) {
       if (name.ends_with(".pth")) {
         disk.digest(path::join(directory, name));
@@ -49,16 +49,15 @@ class Triton final : public Backend {
  public:
   explicit Triton(Vendor vendor) : vendor_(vendor) {}
 
-  /// Only a run tells which interpreter has Triton, so the companion lists all to try.
+  /// Only a run tells which interpreter has Triton, so `companion` lists all the candidates.
   Location locate(const ToolChoices& choices, const Environment& environment,
                   Disk& disk) const override {
     Strings words =
         find_pythons(choices.python, environment, disk, "a Triton kernel", kTritonRemedy);
-    const std::string first = words[0];
     words.push_back(hash_value(std::pair(triton_locating_variables(environment),
                                          triton_scripts_digest().hex() + kTritonProbeScript))
                         .hex());
-    return {vendor_, first, quote_words(words),
+    return {vendor_, words[0], quote_words(words),
             choices.python.empty() ? "the first Python that has it" : "--python"};
   }
 
@@ -76,21 +75,21 @@ class Triton final : public Backend {
       workspace.write("probe", "");
       const Exit exit =
           workspace.ask({python, "triton_probe.py", target::to_string(vendor_)}, extra);
-      const auto answer = nlohmann::json::parse(workspace.read("probe"), nullptr, false);
-      if (!answer.is_object()) {
+      const auto reply = nlohmann::json::parse(workspace.read("probe"), nullptr, false);
+      if (!reply.is_object()) {
         problems.push_back(fmt::format("{} is unusable (status {}: {})", python, exit.status,
                                        first_error(exit.err)));
         continue;
       }
-      observe_python(answer, disk);
-      for (const std::string file : answer["files"]) {
+      observe_python(reply, disk);
+      for (const std::string file : reply["files"]) {
         disk.digest(file);
       }
-      if (const std::string problem = answer["problem"]; !problem.empty()) {
+      if (const std::string problem = reply["problem"]; !problem.empty()) {
         problems.push_back(fmt::format("{} {}", python, problem));
         continue;
       }
-      return describe(answer, variables, disk);
+      return describe(reply, variables, disk);
     }
     throw Error(Fault::toolchain, join(problems, "; "), kTritonRemedy);
   }
@@ -113,21 +112,22 @@ class Triton final : public Backend {
   }
 
  private:
-  /// The roots are the entries of sys.path. The features are the variables to run it with.
-  Toolchain describe(const nlohmann::json& answer, Variables variables, Disk& disk) const {
+  /// Makes a toolchain from the probe's reply. Its path map holds the entries of sys.path, and its
+  /// features are the variables to run Triton with.
+  Toolchain describe(const nlohmann::json& reply, Variables variables, Disk& disk) const {
     Toolchain toolchain;
     toolchain.vendor = vendor_;
-    toolchain.version = answer["version"];
-    toolchain.driver = {answer["python"].get<std::string>()};
-    toolchain.archs = answer["archs"].get<Strings>();
-    for (const std::string directory : answer["path"]) {
+    toolchain.version = reply["version"];
+    toolchain.driver = {reply["python"].get<std::string>()};
+    toolchain.archs = reply["archs"].get<Strings>();
+    for (const std::string directory : reply["path"]) {
       toolchain.roots.add("site", directory);
     }
-    for (const auto& [name, file] : answer["files"].get<Variables>()) {
+    for (const auto& [name, file] : reply["files"].get<Variables>()) {
       toolchain.gpu_files[name] = disk.digest(file).value_or(Digest{});
     }
     toolchain.gpu_files["kjit's scripts"] = triton_scripts_digest();
-    for (const auto& [name, value] : answer["variables"].get<Variables>()) {
+    for (const auto& [name, value] : reply["variables"].get<Variables>()) {
       // Triton would go on with its own ptxas, and say nothing.
       if (variables.contains(name) && real_path(variables[name]) != real_path(value)) {
         throw Error(Fault::toolchain,

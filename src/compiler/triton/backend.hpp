@@ -14,7 +14,8 @@ struct TritonJob {
   std::string arch;
   /// The spec's fields, each as JSON text.
   std::map<std::string, std::string> request;
-  /// One of these is empty. They and the next two are the same for all jobs of a batch.
+  /// Either `file` or `module` is empty. All jobs of a batch have the same `file`, `module`,
+  /// `python_path` and `variables`.
   std::string file;
   std::string module;
   Strings python_path;
@@ -25,7 +26,7 @@ struct TritonJob {
 };
 
 struct TritonResult {
-  /// One line; empty where there is code.
+  /// Why the job failed, in one line; empty where it succeeded.
   std::string error;
   bool out_of_memory = false;
   std::string log;
@@ -36,16 +37,16 @@ struct TritonResult {
 
 /// Runs the jobs in one Python child, and hands each result over as soon as it is there. With a
 /// `stage`, the code is that stage's text.
-void run_triton(const Toolchain& toolchain, const PathMap& roots,
+void run_triton(const Toolchain& toolchain, const PathMap& paths,
                 const std::vector<TritonJob>& jobs, const std::string& stage, Workspace& workspace,
                 const std::function<void(std::size_t, TritonResult)>& take);
 
-/// Of the scripts that `run_triton` starts, which shape the result as the compiler does.
+/// The digest of the scripts that `run_triton` starts, which shape the result as a compiler does.
 Digest triton_scripts_digest();
 
 /// The variables that change what Triton makes or prints. No other reaches it unasked.
 const Strings& triton_variables();
-/// Those that name programs and libraries for it, which are part of the toolchain.
+/// The variables that name programs and libraries for Triton, which are part of the toolchain.
 const Strings& triton_path_variables();
 
 }  // namespace kjit::compiler

@@ -39,7 +39,8 @@ const std::map<std::string, std::string>& triton_scripts() {
   return scripts;
 }
 
-/// Only what a key covers, so that no other variable can change a result.
+/// The Python child's environment. It has only what a key covers, so that no other variable can
+/// change a result.
 Variables triton_environment(const Toolchain& toolchain, const TritonJob& job,
                              const Variables& usual) {
   Variables variables = job.variables;
@@ -62,14 +63,14 @@ Variables triton_environment(const Toolchain& toolchain, const TritonJob& job,
   return variables;
 }
 
-std::string triton_jobs_text(const PathMap& roots, const std::vector<TritonJob>& jobs,
+std::string triton_jobs_text(const PathMap& paths, const std::vector<TritonJob>& jobs,
                              const std::string& stage, const Workspace::Settings& settings) {
   TritonJson text{{"file", jobs[0].file},
                   {"module", jobs[0].module},
                   {"python_path", jobs[0].python_path},
                   {"time_limit", settings.time_limit},
                   {"roots", TritonJson::array()}};
-  for (const auto& root : roots.items) {
+  for (const auto& root : paths.items) {
     text["roots"].push_back(root.name);
   }
   for (const auto& variable : settings.environment) {
@@ -112,24 +113,24 @@ TritonResult triton_result(const std::string& text, std::size_t index, const Tri
                            const Workspace& workspace) {
   TritonResult result;
   try {
-    const auto answer = TritonJson::parse(text);
-    const int signal = answer.value("signal", 0);
+    const auto reply = TritonJson::parse(text);
+    const int signal = reply.value("signal", 0);
     result.error = signal == SIGALRM ? fmt::format("Triton was stopped at the time limit of {}",
                                                    format_duration(workspace.settings().time_limit))
-                                     : answer.value("error", "");
-    result.log = answer.value("log", "");
-    result.out_of_memory = signal == SIGKILL || answer.value("out_of_memory", false);
+                                     : reply.value("error", "");
+    result.log = reply.value("log", "");
+    result.out_of_memory = signal == SIGKILL || reply.value("out_of_memory", false);
     if (!result.error.empty()) {
       return result;
     }
     result.code.bytes = workspace.read(fmt::format("{}.code", index));
-    result.reads.files = answer.at("files").get<Strings>();
-    result.reads.absent = answer.at("absent").get<Strings>();
-    result.reads.present = answer.at("present").get<Strings>();
-    result.reads.listed = answer.at("listed").get<Strings>();
-    result.reads.unknown = join(answer.at("unknown").get<Strings>(), ", ");
-    if (answer.contains("kernel")) {
-      result.code.kernels = {triton_kernel(answer["kernel"], result.code.bytes, {job.arch})};
+    result.reads.files = reply.at("files").get<Strings>();
+    result.reads.absent = reply.at("absent").get<Strings>();
+    result.reads.present = reply.at("present").get<Strings>();
+    result.reads.listed = reply.at("listed").get<Strings>();
+    result.reads.unknown = join(reply.at("unknown").get<Strings>(), ", ");
+    if (reply.contains("kernel")) {
+      result.code.kernels = {triton_kernel(reply["kernel"], result.code.bytes, {job.arch})};
     }
   } catch (const TritonJson::exception& error) {
     result.error = fmt::format("cannot read what Triton made: {}", error.what());
@@ -143,14 +144,14 @@ TritonResult triton_result(const std::string& text, std::size_t index, const Tri
 
 Digest triton_scripts_digest() { return hash_value(triton_scripts()); }
 
-void run_triton(const Toolchain& toolchain, const PathMap& roots,
+void run_triton(const Toolchain& toolchain, const PathMap& paths,
                 const std::vector<TritonJob>& jobs, const std::string& stage, Workspace& workspace,
                 const std::function<void(std::size_t, TritonResult)>& take) {
   const Workspace::Settings& settings = workspace.settings();
   for (const auto& [name, text] : triton_scripts()) {
     workspace.write("scripts/" + name, text);
   }
-  workspace.write("jobs", triton_jobs_text(roots, jobs, stage, settings));
+  workspace.write("jobs", triton_jobs_text(paths, jobs, stage, settings));
   const Strings argv{toolchain.driver[0], "scripts/triton_main.py"};
   workspace.commands.push_back(quote_words(argv));
   Process python(
