@@ -178,7 +178,7 @@ std::vector<ResourceUsage> usage_in(std::string_view bytes, const TargetFilter& 
   };
   std::map<std::pair<std::string, std::string>, ResourceUsage> found;
   const auto take = [&](const std::string& target, std::string_view image) {
-    for (auto& usage : read_figures(parse_elf(image))) {
+    for (auto& usage : read_usage(parse_elf(image))) {
       Kernel& kernel = usage.kernel;
       kernel.arch = target.empty() ? kernel.arch : target;
       if (!wants(kernel.arch)) {

@@ -173,7 +173,7 @@ std::vector<ResourceUsage> hsaco_usage(const ElfFile& file) {
 
 }  // namespace
 
-std::vector<ResourceUsage> read_figures(const ElfFile& file) {
+std::vector<ResourceUsage> read_usage(const ElfFile& file) {
   auto all = file.machine == EM_CUDA ? cubin_usage(file) : hsaco_usage(file);
   for (auto& usage : all) {
     usage.kernel.name = demangle(usage.kernel.symbol);
@@ -184,7 +184,7 @@ std::vector<ResourceUsage> read_figures(const ElfFile& file) {
 }
 
 std::vector<Kernel> read_kernels(const ElfFile& file) {
-  return transformed(read_figures(file), &ResourceUsage::kernel);
+  return transformed(read_usage(file), &ResourceUsage::kernel);
 }
 
 std::string demangle(const std::string& symbol) {

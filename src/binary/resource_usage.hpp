@@ -40,6 +40,6 @@ struct ResourceUsage {
 };
 
 /// The resource usage of each kernel in a cubin or hsaco, sorted by symbol.
-std::vector<ResourceUsage> read_figures(const ElfFile& file);
+std::vector<ResourceUsage> read_usage(const ElfFile& file);
 
 }  // namespace kjit::binary

@@ -64,7 +64,7 @@ std::string payload_of(const cache::Stored* stored, const VariantState& state) {
 
 Strings objects_of(const VariantState& state) {
   Strings objects;
-  for (const auto& [stored, roots] : state.resolution.used) {
+  for (const auto& [stored, paths] : state.resolution.used) {
     if (stored->entry.key.fields.at("kind") == "object" && stored->entry.groups.empty()) {
       objects.push_back(payload_of(stored.get(), state));
     }

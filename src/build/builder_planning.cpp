@@ -82,7 +82,7 @@ std::vector<Step> Builder::resolve(std::size_t index) {
     }
     auto stored = planner_.find(step);
     if (stored && remote_) {
-      state.fetched = state.fetched || remote_->brought(stored->path);
+      state.fetched = state.fetched || remote_->was_downloaded(stored->path);
       remote_->offer(*stored);
     }
     return stored;
@@ -140,7 +140,7 @@ bool Builder::fetch_from_remote(const std::vector<Step>& steps) {
   std::vector<cache::RemoteCache::Wanted> wanted;
   wanted.reserve(steps.size());
   for (const auto& step : steps) {
-    wanted.push_back({step.goals[0].key.digest(), {step.roots, step.tree.get()}});
+    wanted.push_back({step.goals[0].key.digest(), {step.paths, step.tree.get()}});
   }
   const std::vector<bool> came = remote_->fetch(wanted);
   for (std::size_t i = 0; i < wanted.size(); ++i) {

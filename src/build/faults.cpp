@@ -140,7 +140,7 @@ class Freshness {
 plan::Provenance::Verdict compare_prebuilt(const spec::Pick& pick, const Artifact& artifact,
                                            spec::Expander& expander, plan::Provenance& provenance) {
   const std::string params =
-      expander.outline(pick.spec, pick.spec.points->front(), artifact.archs).params;
+      expander.preview(pick.spec, pick.spec.points->front(), artifact.archs).params;
   if (const Strings phrases = aot::contradictions(params, artifact.params); !phrases.empty()) {
     return {join(phrases, " and ")};
   }

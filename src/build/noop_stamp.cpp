@@ -52,7 +52,7 @@ std::optional<NoopStamp> check_noop_stamp(const std::string& out, const Digest& 
     return fingerprint_of(environment.get(variable.first), command) == variable.second;
   };
   Disk disk;
-  if (!noop || noop->question != command || !std::ranges::all_of(noop->variables, is_unchanged) ||
+  if (!noop || noop->command != command || !std::ranges::all_of(noop->variables, is_unchanged) ||
       !disk.confirms(noop->observations) ||
       !std::ranges::all_of(noop->entries, cache::touch_entry)) {
     return std::nullopt;
@@ -68,7 +68,7 @@ std::optional<NoopStamp> check_noop_stamp(const std::string& out, const Digest& 
 void write_noop_stamp(NoopStamp noop, const plan::Planner& planner, const Disk& outputs) {
   const std::int64_t written = wall_clock_ns();
   for (const auto& [name, value] : planner.environment.consulted()) {
-    noop.variables[name] = fingerprint_of(value, noop.question);
+    noop.variables[name] = fingerprint_of(value, noop.command);
   }
   noop.observations = planner.disk.observations();
   append(noop.observations, outputs.observations());

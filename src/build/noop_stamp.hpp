@@ -13,7 +13,7 @@ namespace kjit::build {
 /// each file and one for each place where a file was absent.
 struct NoopStamp {
   /// The `command_digest` of the build.
-  Digest question;
+  Digest command;
   /// The variables that the build read, with a hash in place of each value.
   Variables variables;
   std::vector<Observation> observations;
@@ -23,7 +23,7 @@ struct NoopStamp {
   std::uint64_t ready = 0;
   std::string summary;
   std::string status;
-  KJIT_FIELDS(question, variables, observations, entries, notes, ready, summary, status)
+  KJIT_FIELDS(command, variables, observations, entries, notes, ready, summary, status)
 };
 
 /// A digest of the command and of kjit itself. `options` covers whatever else on the command line

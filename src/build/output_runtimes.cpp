@@ -63,19 +63,19 @@ void OutputDirectory::add_cuda_runtime(std::set<std::string>& needed) {
       }
       const Toolchain& toolchain =
           planner_.toolchains.of(Vendor::cuda, compiler::Engine::driver).toolchain;
-      copy_runtime(path::join(path::parent(toolchain.roots.resolve(toolchain.runtime)), library),
+      copy_runtime(path::join(path::parent(toolchain.paths.resolve(toolchain.runtime)), library),
                    name, true);
     }
   }
 }
 
 void OutputDirectory::note_own_libraries(const VariantState& state) {
-  const auto& [product, roots] = state.resolution.used.back();
+  const auto& [product, paths] = state.resolution.used.back();
   for (const auto& dep : product->entry.inputs.own) {
     if (dep.is != Dependency::Is::shipped) {
       continue;
     }
-    const std::string file = roots.resolve(dep.path);
+    const std::string file = paths.resolve(dep.path);
     const std::string soname =
         binary::read_dynamic_part(file, false).value_or(binary::ElfFile{}).soname;
     const std::string name = soname.empty() ? path::name(dep.path) : soname;

@@ -45,7 +45,7 @@ Staleness key_difference(const Key& before, const Step& step) {
       continue;
     }
     if (tag.starts_with("file ") && !field(now, tag).empty()) {
-      return {step.roots.resolve(tag.substr(5)) + " changed"};
+      return {step.paths.resolve(tag.substr(5)) + " changed"};
     }
     if (tag == "toolchain" || tag == "host compiler") {
       const std::string what = tag == "toolchain" ? "toolchain" : "toolchain's host compiler";
@@ -113,7 +113,7 @@ OutputState::OutputState(plan::Planner& planner, BuildLog last)
         const auto found = build_log.lists.find(name);
         return found == build_log.lists.end() ? std::nullopt : std::optional(found->second);
       }) {
-  checker_.trusts_passing = true;
+  checker_.trusts_transient = true;
   planner.disk.trust(build_log.stamps);
   files.trust(build_log.stamps);
 }
@@ -155,7 +155,7 @@ Staleness OutputState::changed_inputs(const Variant& variant, const BuildLog::Re
   Staleness found;
   const auto find = [&](Step& step) -> std::shared_ptr<const cache::Stored> {
     const Key& key = step.goals[0].key;
-    const cache::Site site{step.roots, step.tree.get()};
+    const cache::Site site{step.paths, step.tree.get()};
     std::string why;
     if (step.kind == Step::Kind::generate && runs_generators && !planner_.find(step) &&
         std::ranges::any_of(record.entries, [&](const Entry& entry) {

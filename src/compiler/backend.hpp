@@ -111,8 +111,8 @@ class Backend {
   /// The compiler with the unit's own flags and targets; no input or output.
   [[nodiscard]] virtual Strings command(const Toolchain& toolchain, const Unit& unit) const = 0;
   /// Why the compiler will not take the unit's flags or targets, or nothing. Compiles nothing.
-  virtual std::string objection(const Toolchain& toolchain, const Unit& unit,
-                                Workspace& workspace) const = 0;
+  virtual std::string flag_error(const Toolchain& toolchain, const Unit& unit,
+                                 Workspace& workspace) const = 0;
 
   virtual std::unique_ptr<Compilation> start(const Toolchain& toolchain, const Unit& unit,
                                              Workspace& workspace) const = 0;

@@ -185,7 +185,7 @@ void FlagReader::add_link_environment() {
 std::string FlagReader::directory(const std::string& written, bool has_libraries) {
   const std::string& real = disk_.real(path::tidy(path::join(directory_, written)));
   for (const auto& own : has_libraries ? toolchain_.library_dirs : toolchain_.include_dirs) {
-    if (disk_.real(toolchain_.roots.resolve(own)) == real) {
+    if (disk_.real(toolchain_.paths.resolve(own)) == real) {
       return own;
     }
   }
@@ -200,7 +200,7 @@ std::string FlagReader::file(const std::string& written) {
   }
   const std::string& home = disk_.real(path::parent(full));
   for (const auto& own : toolchain_.include_dirs) {
-    if (disk_.real(toolchain_.roots.resolve(own)) == home) {
+    if (disk_.real(toolchain_.paths.resolve(own)) == home) {
       return path::join(own, name);
     }
   }
@@ -251,11 +251,11 @@ void FlagReader::note(Dialect dialect, const Argument& argument) {
   flags_.line_info = flags_.line_info || (argument.role == Role::debug_information &&
                                           word != "-g0" && !word.starts_with("-gno-"));
   if (word.ends_with("=native")) {
-    add_once(flags_.meanings, "cpu " + cpu_model().hex());
+    add_once(flags_.machine_inputs, "cpu " + cpu_model().hex());
   }
   if (word.starts_with("-fuse-ld=")) {
     const std::string linker = find_program("ld." + word.substr(9), environment_, disk_);
-    flags_.meanings.push_back("linker " + disk_.digest(linker).value_or(Digest{}).hex());
+    flags_.machine_inputs.push_back("linker " + disk_.digest(linker).value_or(Digest{}).hex());
   }
 }
 

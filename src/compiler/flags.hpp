@@ -15,7 +15,7 @@ struct Flags {
   /// Files that the flags name, other than headers and libraries, which the compiler reports.
   std::vector<Dependency> files;
   /// What the flags mean on this machine, such as the CPU behind -march=native.
-  Strings meanings;
+  Strings machine_inputs;
   bool line_info = false;
   /// The flags ask for relocatable device code. That flag is left out of `args`, since all of a
   /// module's units must agree on it.

@@ -151,7 +151,7 @@ void probe_host(Toolchain& toolchain, const Environment& environment, Workspace&
   const auto below = std::min({compiler.find("/bin/"), compiler.find("/lib/gcc"),
                                compiler.find("/libexec/gcc"), compiler.find("/lib64/gcc")});
   if (below != std::string::npos && below > 0) {
-    toolchain.roots.items.push_back({"cc", compiler.substr(0, below)});
+    toolchain.paths.items.push_back({"cc", compiler.substr(0, below)});
   }
   add_run_path(toolchain, std::string(trim(ask({"-print-file-name=libstdc++.so"}))), disk);
 }

@@ -46,7 +46,7 @@ void use_real_paths(Unit& unit, Toolchain& toolchain, const PathMap& paths) {
   toolchain.driver = with_real_paths(dialect_of(Language::gpu, toolchain.vendor), toolchain.driver,
                                      paths, path::is_plain);
   // Otherwise prefix maps would turn the real paths back into logical ones.
-  toolchain.roots = {};
+  toolchain.paths = {};
 }
 
 Reads with_logical_paths(Reads reads, const PathMap& paths) {

@@ -51,7 +51,7 @@ struct Toolchain {
   bool host_is_clang = false;
   /// lld, for HIP.
   std::string device_linker;
-  PathMap roots;
+  PathMap paths;
   Strings archs;
   /// Logical paths of the toolkit's own headers and libraries.
   Strings include_dirs;
@@ -67,7 +67,7 @@ struct Toolchain {
   std::map<std::string, Digest> gpu_files;
   std::map<std::string, Digest> host_files;
   Engine engine = Engine::driver;
-  KJIT_FIELDS(engine, vendor, version, driver, host, host_is_clang, device_linker, roots, archs,
+  KJIT_FIELDS(engine, vendor, version, driver, host, host_is_clang, device_linker, paths, archs,
               include_dirs, library_dirs, runtime, run_paths, features, gpu_files, host_files)
 };
 

@@ -57,7 +57,7 @@ class Workspace::Running {
     if (settings.observes && may_observe) {
       command.observer = &observer_.emplace();
     } else {
-      workspace.observed.blind_spot = "it could not be observed";
+      workspace.observed.why_incomplete = "it could not be observed";
     }
     process_.emplace(command);
   }

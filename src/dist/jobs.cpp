@@ -194,10 +194,10 @@ plan::Resolution walk_steps(
 Job job_for(const Step& step, std::string name, const Jobs& foreseen,
             const cache::History& history) {
   const auto known = std::ranges::find(foreseen, name, &Job::name);
-  if (known != foreseen.end() && (known->is_recorded || !history.recall(step.history))) {
+  if (known != foreseen.end() && (known->is_recorded || !history.find(step.history))) {
     return *known;
   }
-  return {std::move(name), exec::estimate(step, history), history.recall(step.history).has_value()};
+  return {std::move(name), exec::estimate(step, history), history.find(step.history).has_value()};
 }
 
 }  // namespace
@@ -299,7 +299,7 @@ Timings recorded_timings(plan::Planner& planner, const std::vector<Variant>& var
       if (!assignment.includes(name)) {
         return;
       }
-      auto usage = history.recall_own(step.history);
+      auto usage = history.find_own(step.history);
       if (const auto old = before.find(name); !usage && old != before.end()) {
         usage = old->second;
       }

@@ -200,7 +200,7 @@ class Examiner {
       info.layout = layout_of(disk.real(info.location.driver));
     }
     if (info.kind == "cuda") {
-      if (!cuda_homes_.insert(disk.real(toolchain.roots.resolve("cuda"))).second) {
+      if (!cuda_homes_.insert(disk.real(toolchain.paths.resolve("cuda"))).second) {
         return false;
       }
       findings = check_cuda_toolkit(toolchain, environment, info);

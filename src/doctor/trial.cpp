@@ -77,7 +77,7 @@ void check_headers(const Toolchain& cuda, const Environment& environment, const 
     }
   }
   for (const auto& directory : cuda.include_dirs) {
-    places.emplace_back(cuda.roots.resolve(directory), "");
+    places.emplace_back(cuda.paths.resolve(directory), "");
   }
   places.emplace_back("/usr/include", "");
   for (const auto& [directory, variable] : places) {
@@ -116,7 +116,7 @@ void check_host(const Toolchain& cuda, const Environment& environment, Toolchain
   info.host_version =
       fmt::format("{} {}", cuda.host_is_clang ? "clang" : "gcc",
                   trim(workspace.ask({info.host, "-dumpfullversion", "-dumpversion"}).out));
-  const std::string refusal = compiler::host_refusal(cuda, first_choice, workspace, disk);
+  const std::string refusal = compiler::host_compiler_error(cuda, first_choice, workspace, disk);
   if (refusal.empty()) {
     return;
   }
@@ -165,7 +165,7 @@ Findings check_cuda_toolkit(const Toolchain& cuda, const Environment& environmen
   Findings findings;
   check_headers(cuda, environment, info, findings);
   check_host(cuda, environment, info, findings);
-  const std::string runtime = real_path(cuda.roots.resolve(cuda.runtime));
+  const std::string runtime = real_path(cuda.paths.resolve(cuda.runtime));
   const std::string name = path::name(runtime);
   const std::string major = cuda.version.substr(0, cuda.version.find('.'));
   if (cuda.runtime.empty() ||

@@ -103,7 +103,7 @@ class Build {
     build::NoopStamp noop = noop_stamp_after(status, builder_, settings_.out);
     // A no-op stamp would cover neither the objects of spread libraries nor pending uploads.
     if (succeeded && spread_.empty() && is_uploaded_) {
-      noop.question = digest;
+      noop.command = digest;
       noop.notes = selection_.expander.notes();
       append(noop.notes, notes);
       build::write_noop_stamp(noop, planner_, state_.files);

@@ -16,7 +16,7 @@ dist::WorkerPool worker_pool(const BuildSettings& settings, const std::vector<di
   const dist::SlurmOptions& slurm = settings.cluster;
   if (settings.slurm) {
     const dist::SlurmClient client(slurm.sbatch, environment);
-    return dist::slurm_crew(slurm, client, client.limits(), jobs);
+    return dist::slurm_pool(slurm, client, client.limits(), jobs);
   }
   if (slurm.workers == 0) {
     return {1, settings.options.capacity.cores};

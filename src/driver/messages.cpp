@@ -15,10 +15,10 @@ void show_notes(const Strings& notes) {
 void show_cached_warnings(const std::vector<build::VariantState>& states) {
   std::set<std::string> shown;
   for (const auto& state : states) {
-    for (const auto& [stored, roots] : state.resolution.used) {
+    for (const auto& [stored, paths] : state.resolution.used) {
       if (!state.compiled && !stored->entry.log.empty() && shown.insert(stored->entry.log).second) {
         log::warning("from when {} was built:\n{}", state.variant->name,
-                     roots.unmap(stored->entry.log));
+                     paths.unmap(stored->entry.log));
       }
     }
   }

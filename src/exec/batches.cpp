@@ -72,7 +72,7 @@ Usage guess_other() { return {0.2, 128 * kMiB}; }
 
 Usage estimate(const Step& step, const cache::History& history) {
   Usage usage = guess_other();
-  if (const auto recalled = history.recall(step.history)) {
+  if (const auto recalled = history.find(step.history)) {
     usage = *recalled;
   } else if (step.kind == Step::Kind::compile) {
     usage = guess_compile(step.unit.sources.size(), step.unit.archs.size());

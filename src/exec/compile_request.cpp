@@ -48,13 +48,13 @@ void add_files(Key& key, const cache::Dependencies& files) {
 void add_flags(Key& key, compiler::Dialect dialect, const compiler::Flags& flags) {
   key.add("flags", quote_words(compiler::without_macros(dialect, flags.args)));
   key.add("defines", quote_words(compiler::macros_in(dialect, flags.args)));
-  key.add("flag meanings", quote_words(flags.meanings));
+  key.add("flag meanings", quote_words(flags.machine_inputs));
   add_files(key, flags.files);
 }
 
 Step new_step(const Identified& tools, Step::Kind kind, const std::string& what, StepName name) {
   Step step{kind, tools.toolchain.vendor, tools.toolchain.engine};
-  step.roots = tools.toolchain.roots;
+  step.paths = tools.toolchain.paths;
   step.history = name.history;
   Goal& goal = step.goals.emplace_back(
       Goal{new_key(what), {}, {}, std::move(name.label), std::move(name.names)});
@@ -110,12 +110,12 @@ std::string StepMaker::preamble(const SourceFile& source, const cache::Tree* tre
   return text;
 }
 
-compiler::Flags StepMaker::flags_of(const CompileRequest& request, PathMap& roots,
+compiler::Flags StepMaker::flags_of(const CompileRequest& request, PathMap& paths,
                                     const Strings& beside) {
   const Language language = request.sources[0].language;
   const Toolchain& toolchain = request.tools.toolchain;
   const compiler::Dialect dialect = compiler::dialect_of(language, toolchain.vendor);
-  compiler::FlagReader reader(dialect, request.directory, toolchain, request.environment, roots,
+  compiler::FlagReader reader(dialect, request.directory, toolchain, request.environment, paths,
                               disk_);
   reader.add_base(request.defaults);
   reader.add_leading_environment();
@@ -164,11 +164,11 @@ Step StepMaker::compile(const CompileRequest& request) {
   Strings identity;
   for (const auto& source : request.sources) {
     const bool on_disk = source.generated.empty();
-    const std::string root = on_disk ? step.roots.add("src", disk_.real(path::parent(source.path)))
+    const std::string root = on_disk ? step.paths.add("src", disk_.real(path::parent(source.path)))
                                      : std::string(kGeneratedRoot);
     const bool aliased = on_disk && needs_alias(source.name());
     const std::string file = on_disk ? source.name() : source.generated;
-    const auto logical = aliased ? step.roots.add("file", source.path) : path::join(root, file);
+    const auto logical = aliased ? step.paths.add("file", source.path) : path::join(root, file);
     if (!source.path.empty() &&
         (aliased || !on_disk || includes_from(tree, path::parent(source.path)))) {
       add_once(beside, path::parent(source.path));
@@ -199,7 +199,7 @@ Step StepMaker::compile(const CompileRequest& request) {
       identity.push_back(flag.value.starts_with("-D") ? flag.value : "");
     }
   }
-  compiler::Flags flags = flags_of(request, step.roots, beside);
+  compiler::Flags flags = flags_of(request, step.paths, beside);
   add_files(key, step.known);
   add_flags(key, unit.dialect, flags);
   append(step.known, flags.files);
@@ -214,7 +214,7 @@ Step StepMaker::compile(const CompileRequest& request) {
   if (unit.line_info) {
     // Line tables hold real paths, so such a unit is another one in another place.
     Strings places;
-    for (const auto& root : step.roots.items) {
+    for (const auto& root : step.paths.items) {
       places.push_back(root.name == kGeneratedRoot ? lasting_directory(store_, *tree) : root.path);
     }
     key.add("places of the sources", quote_words(places));
@@ -254,13 +254,13 @@ void StepMaker::identify(Step& step) {
   std::string place = step.tree ? hash_value(step.tree->files).hex() : "";
   // Projects that compile one file against headers of their own should not queue for each other.
   std::string neighbours = place;
-  for (const auto& root : step.roots.items) {
+  for (const auto& root : step.paths.items) {
     if (root.name == kGeneratedRoot || is_toolchain_root(root.name)) {
       continue;
     }
     place.append(root.path).push_back('\0');
     for (const auto& source : step.known) {
-      const std::string file = step.roots.resolve(source.path);
+      const std::string file = step.paths.resolve(source.path);
       if (!has(step.unit.sources, source.path) || root_of(source.path) == kGeneratedRoot) {
         continue;
       }

@@ -76,8 +76,8 @@ class StepMaker {
   /// The step for a request. Its goal lacks the id and lock, which a hit does not need.
   Step compile(const CompileRequest& request);
   /// The request's flags, with logical paths. `beside` are directories for quoted includes. The
-  /// directories that the flags name are added to `roots`.
-  compiler::Flags flags_of(const CompileRequest& request, PathMap& roots, const Strings& beside);
+  /// directories that the flags name are added to `paths`.
+  compiler::Flags flags_of(const CompileRequest& request, PathMap& paths, const Strings& beside);
   /// Gives the step's goal its id and lock.
   void identify(Step& step);
 

@@ -19,7 +19,7 @@ bool has_only_common_flags(const compiler::Unit& unit) {
          std::ranges::all_of(compiler::parse_arguments(unit.dialect, unit.flags), is_common);
 }
 
-const Place* place_of(const Step& step, std::string_view objection) {
+const Place* place_of(const Step& step, std::string_view flag_error) {
   const Place* any = nullptr;
   for (std::size_t i = 0; i < step.unit.flags.size(); ++i) {
     const std::string& flag = step.unit.flags[i];
@@ -29,7 +29,7 @@ const Place* place_of(const Step& step, std::string_view objection) {
     }
     const auto is_named = [&](std::string_view part) {
       return part.size() > 3 &&
-             contains(objection, part.substr(part.find_first_not_of('-') % part.size()));
+             contains(flag_error, part.substr(part.find_first_not_of('-') % part.size()));
     };
     if (std::ranges::any_of(split(flag, "="), is_named)) {
       return step.flag_places[i];
@@ -58,16 +58,16 @@ void FlagCheck::check(const std::vector<Step>& steps, View& view) {
     }
     compiler::Workspace workspace(
         {scratch_base(view.environment), compiler::compiler_environment(view.environment)});
-    workspace.link(step.roots);
-    const std::string objection = is_host ? compiler::host_objection(toolchain, unit, workspace)
-                                          : backend.objection(toolchain, unit, workspace);
-    if (objection.empty()) {
+    workspace.link(step.paths);
+    const std::string flag_error = is_host ? compiler::host_flag_error(toolchain, unit, workspace)
+                                           : backend.flag_error(toolchain, unit, workspace);
+    if (flag_error.empty()) {
       continue;
     }
     const std::string what = fmt::format("the {} refuses to build {}: {}",
                                          is_host ? "host compiler" : "toolkit " + toolchain.version,
-                                         step.goals[0].label, objection);
-    const Place* place = place_of(step, objection);
+                                         step.goals[0].label, flag_error);
+    const Place* place = place_of(step, flag_error);
     const bool is_joined =
         std::ranges::any_of(compiler::without_macros(unit.dialect, unit.flags),
                             [](const auto& flag) { return contains(flag, " -"); });

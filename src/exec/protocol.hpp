@@ -38,11 +38,12 @@ struct StepRequest {
   compiler::TooNewInputs too_new;
   /// The path map for messages, with generated files where the output directory will show them.
   PathMap shown_paths;
-  /// The `moment` of the build's Disk, for results that hold in this build only.
-  Digest moment;
+  /// The `build_id` of the build's Disk, for results that hold in this build only.
+  Digest build_id;
   bool observes = true;
   KJIT_FIELDS(step, toolchain, cache, scratch_base, environment, time_limit, launcher, force,
-              impatient, threads, planned_ns, clock_lag_ns, too_new, shown_paths, moment, observes)
+              impatient, threads, planned_ns, clock_lag_ns, too_new, shown_paths, build_id,
+              observes)
 };
 
 /// How one goal ended.

@@ -70,11 +70,11 @@ StepRunner::StepRunner(const StepRequest& request, int lifeline)
                   request.launcher, cache::store_root(request.cache.writable), request.observes}),
       locks_(request.impatient ? workspace_.path("locks") : store_.lock_file()),
       start_ns_(start_time(request)),
-      recorder_(step_.roots, step_.known, request.too_new, start_ns_, request.moment),
+      recorder_(step_.paths, step_.known, request.too_new, start_ns_, request.build_id),
       unit_(step_.unit),
       toolchain_(request.toolchain) {
   if (unit_.line_info) {
-    compiler::use_real_paths(unit_, toolchain_, step_.roots);
+    compiler::use_real_paths(unit_, toolchain_, step_.paths);
   }
   result_.outcomes.resize(step_.goals.size());
   workspace_.threads = request.threads;
@@ -86,7 +86,7 @@ StepRunner::Indices StepRunner::claim() {
     const Goal& goal = step_.goals[i];
     if (!locks_.try_take(goal.lock)) {
       result_.outcomes[i] = {.ending = Ending::busy, .lock = goal.lock};
-    } else if (!request_.force && store_.fetch(goal.key.digest(), {step_.roots})) {
+    } else if (!request_.force && store_.fetch(goal.key.digest(), {step_.paths})) {
       result_.outcomes[i].ending = Ending::found;
     } else {
       open.push_back(i);
@@ -97,7 +97,7 @@ StepRunner::Indices StepRunner::claim() {
 
 StepResult StepRunner::run() {
   const Stopwatch clock;
-  workspace_.link(step_.roots);
+  workspace_.link(step_.paths);
   if (step_.kind == Step::Kind::render) {
     render();
   } else if (Indices open = claim(); !open.empty()) {
@@ -209,7 +209,7 @@ void StepRunner::link() {
   } catch (const Error& error) {
     return fail(0, error);
   }
-  recorder_.add_files(compiler::reads_of_tools(workspace_, request_.toolchain, step_.roots, true));
+  recorder_.add_files(compiler::reads_of_tools(workspace_, request_.toolchain, step_.paths, true));
   if (!inputs_held(recorder_, {0})) {
     return;
   }

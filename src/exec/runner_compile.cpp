@@ -40,11 +40,11 @@ bool add_later_reads(compiler::Reads& reads, const compiler::Reads& later) {
 }  // namespace
 
 compiler::Reads StepRunner::as_logical(compiler::Reads reads) const {
-  return unit_.line_info ? compiler::with_logical_paths(std::move(reads), step_.roots) : reads;
+  return unit_.line_info ? compiler::with_logical_paths(std::move(reads), step_.paths) : reads;
 }
 
 compiler::Reads StepRunner::compile_reads() const {
-  return as_logical(compiler::reads_of_tools(workspace_, request_.toolchain, step_.roots, false));
+  return as_logical(compiler::reads_of_tools(workspace_, request_.toolchain, step_.paths, false));
 }
 
 std::vector<Strings> StepRunner::variants_of(const Indices& goals) const {
@@ -64,7 +64,7 @@ std::optional<cache::Dependencies> StepRunner::deps_of_compile(const compiler::R
   } else {
     recorder.add_includes(reads, macros, unit_.archs.empty() && !toolchain_.host_is_clang);
   }
-  recorder.add_clocks(macros, has(toolchain_.features, compiler::kFixesDates));
+  recorder.add_time_deps(macros, has(toolchain_.features, compiler::kFixesDates));
   return inputs_held(recorder, goals) ? std::optional(recorder.deps()) : std::nullopt;
 }
 

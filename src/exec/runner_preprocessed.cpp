@@ -34,19 +34,19 @@ struct HiddenInputs {
 };
 
 HiddenInputs hidden_inputs(const compiler::Reads& reads, const compiler::Reads& listed,
-                           const PathMap& roots, bool compiler_reads_sources) {
+                           const PathMap& paths, bool compiler_reads_sources) {
   std::set<std::string> headers;
   for (const auto& file : listed.files) {
-    headers.insert(roots.logical(file));
+    headers.insert(paths.logical(file));
   }
   HiddenInputs hidden;
   const auto add = [](Digest& all, const Digest& one) { all = hash_value(std::pair(all, one)); };
   for (const auto& printed : std::set(reads.files.begin(), reads.files.end())) {
-    const std::string file = roots.logical(printed);
+    const std::string file = paths.logical(printed);
     if (!headers.contains(file)) {
-      add(hidden.others, Disk().digest(roots.resolve(file)).value_or(Digest{}));
+      add(hidden.others, Disk().digest(paths.resolve(file)).value_or(Digest{}));
     } else if (compiler_reads_sources && !is_toolchain_root(root_of(file))) {
-      const std::string text = try_read_file(roots.resolve(file)).value_or("");
+      const std::string text = try_read_file(paths.resolve(file)).value_or("");
       add(hidden.sources, hash(text));
       add(hidden.code, hash(compiler::without_comments_and_definitions(text)));
     }
@@ -65,7 +65,7 @@ StepRunner::Indices StepRunner::take_preprocessed_hits(const Indices& open, cons
     return open;
   }
   const HiddenInputs hidden =
-      hidden_inputs(reads, as_logical(workspace_.reads), step_.roots, !is_nvcc);
+      hidden_inputs(reads, as_logical(workspace_.reads), step_.paths, !is_nvcc);
   const auto variants = variants_of(open);
   std::optional<cache::Dependencies> deps;
   Indices rest;

@@ -42,7 +42,7 @@ void StepRunner::generate() {
   }
   compiler::Reads reads = compiler::reads_of_program(workspace_);
   append(reads.files, linked);
-  recorder_.add_files(compiler::with_logical_paths(std::move(reads), step_.roots));
+  recorder_.add_files(compiler::with_logical_paths(std::move(reads), step_.paths));
   if (!inputs_held(recorder_, {0})) {
     return;
   }
@@ -77,11 +77,11 @@ void StepRunner::render() {
     if (const auto error = try_read_file(workspace_.path(fmt::format("{}.error", i)))) {
       throw Error(Fault::usage, *error);
     }
-    PathMap roots;
-    const std::string root = roots.add("src", real_path(path::parent(arguments[0])));
+    PathMap paths;
+    const std::string root = paths.add("src", real_path(path::parent(arguments[0])));
     const Dependency known{Dependency::Is::content, path::join(root, path::name(arguments[0])),
                            Digest::from_hex(arguments[2]).value_or(Digest{})};
-    compiler::Recorder recorder(roots, {known}, request_.too_new, start_ns_);
+    compiler::Recorder recorder(paths, {known}, request_.too_new, start_ns_);
     compiler::Reads reads;
     const std::string looked_for = workspace_.read(fmt::format("{}.reads", i));
     for (const auto name : split(looked_for, {"\0", 1})) {

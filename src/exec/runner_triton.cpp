@@ -7,10 +7,10 @@ namespace {
 
 /// Python code that reads outside the path map may do so relative to where it lies, so its result
 /// holds only while the roots stay at their real paths.
-void tie_to_roots(cache::Dependencies& deps, const PathMap& roots, Disk& disk) {
+void tie_to_roots(cache::Dependencies& deps, const PathMap& paths, Disk& disk) {
   const auto is_outside = [](const Dependency& dep) { return dep.path.starts_with('/'); };
   const bool reaches_outside = std::ranges::any_of(deps, is_outside);
-  for (const auto& root : roots.items) {
+  for (const auto& root : paths.items) {
     if (reaches_outside && root.name != kGeneratedRoot) {
       deps.push_back({Dependency::Is::located, root.name, hash(disk.real(root.path))});
     }
@@ -38,7 +38,7 @@ void StepRunner::compile_triton(const Indices& open) {
       return;
     }
     cache::Dependencies deps = recorder.deps();
-    tie_to_roots(deps, step_.roots, disk_);
+    tie_to_roots(deps, step_.paths, disk_);
     Entry entry;
     entry.log = result.log;
     if (!contains(result_.warnings, entry.log)) {
@@ -48,7 +48,7 @@ void StepRunner::compile_triton(const Indices& open) {
     entry.contents.kernels = std::move(result.code.kernels);
     publish(open[job], std::move(entry), deps, result.code.bytes);
   };
-  compiler::run_triton(request_.toolchain, step_.roots, jobs, step_.unit.stage, workspace_, take);
+  compiler::run_triton(request_.toolchain, step_.paths, jobs, step_.unit.stage, workspace_, take);
   result_.warnings = request_.shown_paths.unmap(result_.warnings);
 }
 

@@ -44,7 +44,7 @@ struct Step {
   Vendor vendor = Vendor::cuda;
   compiler::Engine engine = compiler::Engine::driver;
   std::vector<Goal> goals;
-  PathMap roots;
+  PathMap paths;
   /// The files whose content is in the keys.
   cache::Dependencies known;
   compiler::Unit unit;
@@ -55,7 +55,7 @@ struct Step {
   std::vector<cache::Stored> objects;
   /// A generator's command line, or for Jinja2 the Python interpreters to try.
   Strings command;
-  KJIT_FIELDS(kind, vendor, engine, goals, roots, known, unit, plain, merged, link, objects,
+  KJIT_FIELDS(kind, vendor, engine, goals, paths, known, unit, plain, merged, link, objects,
               command)
 
   // The members below are not sent to workers.

@@ -39,7 +39,7 @@ void look_at(const compiler::Reads& reads, Disk& disk) {
   std::ranges::for_each(reads.listed, [&](const auto& path) { disk.list(path); });
   std::ranges::for_each(reads.links, [&](const auto& path) { disk.real(path); });
   if (!reads.unknown.empty()) {
-    disk.holds({Dependency::Is::passing, "/", disk.moment()}, "/");
+    disk.holds({Dependency::Is::transient, "/", disk.build_id()}, "/");
   }
 }
 
@@ -61,7 +61,7 @@ Toolchain Toolchains::probe(const compiler::Location& location) {
                                    location.driver, location.companion, host_cpu()}));
   key.add("environment", format_variables(compiler::locating_variables(environment_)));
   const PathMap none;
-  const auto recall = [&](const Key& name) -> std::optional<Probe> {
+  const auto find = [&](const Key& name) -> std::optional<Probe> {
     const auto stored = store_.fetch(name.digest(), {none});
     auto probe = stored ? wire::decode<Probe>(stored->second) : std::nullopt;
     if (!probe || !disk_.confirms(probe->observations)) {
@@ -76,8 +76,8 @@ Toolchain Toolchains::probe(const compiler::Location& location) {
     own.add("whole environment", environment_.digest());
     return own;
   };
-  auto known = recall(key);
-  known = known && compiler::has_wrapper(known->toolchain) ? recall(for_wrapper()) : known;
+  auto known = find(key);
+  known = known && compiler::has_wrapper(known->toolchain) ? find(for_wrapper()) : known;
   if (known) {
     return std::move(known->toolchain);
   }

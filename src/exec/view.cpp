@@ -18,7 +18,7 @@ View::View(compiler::ToolChoices tools, const cache::CachePlaces& cache,
       python_(std::move(tools.python)) {}
 
 std::shared_ptr<const cache::Stored> View::find(const Step& step) {
-  return store.find(step.goals[0].key.digest(), {step.roots, step.tree.get()});
+  return store.find(step.goals[0].key.digest(), {step.paths, step.tree.get()});
 }
 
 void View::refresh() {
@@ -31,9 +31,9 @@ StepRequest View::request_for(const Step& step) {
                       scratch_base(environment),
                       makes_text(step) ? without_shell_state(environment.all())
                                        : compiler::compiler_environment(environment)};
-  request.shown_paths = step.roots;
+  request.shown_paths = step.paths;
   request.planned_ns = wall_clock_ns();
-  request.moment = disk.moment();
+  request.build_id = disk.build_id();
   // Jinja2, Triton and the compilers that are libraries tell for themselves what they read.
   request.observes = step.kind == Step::Kind::generate ||
                      (step.kind != Step::Kind::render && step.engine == compiler::Engine::driver);
@@ -52,7 +52,7 @@ StepRequest View::request_for(const Step& step) {
   }
 
   std::string& generated =
-      std::ranges::find(request.step.roots.items, kGeneratedRoot, &Root::name)->path;
+      std::ranges::find(request.step.paths.items, kGeneratedRoot, &Root::name)->path;
   if (step.unit.line_info) {
     generated = keep_sources(step);
     return request;
@@ -116,7 +116,7 @@ Outcome View::run(Step step, bool impatient) {
 
 std::pair<Entry, std::string> View::make(const Step& step) {
   const Goal& goal = step.goals[0];
-  const auto fetch = [&] { return store.fetch(goal.key.digest(), {step.roots, step.tree.get()}); };
+  const auto fetch = [&] { return store.fetch(goal.key.digest(), {step.paths, step.tree.get()}); };
   auto found = fetch();
   if (!found) {
     if (const Outcome outcome = run(step); outcome.ending == Outcome::Ending::failed) {

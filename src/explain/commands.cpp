@@ -34,7 +34,7 @@ class ScriptWriter {
     if (!step.tree) {
       return;
     }
-    Root& root = *std::ranges::find(step.roots.items, kGeneratedRoot, &Root::name);
+    Root& root = *std::ranges::find(step.paths.items, kGeneratedRoot, &Root::name);
     if (std::ranges::all_of(step.tree->files, [&](const auto& file) {
           return disk_.digest(path::join(root.path, file.first)) == hash(file.second);
         })) {
@@ -61,8 +61,8 @@ class ScriptWriter {
     }
     Strings argv = with_real_paths(
         unit.dialect, is_host ? compiler::host_command(toolchain_, unit) : gpu_command(unit),
-        step.roots);
-    std::string source = step.roots.resolve(unit.sources[0]);
+        step.paths);
+    std::string source = step.paths.resolve(unit.sources[0]);
     if (const std::string stub = stub_of(step); !stub.empty()) {
       source = stem + ".cu";
       lines.push_back(here_document(source, stub));
@@ -86,7 +86,7 @@ class ScriptWriter {
     if (is_cuda && link.links_device_code) {
       Unit unit;
       unit.archs = link.archs;
-      Strings argv = with_real_paths(Dialect::nvcc, gpu_command(unit), step.roots);
+      Strings argv = with_real_paths(Dialect::nvcc, gpu_command(unit), step.paths);
       append(argv, objects_);
       append(argv, link.output == compiler::Output::device
                        ? Strings{"-dlink", "-cubin", "-o", output}
@@ -108,8 +108,8 @@ class ScriptWriter {
     Strings argv = toolchain_.host;
     append(argv, {"-shared", "-o", output});
     append(argv, objects_);
-    for (const auto& word : with_real_paths(Dialect::gnu, link.flags, step.roots)) {
-      const std::string real = contains(word, ".so") ? step.roots.resolve(word) : "";
+    for (const auto& word : with_real_paths(Dialect::gnu, link.flags, step.paths)) {
+      const std::string real = contains(word, ".so") ? step.paths.resolve(word) : "";
       argv.push_back(real.empty() ? word : real);
     }
     append(argv, library_dirs());
@@ -118,7 +118,7 @@ class ScriptWriter {
     } else if (link.links_device_code) {
       append(argv, {"--hip-link", "-fgpu-rdc", "-O3", "-nogpulib"});
       if (!toolchain_.include_dirs.empty()) {
-        argv.push_back("--rocm-path=" + toolchain_.roots.resolve("rocm"));
+        argv.push_back("--rocm-path=" + toolchain_.paths.resolve("rocm"));
       }
       for (const auto& arch : link.archs) {
         argv.push_back("--offload-arch=" + arch.name);
@@ -127,7 +127,7 @@ class ScriptWriter {
     Strings run_paths = link.run_paths;
     if (!toolchain_.runtime.empty()) {
       argv.push_back("-l:" + path::name(toolchain_.runtime));
-      add_once(run_paths, path::parent(toolchain_.roots.resolve(toolchain_.runtime)));
+      add_once(run_paths, path::parent(toolchain_.paths.resolve(toolchain_.runtime)));
     }
     for (const auto& directory : run_paths) {
       argv.push_back("-Wl,-rpath," + directory);
@@ -138,7 +138,7 @@ class ScriptWriter {
   /// Adds a symbolic link for each embedded file, since the source that embeds them uses their
   /// logical paths.
   void link_roots(const Step& step) {
-    for (const auto& root : step.roots.items) {
+    for (const auto& root : step.paths.items) {
       if (root.name.starts_with("file")) {
         lines.push_back(quote_words({"ln", "-sf", root.path, root.name}));
       }
@@ -153,7 +153,7 @@ class ScriptWriter {
   [[nodiscard]] Strings library_dirs() const {
     Strings flags;
     for (const auto& directory : toolchain_.library_dirs) {
-      flags.push_back("-L" + toolchain_.roots.resolve(directory));
+      flags.push_back("-L" + toolchain_.paths.resolve(directory));
     }
     return flags;
   }
@@ -169,7 +169,7 @@ class ScriptWriter {
     }
     std::string text;
     for (const auto& source : unit.sources) {
-      text += fmt::format("#include \"{}\"\n", step.roots.resolve(source));
+      text += fmt::format("#include \"{}\"\n", step.paths.resolve(source));
     }
     for (std::size_t i = 0; i < kernels.size(); ++i) {
       const auto kernel = trim(kernels[i]);

@@ -84,7 +84,7 @@ class StepComparer {
   void compare_field(const std::string& tag, const std::string& was, const std::string& is,
                      const Step& step) {
     if (tag.starts_with("file ")) {
-      const std::string real = step.roots.resolve(tag.substr(5));
+      const std::string real = step.paths.resolve(tag.substr(5));
       // An added or removed file also shows as a change of the sources or the flags.
       (was.empty() || is.empty())
           ? derived_.push_back({"file", tag.substr(5), is.empty() ? "is no longer read" : "is new"})
@@ -165,10 +165,10 @@ class StepComparer {
       if (!same_tools && is_toolchain_root(root_of(dep.path))) {
         continue;
       }
-      const std::string real = step.roots.resolve(dep.path.substr(0, dep.path.find('\0')));
-      const std::string message = checker.difference({{dep}}, {step.roots, step.tree.get()});
+      const std::string real = step.paths.resolve(dep.path.substr(0, dep.path.find('\0')));
+      const std::string message = checker.difference({{dep}}, {step.paths, step.tree.get()});
       // A directory that has left the include path has no real path, and shows in the flags.
-      if (!message.empty() && dep.is == Dependency::Is::passing) {
+      if (!message.empty() && dep.is == Dependency::Is::transient) {
         add("step", "what it reads", "cannot all be known");
       } else if (message.starts_with(real) && !real.empty()) {
         add("file", real, std::string(trim(message.substr(real.size()))));

@@ -185,7 +185,7 @@ class Explainer {
     const auto recorded = last_.entries.find(explanation.row.artifact.path);
     const auto find = [&](Step& step) -> std::shared_ptr<const cache::Stored> {
       const Key& key = step.goals[0].key;
-      const cache::Site site{step.roots, step.tree.get()};
+      const cache::Site site{step.paths, step.tree.get()};
       auto stored = planner.find(step);
       PlannedStep& planned =
           explanation.steps.emplace_back(PlannedStep{step, {}, stored != nullptr});

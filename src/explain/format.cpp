@@ -57,7 +57,7 @@ Json step_json(const PlannedStep& planned) {
             {"cached", planned.cached},
             {"fields", goal.key.fields}};
   json["roots"] = Json::object();
-  for (const auto& root : planned.step.roots.items) {
+  for (const auto& root : planned.step.paths.items) {
     json["roots"][root.name] = root.path;
   }
   if (planned.inputs) {
@@ -105,13 +105,13 @@ std::string keys_text(const Explanation& explanation) {
         text += fmt::format("    {:<16} {}\n", tag, replace_all(value, "\n", "; "));
       }
     }
-    Strings roots;
-    for (const auto& root : planned.step.roots.items) {
+    Strings paths;
+    for (const auto& root : planned.step.paths.items) {
       if (std::exchange(shown["/" + root.name], root.path) != root.path) {
-        roots.push_back(fmt::format("{} is {}", root.name, root.path));
+        paths.push_back(fmt::format("{} is {}", root.name, root.path));
       }
     }
-    text += roots.empty() ? "" : fmt::format("    where {}\n", join(roots, ", "));
+    text += paths.empty() ? "" : fmt::format("    where {}\n", join(paths, ", "));
   }
   return text;
 }

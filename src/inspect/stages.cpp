@@ -51,7 +51,7 @@ std::vector<StageText> sources_of(const plan::Resolution& resolution) {
   }
   for (const auto& step : resolution.wanted) {
     for (const auto& source : step.unit.sources) {
-      const std::string file = step.roots.resolve(source);
+      const std::string file = step.paths.resolve(source);
       if (root_of(source) != kGeneratedRoot && !file.empty() &&
           std::ranges::find(texts, file, &StageText::label) == texts.end()) {
         texts.push_back({file, read_file(file)});

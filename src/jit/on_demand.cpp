@@ -113,7 +113,7 @@ Answer deliver(const build::VariantState& state, const JitRequest& request, plan
   answer.directory = files + "plain";
   for (const auto& library : artifact.contents.needs) {
     const std::string source =
-        path::join(path::parent(toolchain.roots.resolve(toolchain.runtime)), library);
+        path::join(path::parent(toolchain.paths.resolve(toolchain.runtime)), library);
     if (const auto digest =
             library.starts_with("libcudart.so") ? planner.disk.digest(source) : std::nullopt) {
       answer.directory = files + digest->hex().substr(0, 16);

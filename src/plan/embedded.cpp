@@ -41,7 +41,7 @@ Step Module::embed() const {
       throw Error(Fault::usage, fmt::format("{0}: 'embed' names {1}_size, which is the size of {1}",
                                             variant.name, symbol));
     }
-    const std::string logical = step.roots.add("file", file);
+    const std::string logical = step.paths.add("file", file);
     add_once(step.known, Dependency{Dependency::Is::content, logical, *digest});
     // The digest keeps a launcher's cache, which sees only this text, from giving older bytes.
     source += fmt::format("__asm__(\"/* {} */\");\n", digest->hex());
@@ -53,7 +53,7 @@ Step Module::embed() const {
   step.unit.language = compiler::Language::c;
   step.unit.sources = {path::join(kGeneratedRoot, kEmbeddedSource)};
   step.known.push_back({Dependency::Is::content, step.unit.sources[0], hash(source)});
-  step.roots.items.push_back({std::string(kGeneratedRoot), "/generated"});
+  step.paths.items.push_back({std::string(kGeneratedRoot), "/generated"});
   step.tree = std::make_shared<const cache::Tree>(cache::Tree{{{kEmbeddedSource, source}}});
   return step;
 }

@@ -108,8 +108,8 @@ bool Module::asks_for_device_linking() const {
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const bool is_like_last = i > 0 && inputs[i].flags.empty() && inputs[i - 1].flags.empty() &&
                               inputs[i - 1].language == Language::gpu;
-    if (PathMap roots; inputs[i].language == Language::gpu && !is_like_last &&
-                       view.maker.flags_of(request({i}, Product::object), roots, {}).relocatable) {
+    if (PathMap paths; inputs[i].language == Language::gpu && !is_like_last &&
+                       view.maker.flags_of(request({i}, Product::object), paths, {}).relocatable) {
       return true;
     }
   }
@@ -121,11 +121,11 @@ Step Module::link(const std::vector<StoredPtr>& objects) const {
   const char* what = makes_library(variant) ? "link" : "device link";
   Step step = exec::new_step(tools, Step::Kind::link, what, step_name("link"));
   compiler::FlagReader reader(compiler::Dialect::gnu, path::parent(variant.spec->manifest),
-                              toolchain, view.environment, step.roots, view.disk);
+                              toolchain, view.environment, step.paths, view.disk);
   reader.add(variant.link_flags);
   reader.add_link_environment();
   compiler::Flags flags = reader.finish();
-  Strings run_paths = compiler::resolve_libraries(flags, toolchain, step.roots, view.disk);
+  Strings run_paths = compiler::resolve_libraries(flags, toolchain, step.paths, view.disk);
   append(run_paths, toolchain.run_paths);
   if (!stays_here) {
     run_paths.clear();

@@ -30,7 +30,7 @@ Step generate_step(const Variant& variant, const Environment& environment, Disk&
   Step step = text_step(Step::Kind::generate, "generate", variant, "generate");
   Key& key = step.goals[0].key;
   step.command = generator.command;
-  step.roots.add("src", path::parent(variant.spec->manifest));
+  step.paths.add("src", path::parent(variant.spec->manifest));
   for (const auto& [file, name] : generator.inputs) {
     if (const auto digest = disk.digest(file)) {
       key.add(fmt::format("generator's {} ({})", name, path::name(file)), digest->hex());
@@ -38,12 +38,12 @@ Step generate_step(const Variant& variant, const Environment& environment, Disk&
     }
     // A script's modules lie beside it, and belong to the spec as much as the script does.
     if (file != generator.command[0] && disk.is_file(file)) {
-      step.roots.add("src", path::parent(file));
+      step.paths.add("src", path::parent(file));
     }
   }
   // A generator can see its own directory and every variable, so the key covers both.
   key.add("generator's command", quote_words(generator.command));
-  key.add("generator's directory", step.roots.items[0].path);
+  key.add("generator's directory", step.paths.items[0].path);
   key.add(exec::kGeneratorEnvironment, environment.digest());
   return step;
 }
@@ -53,10 +53,10 @@ CompileCommand command_of(const Step& step, const Toolchain& toolchain) {
   const bool is_host = unit.language == Language::c || unit.language == Language::cxx;
   const bool is_nvcc = !is_host && toolchain.vendor == Vendor::cuda;
   CompileCommand command{
-      step.roots.resolve(unit.sources[0]),
+      step.paths.resolve(unit.sources[0]),
       is_host ? compiler::host_command(toolchain, unit)
               : compiler::backend_for(toolchain.vendor, toolchain.engine).command(toolchain, unit)};
-  command.arguments = compiler::with_real_paths(unit.dialect, command.arguments, step.roots);
+  command.arguments = compiler::with_real_paths(unit.dialect, command.arguments, step.paths);
   if (is_nvcc && unit.language == Language::gpu && !command.file.ends_with(".cu")) {
     append(command.arguments, {"-x", "cu"});
   }
@@ -127,7 +127,7 @@ std::string generated_directory(const std::string& artifact_path) {
 StoredPtr Planner::need(Step step, const Finder& finder, Resolution& resolution) {
   auto stored = finder(step);
   if (stored) {
-    resolution.used.emplace_back(stored, std::move(step.roots));
+    resolution.used.emplace_back(stored, std::move(step.paths));
   } else {
     maker.identify(step);
     resolution.wanted.push_back(std::move(step));
@@ -138,11 +138,11 @@ StoredPtr Planner::need(Step step, const Finder& finder, Resolution& resolution)
 std::optional<std::string> Planner::need_payload(Step step, const Finder& finder,
                                                  Resolution& resolution) {
   const Digest key = step.goals[0].key.digest();
-  const PathMap roots = step.roots;
+  const PathMap paths = step.paths;
   // A finder may answer from the build log, but only the store has payloads.
   std::optional<std::string> payload;
   const auto find_payload = [&](Step& wanted) {
-    auto fetched = finder(wanted) ? store.fetch(key, {roots}) : std::nullopt;
+    auto fetched = finder(wanted) ? store.fetch(key, {paths}) : std::nullopt;
     if (fetched) {
       payload = std::move(fetched->second);
     }
@@ -160,7 +160,7 @@ std::optional<std::string> Planner::text_of(const spec::Rendering& rendering,
   }
   const std::string& file = rendering.template_path;
   Step step = text_step(Step::Kind::render, "render", variant, path::name(file));
-  const std::string root = step.roots.add("src", disk.real(path::parent(file)));
+  const std::string root = step.paths.add("src", disk.real(path::parent(file)));
   const std::string logical = root + "/" + path::name(file);
   step.known = {{Dependency::Is::content, logical, disk.digest(file).value_or(Digest{})}};
   exec::Goal& goal = step.goals[0];

@@ -102,9 +102,9 @@ Provenance::Summary Provenance::summarise(const Variant& variant) {
   const auto add_flags = [&](compiler::Language language, const Texts& own) {
     const Toolchain none{.vendor = variant.vendor};
     const Environment empty;
-    PathMap roots;
+    PathMap paths;
     const compiler::Dialect dialect = compiler::dialect_of(language, variant.vendor);
-    compiler::FlagReader reader(dialect, home, none, empty, roots, disk_);
+    compiler::FlagReader reader(dialect, home, none, empty, paths, disk_);
     reader.add_directories(variant.include_flags);
     reader.add(is_gpu_code(language) ? variant.gpu_flags : variant.host_flags);
     reader.add(variant.defines);
@@ -123,7 +123,7 @@ Provenance::Summary Provenance::summarise(const Variant& variant) {
     }
     std::ranges::transform(flags.files, std::back_inserter(summary.files), &Dependency::digest);
     Strings directories;
-    for (const auto& root : roots.items) {
+    for (const auto& root : paths.items) {
       if (root.name.starts_with("inc")) {
         directories.push_back(is_toolkit_directory(root.path, disk_) ? "/dev/null" : root.path);
         summary.absent_directory =
@@ -134,7 +134,7 @@ Provenance::Summary Provenance::summarise(const Variant& variant) {
       if (argument.name != "-include") {
         continue;
       }
-      if (const std::string file = roots.resolve(argument.value); disk_.is_file(file)) {
+      if (const std::string file = paths.resolve(argument.value); disk_.is_file(file)) {
         add_file("forced include", file);
         add_reach("", file, directories);
       } else {
@@ -238,29 +238,29 @@ std::string Provenance::record(const Variant& variant, const Mode& mode,
     }
   }
   const std::filesystem::path home = disk_.real(path::parent(variant.spec->manifest));
-  const auto add_others = [&](const cache::Dependencies& deps, const PathMap& roots) {
+  const auto add_others = [&](const cache::Dependencies& deps, const PathMap& paths) {
     for (const auto& dep : deps) {
       const auto root = root_of(dep.path);
       const auto has_it = [&](const auto* reach) { return reach->contents.contains(dep.digest); };
       if (dep.is != Dependency::Is::content || is_toolchain_root(root) || root == kGeneratedRoot ||
-          std::ranges::count(toolchain.roots.items, root, &Root::name) > 0 ||
+          std::ranges::count(toolchain.paths.items, root, &Root::name) > 0 ||
           has(summary.files, dep.digest) || std::ranges::any_of(summary.reaches, has_it)) {
         continue;
       }
       // A download is pinned, and lies wherever the cache does.
-      if (const std::filesystem::path file = roots.resolve(dep.path);
+      if (const std::filesystem::path file = paths.resolve(dep.path);
           !contains(file.native(), "/kjit-v1/downloads/") && !is_of_an_interpreter(dep.path)) {
         record["others"][file.lexically_relative(home).native()] = short_hex(dep.digest);
       }
     }
   };
-  for (const auto& [stored, roots] : resolution.used) {
-    add_others(stored->entry.inputs.own, roots);
+  for (const auto& [stored, paths] : resolution.used) {
+    add_others(stored->entry.inputs.own, paths);
     for (const auto& name : stored->entry.inputs.shared) {
       const cache::Dependencies* list = checker.list(name);
       // A shared dependency list holds either only toolchain files or none of them.
       if (list != nullptr && !is_toolchain_root(root_of(list->front().path))) {
-        add_others(*list, roots);
+        add_others(*list, paths);
       }
     }
   }

@@ -26,7 +26,7 @@ void add_triton_source(const Module& module, Step& step, compiler::TritonJob& jo
   const exec::SourceFile& input = module.inputs[0];
   const bool on_disk = input.generated.empty();
   const std::string beside =
-      input.path.empty() ? "" : step.roots.add("src", disk.real(path::parent(input.path)));
+      input.path.empty() ? "" : step.paths.add("src", disk.real(path::parent(input.path)));
   job.file =
       on_disk ? path::join(beside, input.name()) : path::join(kGeneratedRoot, input.generated);
   const auto digest =
@@ -42,11 +42,11 @@ void add_triton_source(const Module& module, Step& step, compiler::TritonJob& jo
 
 /// How line tables name the spec's directories: a line for each, with its logical name and its path
 /// from the manifest.
-std::string places_from(const Module& module, const PathMap& roots) {
+std::string places_from(const Module& module, const PathMap& paths) {
   const std::string home = path::parent(module.variant.spec->manifest);
   std::string places;
-  for (const auto& root : roots.items) {
-    if (std::ranges::count(module.tools.toolchain.roots.items, root.name, &Root::name) == 0) {
+  for (const auto& root : paths.items) {
+    if (std::ranges::count(module.tools.toolchain.paths.items, root.name, &Root::name) == 0) {
       const auto way =
           std::filesystem::path(root.path).lexically_relative(module.view.disk.real(home));
       places += fmt::format("{} {}\n", root.name, way.native());
@@ -69,19 +69,19 @@ Step Module::triton() const {
   compiler::TritonJob job{variant.archs[0].name, kernel.request, "", kernel.module};
   job.debug = mode.debug;
   if (tree) {
-    step.roots.items.push_back({std::string(kGeneratedRoot), tree_directory});
+    step.paths.items.push_back({std::string(kGeneratedRoot), tree_directory});
     job.python_path.emplace_back(kGeneratedRoot);
   }
   if (kernel.module.empty()) {
     add_triton_source(*this, step, job);
   }
   for (const auto& directory : kernel.python_path) {
-    add_once(job.python_path, step.roots.add("path", view.disk.real(directory)));
+    add_once(job.python_path, step.paths.add("path", view.disk.real(directory)));
   }
   Strings libraries;
   for (const auto& [name, file] : kernel.extern_libs) {
     const std::string logical =
-        path::join(step.roots.add("lib", view.disk.real(path::parent(file))), path::name(file));
+        path::join(step.paths.add("lib", view.disk.real(path::parent(file))), path::name(file));
     job.extern_libs.emplace_back(name, logical);
     step.known.push_back(
         {Dependency::Is::content, logical, view.disk.digest(file).value_or(Digest{})});
@@ -90,7 +90,7 @@ Step Module::triton() const {
   // As for the other compilers, line tables are made on request.
   job.variables["TRITON_DISABLE_LINE_INFO"] = job.debug || mode.line_info ? "0" : "1";
   if (job.debug || mode.line_info) {
-    job.variables["KJIT_PLACES"] = places_from(*this, step.roots);
+    job.variables["KJIT_PLACES"] = places_from(*this, step.paths);
   }
   for (const auto& name : compiler::triton_variables()) {
     if (!view.environment.get(name).empty()) {
@@ -102,7 +102,7 @@ Step Module::triton() const {
   }
 
   Strings searched = job.python_path;
-  std::ranges::transform(tools.toolchain.roots.items, std::back_inserter(searched), &Root::name);
+  std::ranges::transform(tools.toolchain.paths.items, std::back_inserter(searched), &Root::name);
   Key& key = step.goals[0].key = exec::new_key("device code");
   key.add("toolchain", tools.gpu_identity);
   key.add("environment", exec::format_variables(job.variables));

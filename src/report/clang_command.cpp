@@ -57,7 +57,7 @@ std::string last_value(const Strings& arguments, std::string_view option) {
 
 void add_toolkit_headers(Strings& flags, const Toolchain& toolchain) {
   for (const auto& directory : toolchain.include_dirs) {
-    append(flags, {"-isystem", toolchain.roots.resolve(directory)});
+    append(flags, {"-isystem", toolchain.paths.resolve(directory)});
   }
 }
 
@@ -130,7 +130,7 @@ Strings clang_command(const plan::CompileCommand& command, const ToolchainFinder
     const Toolchain& toolchain = toolchain_of(Vendor::rocm, engine);
     add_toolkit_headers(arguments, toolchain);
     append(arguments,
-           {"--rocm-path=" + toolchain.roots.resolve("rocm"), "-include", "hip/hip_runtime.h"});
+           {"--rocm-path=" + toolchain.paths.resolve("rocm"), "-include", "hip/hip_runtime.h"});
   }
   append(arguments, parsing_flags(cuda_target.empty() ? exact : from_nvcc(exact)));
   append(arguments,

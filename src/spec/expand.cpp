@@ -110,7 +110,7 @@ class Expander::Work {
     }
   }
 
-  Variant outline(const Spec& spec, const aot::Point& point, const Archs& archs) {
+  Variant preview(const Spec& spec, const aot::Point& point, const Archs& archs) {
     Variant variant{.spec = &spec, .vendor = archs[0].vendor()};
     const Strings patterns = patterns_of(spec, point, variant.vendor);
     for (const auto& arch : archs) {
@@ -350,8 +350,8 @@ std::vector<Variant> Expander::expand(const Spec& spec, const Archs& archs, bool
   return variants;
 }
 
-Variant Expander::outline(const Spec& spec, const aot::Point& point, const Archs& archs) {
-  return work_->outline(spec, point, archs);
+Variant Expander::preview(const Spec& spec, const aot::Point& point, const Archs& archs) {
+  return work_->preview(spec, point, archs);
 }
 
 const Strings& Expander::notes() const { return work_->notes; }

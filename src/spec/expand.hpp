@@ -24,7 +24,7 @@ class Expander {
   std::vector<Variant> expand(const Spec& spec, const Archs& archs, bool split_archs);
   /// The name and parameters that a point gets in a file for these targets, as far as they can be
   /// known without any source.
-  Variant outline(const Spec& spec, const aot::Point& point, const Archs& archs);
+  Variant preview(const Spec& spec, const aot::Point& point, const Archs& archs);
   /// What was built in place of what was asked for, as sentences.
   [[nodiscard]] const Strings& notes() const;
 

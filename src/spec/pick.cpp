@@ -111,7 +111,7 @@ std::optional<Pick> pick_by_variant_name(const Spec& spec, const aot::Query& que
     return std::nullopt;
   }
   for (const auto& point : spec.points ? *spec.points : points_of(*spec.fields)) {
-    const Variant variant = expander.outline(spec, point, {gpu});
+    const Variant variant = expander.preview(spec, point, {gpu});
     if (variant.name != query.name) {
       continue;
     }
@@ -160,14 +160,14 @@ std::optional<Pick> pick_variant(const std::vector<Spec>& specs, const aot::Quer
     return std::nullopt;
   }
   const aot::Point point = point_for(*named[0], Value::parse(query.params));
-  return pick_of(*named[0], point, expander.outline(*named[0], point, {gpu}).name);
+  return pick_of(*named[0], point, expander.preview(*named[0], point, {gpu}).name);
 }
 
 std::optional<Pick> pick_artifact(const Spec& spec, const Artifact& artifact, Expander& expander) {
   for (const auto& values : requests_for(spec, artifact)) {
     try {
       const aot::Point point = point_for(spec, values);
-      if (expander.outline(spec, point, artifact.archs).name == artifact.name) {
+      if (expander.preview(spec, point, artifact.archs).name == artifact.name) {
         return pick_of(spec, point, artifact.name);
       }
     } catch (const Error& error) {

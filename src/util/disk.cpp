@@ -132,7 +132,7 @@ Digest Disk::date(const std::string& path) {
   return times;
 }
 
-Digest Disk::likeness(const std::string& one, const std::string& other) {
+Digest Disk::alike_digest(const std::string& one, const std::string& other) {
   date(one);
   date(other);
   const Stamp first = stamp(one);
@@ -145,11 +145,11 @@ bool Disk::holds(const Dependency& dep, const std::string& path) {
   switch (dep.is) {
     case Is::dated:
       return date(path) == dep.digest;
-    case Is::passing:
-      if (dep.digest == moment_) {
+    case Is::transient:
+      if (dep.digest == build_id_) {
         earlier_.push_back({dep, {}});
       }
-      return dep.digest == moment_;
+      return dep.digest == build_id_;
     case Is::shipped:
     case Is::content:
       return digest(path) == dep.digest;
@@ -162,8 +162,8 @@ bool Disk::holds(const Dependency& dep, const std::string& path) {
   }
 }
 
-const Digest& Disk::moment() {
-  return moment_ ? *moment_ : moment_.emplace(hash(temporary_name("")));
+const Digest& Disk::build_id() {
+  return build_id_ ? *build_id_ : build_id_.emplace(hash(temporary_name("")));
 }
 
 bool Disk::confirms(const std::vector<Observation>& observations) {

@@ -24,7 +24,7 @@ struct Dependency {
     dated,
     /// A placeholder for inputs that could not be recorded. It holds only for the Disk that made
     /// it.
-    passing,
+    transient,
     /// Like `content`, for a shared library that is shipped with the result.
     shipped,
     /// Whether two paths, joined by a NUL, are the same file and have the same modification time.
@@ -84,9 +84,9 @@ class Disk {
   const Strings& list(const std::string& directory);
   const std::string& real(const std::string& path);
 
-  /// `date` gives the digest of a `dated` dependency, and `likeness` that of an `alike` one.
+  /// `date` gives the digest of a `dated` dependency, and `alike_digest` that of an `alike` one.
   Digest date(const std::string& path);
-  Digest likeness(const std::string& one, const std::string& other);
+  Digest alike_digest(const std::string& one, const std::string& other);
   /// Checks a dependency at `path`, which takes the place of the dependency's own, logical path.
   bool holds(const Dependency& dep, const std::string& path);
   /// Trusts the observations' stamps, then checks that every dependency still holds.
@@ -101,8 +101,8 @@ class Disk {
   [[nodiscard]] std::size_t generation() const { return generation_; }
 
   [[nodiscard]] std::vector<Observation> observations() const;
-  /// The digest of a `passing` dependency, which is unique to this Disk.
-  [[nodiscard]] const Digest& moment();
+  /// The digest of a `transient` dependency, which is unique to this Disk.
+  [[nodiscard]] const Digest& build_id();
   /// How many files had to be read because no stamp vouched for them.
   [[nodiscard]] std::size_t files_hashed() const { return files_hashed_; }
 
@@ -122,7 +122,7 @@ class Disk {
   std::unordered_map<std::string, std::string> reals_;
   std::unordered_map<std::string, std::pair<Stamp, Digest>> trusted_;
   std::vector<Observation> earlier_;
-  std::optional<Digest> moment_;
+  std::optional<Digest> build_id_;
   std::size_t files_hashed_ = 0;
   std::size_t generation_ = 0;
 };

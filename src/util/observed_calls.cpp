@@ -111,7 +111,7 @@ std::optional<std::string> CallReader::path_of(int process, const ObservedCall& 
   }
   auto name = call.path < 0 ? "." : text_at(process, argument(call.path));
   if (!name) {
-    observed_.blind_spot = "this machine does not let a process read its children's calls";
+    observed_.why_incomplete = "this machine does not let a process read its children's calls";
   }
   if (!name || name->empty()) {
     return std::nullopt;
@@ -139,7 +139,7 @@ void CallReader::read_connect(int process, std::uint64_t address, std::uint64_t 
       peer.sun_family == AF_UNIX &&
       (contains(name, "/nscd/") || contains(name, "/sss/") || contains(name, "/systemd/userdb/"));
   if (!looks_up_names) {
-    observed_.blind_spot = "it asks a server";
+    observed_.why_incomplete = "it asks a server";
   }
 }
 
@@ -162,7 +162,7 @@ void CallReader::read(int process, const ObservedCall& call,
     return read_connect(process, arguments[1], arguments[2]);
   }
   if (call.does == Does::hide) {
-    observed_.blind_spot = "it reaches files by other means than this machine's paths";
+    observed_.why_incomplete = "it reaches files by other means than this machine's paths";
     return;
   }
   const auto path = path_of(process, call, arguments);
@@ -178,7 +178,7 @@ void CallReader::read(int process, const ObservedCall& call,
                                    ((flags & O_CREAT) != 0 && !exists)));
   const auto [entry, is_new] = observed_.accesses.try_emplace(*path);
   Access& access = entry->second;
-  access.is_their_own |= is_new && replaces;
+  access.is_created |= is_new && replaces;
   access.is_written |=
       replaces || call.does == Does::link || (opens && (flags & O_ACCMODE) == O_RDWR);
   if (replaces) {
@@ -187,7 +187,7 @@ void CallReader::read(int process, const ObservedCall& call,
   access.kind = !exists                   ? Dependency::Is::absent
                 : S_ISDIR(status.st_mode) ? Dependency::Is::directory
                                           : Dependency::Is::file;
-  access.is_loaders = access.is_loaders && is_loader(process, caller);
+  access.is_loader_only = access.is_loader_only && is_loader(process, caller);
   const bool is_of_link = call.does == Does::examine_link ||
                           (call.does == Does::examine && (flags & AT_SYMLINK_NOFOLLOW) != 0);
   (opens                     ? access.is_opened

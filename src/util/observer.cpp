@@ -188,7 +188,7 @@ void Observer::serve() {
   FdMessage envelope;
   if (recvmsg(own_end_.get(), &envelope.message, MSG_CMSG_CLOEXEC) <= 0 ||
       CMSG_FIRSTHDR(&envelope.message) == nullptr) {
-    observed_.blind_spot = "this machine does not let kjit observe it";
+    observed_.why_incomplete = "this machine does not let kjit observe it";
     return;
   }
   int descriptor = -1;
@@ -214,7 +214,7 @@ void Observer::serve() {
     const auto calls = observed_calls();
     const auto call = std::ranges::find(calls, held.call.nr, &ObservedCall::number);
     if (held.call.arch != kOwnArchitecture || call == calls.end()) {
-      observed_.blind_spot = "it runs a program for another processor";
+      observed_.why_incomplete = "it runs a program for another processor";
     } else {
       std::array<std::uint64_t, 6> arguments{};
       std::ranges::copy(held.call.args, arguments.begin());
@@ -245,16 +245,17 @@ void Observer::finish(Observed& observed) {
   }
   for (const auto& [path, access] : observed_.accesses) {
     Access& all = observed.accesses.try_emplace(path, access).first->second;
-    all.kind = access.is_their_own ? all.kind : access.kind;
+    all.kind = access.is_created ? all.kind : access.kind;
     all.is_opened |= access.is_opened;
     all.is_run |= access.is_run;
     all.is_listed |= access.is_listed;
     all.is_examined |= access.is_examined;
     all.is_examined_as_link |= access.is_examined_as_link;
     all.is_written |= access.is_written;
-    all.is_loaders &= access.is_loaders;
+    all.is_loader_only &= access.is_loader_only;
   }
-  observed.blind_spot = observed_.blind_spot.empty() ? observed.blind_spot : observed_.blind_spot;
+  observed.why_incomplete =
+      observed_.why_incomplete.empty() ? observed.why_incomplete : observed_.why_incomplete;
   observed.is_disturbed |= observed_.is_disturbed;
 }
 

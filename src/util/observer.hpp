@@ -21,16 +21,16 @@ struct Access {
   bool is_examined_as_link = false;
   bool is_written = false;
   /// The first access was a write, so the programs did not depend on what was there before.
-  bool is_their_own = false;
+  bool is_created = false;
   /// Only the dynamic loader accessed the path.
-  bool is_loaders = true;
+  bool is_loader_only = true;
 };
 
 struct Observed {
   /// By absolute path, as spelt: links are not resolved.
   std::map<std::string, Access> accesses;
   /// Why `accesses` may miss something that the programs depended on; empty where it is complete.
-  std::string blind_spot;
+  std::string why_incomplete;
   /// Observation may have changed what the programs did.
   bool is_disturbed = false;
 };

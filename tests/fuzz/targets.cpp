@@ -108,8 +108,8 @@ void fuzz_messages(std::string_view input) {
   for (const auto& search : reads.search_paths) {
     require(search.first_angled <= search.directories.size(), "first_angled is in range");
   }
-  const PathMap roots{{{"src", "/project"}, {"cuda", "/toolkit"}}};
-  require(!roots.logical(roots.unmap(input)).empty(), "a logical path is never empty");
+  const PathMap paths{{{"src", "/project"}, {"cuda", "/toolkit"}}};
+  require(!paths.logical(paths.unmap(input)).empty(), "a logical path is never empty");
 }
 
 void fuzz_directives(std::string_view input) {

@@ -24,7 +24,7 @@ struct Checkout {
     while (is_as_new_as(stamp_of_entry(dir / "clock")->changed_ns, file_clock_ns())) {
       poll(nullptr, 0, 1);
     }
-    return {roots, {}, {}, file_clock_ns()};
+    return {paths, {}, {}, file_clock_ns()};
   }
 
   [[nodiscard]] cache::Dependencies record() const {
@@ -35,11 +35,11 @@ struct Checkout {
 
   [[nodiscard]] std::string difference(const cache::Dependencies& deps) const {
     Disk disk;
-    return cache::Checker(disk, nullptr).difference({deps, {}}, {roots});
+    return cache::Checker(disk, nullptr).difference({deps, {}}, {paths});
   }
 
   TestDirectory dir;
-  PathMap roots{{{"src", dir / "src"}, {"inc1", dir / "first"}, {"inc2", dir / "second"}}};
+  PathMap paths{{{"src", dir / "src"}, {"inc1", dir / "first"}, {"inc2", dir / "second"}}};
   compiler::Reads reads{{"src/a.c", "inc2/h.h"}, {}, {{{"inc1", "inc2"}, 0}}, {}};
 };
 
@@ -77,7 +77,7 @@ struct Cache : Checkout {
   /// As another process would find it.
   [[nodiscard]] std::string fetch(const Key& key, const cache::CachePlaces& places) const {
     Disk disk;
-    const auto found = cache::Store(places, disk).fetch(key.digest(), {roots});
+    const auto found = cache::Store(places, disk).fetch(key.digest(), {paths});
     return found ? found->second : "miss";
   }
   [[nodiscard]] std::string fetch(const std::string& name) const {
@@ -147,10 +147,10 @@ TEST_CASE_METHOD(Checkout, "A change during the compile is noticed", "[cache]") 
 
 TEST_CASE_METHOD(Checkout, "Files from a clock that is ahead pass on the second try", "[cache]") {
   const std::int64_t long_ago = stamp_of_entry(dir / "src/a.c")->changed_ns;
-  compiler::Recorder first(roots, {}, {}, long_ago);
+  compiler::Recorder first(paths, {}, {}, long_ago);
   first.add_includes(reads, {});
   CHECK(first.changed().contains(dir / "src/a.c"));
-  compiler::Recorder second(roots, {}, first.too_new(), long_ago);
+  compiler::Recorder second(paths, {}, first.too_new(), long_ago);
   second.add_includes(reads, {});
   CHECK(second.changed().empty());
 }

@@ -8,10 +8,10 @@ std::string refusal_of_flags(compiler::Dialect dialect, const Strings& flags) {
   const TestDirectory dir;
   const Toolchain toolchain;
   const Environment environment{Variables{}};
-  PathMap roots;
+  PathMap paths;
   Disk disk;
   return refusal([&] {
-    compiler::FlagReader reader(dialect, dir.path(), toolchain, environment, roots, disk);
+    compiler::FlagReader reader(dialect, dir.path(), toolchain, environment, paths, disk);
     reader.add(flags);
     reader.finish();
   });

@@ -26,9 +26,9 @@ compiler::Flags read_flags(const TestDirectory& dir, const Strings& words,
                            const Variables& variables = {}, const Strings& base = {}) {
   const Toolchain toolchain;
   const Environment environment(variables);
-  PathMap roots;
+  PathMap paths;
   Disk disk;
-  compiler::FlagReader reader(dialect, dir.path(), toolchain, environment, roots, disk);
+  compiler::FlagReader reader(dialect, dir.path(), toolchain, environment, paths, disk);
   reader.add_base(base);
   reader.add_leading_environment();
   reader.add(words);

@@ -24,7 +24,7 @@ History::History(const CachePlaces& places)
   }
 }
 
-std::optional<Usage> History::recall(const Name& name) const {
+std::optional<Usage> History::find(const Name& name) const {
   for (const auto& digest : {name.own, name.family}) {
     for (const Table* table : {&noted_, &known_}) {
       if (const auto found = table->find(digest); found != table->end()) {

@@ -23,9 +23,9 @@ class History {
   explicit History(const CachePlaces& places);
 
   /// The job's own last usage, or else the largest among its sibling variants.
-  [[nodiscard]] std::optional<Usage> recall(const Name& name) const;
-  [[nodiscard]] std::optional<Usage> recall_own(const Name& name) const {
-    return recall({name.own, name.own});
+  [[nodiscard]] std::optional<Usage> find(const Name& name) const;
+  [[nodiscard]] std::optional<Usage> find_own(const Name& name) const {
+    return find({name.own, name.own});
   }
   void note(const Name& name, const Usage& usage);
   /// Adds what was noted to the file, if it can.

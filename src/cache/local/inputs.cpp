@@ -38,8 +38,8 @@ Inputs split_shared(const Dependencies& deps, DependencyLists& lists) {
   return inputs;
 }
 
-bool Inputs::is_passing() const {
-  return std::ranges::count(own, Dependency::Is::passing, &Dependency::is) > 0;
+bool Inputs::is_transient() const {
+  return std::ranges::count(own, Dependency::Is::transient, &Dependency::is) > 0;
 }
 
 Dependency::Is Tree::kind(const std::string& name) const {
@@ -57,25 +57,25 @@ std::string Checker::first_difference(const Dependencies& deps, const Site& site
     if (const auto both = dep.is == Dependency::Is::alike ? split(dep.path, {"\0", 1})
                                                           : std::vector<std::string_view>{};
         both.size() == 2) {
-      const std::string one = site.roots.resolve(both[0]);
-      if (disk_.likeness(one, site.roots.resolve(both[1])) != dep.digest) {
+      const std::string one = site.paths.resolve(both[0]);
+      if (disk_.alike_digest(one, site.paths.resolve(both[1])) != dep.digest) {
         return one + " or its copy changed";
       }
       continue;
     }
     const bool is_made = site.tree != nullptr && root_of(dep.path) == kGeneratedRoot;
     if ((is_made && holds_in(*site.tree, dep)) ||
-        (dep.is == Dependency::Is::passing && trusts_passing)) {
+        (dep.is == Dependency::Is::transient && trusts_transient)) {
       continue;
     }
-    const std::string path = site.roots.resolve(dep.path);
+    const std::string path = site.paths.resolve(dep.path);
     if (path.empty()) {
       return "the include directories changed";
     }
     if (!is_made && disk_.holds(dep, path)) {
       continue;
     }
-    if (dep.is == Dependency::Is::passing) {
+    if (dep.is == Dependency::Is::transient) {
       return "not all that it reads can be known";
     }
     return path + (dep.is == Dependency::Is::absent                        ? " appeared"
@@ -99,7 +99,7 @@ std::string Checker::difference(const Inputs& inputs, const Site& site) {
     if (is_new) {
       list.deps = load_(*name);
       for (const auto& dep : list.deps.value_or(Dependencies{})) {
-        add_once(list.roots, std::string(root_of(dep.path)));
+        add_once(list.paths, std::string(root_of(dep.path)));
       }
     }
     if (!list.deps) {
@@ -108,11 +108,11 @@ std::string Checker::difference(const Inputs& inputs, const Site& site) {
     // A list's result is reused wherever its roots lead to the same directories. Each variant has
     // its own generated tree, which counts by the names of its files.
     std::string place;
-    for (const auto& root : list.roots) {
-      place.append(site.tree != nullptr && root == kGeneratedRoot ? "" : site.roots.resolve(root))
+    for (const auto& root : list.paths) {
+      place.append(site.tree != nullptr && root == kGeneratedRoot ? "" : site.paths.resolve(root))
           .push_back('\0');
     }
-    if (site.tree != nullptr && has(list.roots, kGeneratedRoot)) {
+    if (site.tree != nullptr && has(list.paths, kGeneratedRoot)) {
       for (const auto& file : site.tree->files) {
         place.append(file.first).push_back('\0');
       }

@@ -23,7 +23,7 @@ struct Inputs {
   KJIT_FIELDS(own, shared)
 
   /// Whether the inputs hold only for the build that recorded them.
-  [[nodiscard]] bool is_passing() const;
+  [[nodiscard]] bool is_transient() const;
 };
 
 /// Splits dependencies into an Inputs and the shared lists that it refers to.
@@ -38,7 +38,7 @@ struct Tree {
 
 /// Where a step's logical paths lead. Without a tree, "gen" is a directory like any other.
 struct Site {
-  const PathMap& roots;
+  const PathMap& paths;
   const Tree* tree = nullptr;
 };
 
@@ -55,12 +55,12 @@ class Checker {
   [[nodiscard]] const Dependencies* list(const Digest& name) const;
 
   /// Whether to assume that inputs which could not be recorded are unchanged.
-  bool trusts_passing = false;
+  bool trusts_transient = false;
 
  private:
   struct List {
     std::optional<Dependencies> deps;
-    Strings roots;
+    Strings paths;
     /// The result of checking the list, by the directories that its roots lead to.
     std::unordered_map<std::string, std::string> differences;
   };

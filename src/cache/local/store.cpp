@@ -94,15 +94,15 @@ Store::Store(CachePlaces places, Disk& disk)
     : places_(std::move(places)),
       checker_(disk, [this](const Digest& name) { return load_list(name); }) {
   if (!places_.writable.empty()) {
-    roots_.push_back(store_root(places_.writable));
+    paths_.push_back(store_root(places_.writable));
   }
   for (const auto& layer : places_.layers) {
-    add_once(roots_, store_root(layer));
+    add_once(paths_, store_root(layer));
   }
 }
 
 std::optional<Dependencies> Store::load_list(const Digest& name) const {
-  for (const auto& root : roots_) {
+  for (const auto& root : paths_) {
     const std::string path = root + "/inputs/" + name.hex();
     if (auto deps = record::decode<Dependencies>(try_read_file(path), path);
         deps && hash_value(*deps) == name) {
@@ -114,7 +114,7 @@ std::optional<Dependencies> Store::load_list(const Digest& name) const {
 
 std::shared_ptr<const Stored> Store::find(const Digest& key, const Site& site) {
   const auto [candidates, is_new] = candidates_.try_emplace(key);
-  for (const auto& root : is_new ? roots_ : Strings{}) {
+  for (const auto& root : is_new ? paths_ : Strings{}) {
     const std::string directory = key_directory(root, key);
     for (const auto& name : list_directory(directory)) {
       std::string path = path::join(directory, name);
@@ -127,7 +127,7 @@ std::shared_ptr<const Stored> Store::find(const Digest& key, const Site& site) {
   }
   for (const auto& stored : candidates->second) {
     if (checker_.difference(stored->entry.inputs, site).empty()) {
-      if (!places_.writable.empty() && path::is_under(stored->path, roots_[0])) {
+      if (!places_.writable.empty() && path::is_under(stored->path, paths_[0])) {
         touch_entry(stored->path);
       }
       return stored;
@@ -148,7 +148,7 @@ std::optional<std::pair<std::shared_ptr<const Stored>, std::string>> Store::fetc
 }
 
 void Store::publish(const std::string& path, std::string_view bytes) {
-  replace_file(path, bytes, roots_[0] + "/tmp");
+  replace_file(path, bytes, paths_[0] + "/tmp");
   added_ += {bytes.size(), 1};
 }
 
@@ -158,21 +158,21 @@ Stored Store::put(Entry entry, const Dependencies& deps, std::string_view payloa
   entry.inputs = split_shared(deps, lists);
   entry.payload = hash(payload);
   for (const auto& [name, list] : lists) {
-    const std::string path = roots_[0] + "/inputs/" + name.hex();
+    const std::string path = paths_[0] + "/inputs/" + name.hex();
     if (const std::string bytes = record::encode(list); try_read_file(path) != bytes) {
       publish(path, bytes);
     }
   }
   const Digest key = entry.key.digest();
-  std::string path = key_directory(roots_[0], key) + "/" + hash_value(entry.inputs).hex();
-  // An entry with a `passing` input serves one build, and each build adds another, so old ones are
-  // removed here.
+  std::string path = key_directory(paths_[0], key) + "/" + hash_value(entry.inputs).hex();
+  // An entry with a `transient` input serves one build, and each build adds another, so old ones
+  // are removed here.
   for (const auto& name :
-       entry.inputs.is_passing() ? list_directory(path::parent(path)) : Strings{}) {
+       entry.inputs.is_transient() ? list_directory(path::parent(path)) : Strings{}) {
     constexpr std::int64_t kHourNs = 3'600'000'000'000;
     const std::string other = path::join(path::parent(path), name);
     if (stamp_of_entry(other).value_or(Stamp{}).modified_ns < file_clock_ns() - kHourNs &&
-        read_entry(other).value_or(Entry{}).inputs.is_passing()) {
+        read_entry(other).value_or(Entry{}).inputs.is_transient()) {
       unlink(other.c_str());
     }
   }
@@ -182,13 +182,13 @@ Stored Store::put(Entry entry, const Dependencies& deps, std::string_view payloa
 }
 
 void Store::point(const Key& key, const Stored& target) {
-  put({key, {}, target.entry.names}, {}, target.path.substr(roots_[0].size()));
+  put({key, {}, target.entry.names}, {}, target.path.substr(paths_[0].size()));
 }
 
 std::optional<std::pair<Entry, std::string>> Store::follow(const Digest& key) {
   const PathMap none;
   const auto pointer = fetch(key, {none});
-  for (const auto& root : pointer ? roots_ : Strings{}) {
+  for (const auto& root : pointer ? paths_ : Strings{}) {
     const auto entry = read_entry(root + pointer->second);
     if (auto payload = entry ? read_payload({root + pointer->second, *entry}) : std::nullopt) {
       return std::pair(*entry, std::move(*payload));
@@ -199,7 +199,7 @@ std::optional<std::pair<Entry, std::string>> Store::follow(const Digest& key) {
 
 void Store::reject(const std::string& path) {
   // A path that could be removed is not remembered, since a new entry may take its name.
-  if (places_.writable.empty() || !path::is_under(path, roots_[0]) ||
+  if (places_.writable.empty() || !path::is_under(path, paths_[0]) ||
       (unlink(path.c_str()) != 0 && errno != ENOENT)) {
     rejected_.insert(path);
   }

@@ -88,7 +88,7 @@ class Store {
   void publish(const std::string& path, std::string_view bytes);
 
   CachePlaces places_;
-  Strings roots_;
+  Strings paths_;
   Checker checker_;
   std::unordered_map<Digest, std::vector<std::shared_ptr<const Stored>>> candidates_;
   std::set<std::string> rejected_;

@@ -198,7 +198,7 @@ void RemoteCache::forget_misses() {
 }
 
 void RemoteCache::offer(const Stored& stored) {
-  if (read_only_ || !usable_ || stored.entry.inputs.is_passing() || brought(stored.path) ||
+  if (read_only_ || !usable_ || stored.entry.inputs.is_transient() || was_downloaded(stored.path) ||
       !offered_.insert(stored.path).second) {
     return;
   }

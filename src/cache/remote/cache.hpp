@@ -32,7 +32,9 @@ class RemoteCache {
   /// Lets `fetch` ask again, for what other machines have uploaded since.
   void forget_misses();
   /// Whether `fetch` downloaded the entry with this Stored::path.
-  [[nodiscard]] bool brought(const std::string& path) const { return downloaded_.contains(path); }
+  [[nodiscard]] bool was_downloaded(const std::string& path) const {
+    return downloaded_.contains(path);
+  }
   /// Uploads, in the background, an entry that Store::find gave, unless the remote has it.
   void offer(const Stored& stored);
   /// Waits for the uploads. True where the remote now holds all that was offered, or is read-only.

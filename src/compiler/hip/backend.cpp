@@ -30,8 +30,8 @@ Strings Hip::command(const Toolchain& toolchain, const Unit& unit) const {
   return concat(argv, {"-x", "hip"});
 }
 
-std::string Hip::objection(const Toolchain& toolchain, const Unit& unit,
-                           Workspace& workspace) const {
+std::string Hip::flag_error(const Toolchain& toolchain, const Unit& unit,
+                            Workspace& workspace) const {
   const Strings argv = without_macros(Dialect::gnu, command(toolchain, unit));
   workspace.write("unit.cu", "");
   const Exit exit = workspace.ask(concat(argv, {"-###", "-c", "unit.cu"}));

@@ -118,11 +118,11 @@ Toolchain Hip::probe(const Location& location, const Environment& environment, W
   toolchain.driver = {location.driver};
   const std::string rocm = location.companion.empty() ? "/usr" : location.companion;
   if (rocm != "/usr") {
-    toolchain.roots.items.push_back({"rocm", rocm});
+    toolchain.paths.items.push_back({"rocm", rocm});
     toolchain.include_dirs = {"rocm/include"};
     // Left to itself, clang looks in /usr/include first, where an older HIP may lie.
     append(toolchain.driver, {"--rocm-path=rocm", "-isystem", "rocm/include"});
-    workspace.link(toolchain.roots);
+    workspace.link(toolchain.paths);
   }
   workspace.write("unit.cu", "");
   const Strings argv =
@@ -130,7 +130,7 @@ Toolchain Hip::probe(const Location& location, const Environment& environment, W
   const std::string plan = output_of(argv, workspace);
   const auto commands = planned_commands(plan);
   const std::string bitcode =
-      toolchain.roots.resolve(argument_after(commands, "-mlink-builtin-bitcode"));
+      toolchain.paths.resolve(argument_after(commands, "-mlink-builtin-bitcode"));
   if (bitcode.empty()) {
     throw Error(Fault::toolchain,
                 fmt::format("{} cannot compile HIP: {}", location.driver, first_error(plan)),
@@ -186,7 +186,7 @@ Toolchain Hip::probe(const Location& location, const Environment& environment, W
   for (const char* directory : {"lib", "lib64", "lib/*-linux-gnu"}) {
     const std::string pattern = std::string(directory) + "/libamdhip64.so";
     for (const auto& library : toolchain.runtime.empty() ? glob(rocm, pattern, disk) : Strings{}) {
-      toolchain.runtime = toolchain.roots.logical(library);
+      toolchain.runtime = toolchain.paths.logical(library);
       toolchain.library_dirs = {path::parent(toolchain.runtime)};
       add_run_path(toolchain, library, disk);
     }

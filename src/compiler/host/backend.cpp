@@ -65,11 +65,11 @@ class HostCompilation : public Compilation {
 }  // namespace
 
 Strings prefix_maps(const Toolchain& toolchain) {
-  auto roots = toolchain.roots.items;
+  auto paths = toolchain.paths.items;
   // The last map that matches wins.
-  std::ranges::sort(roots, {}, [](const Root& root) { return root.path.size(); });
+  std::ranges::sort(paths, {}, [](const Root& root) { return root.path.size(); });
   Strings maps;
-  for (const auto& root : roots) {
+  for (const auto& root : paths) {
     if (path::is_plain(root.path) && root.path != "/usr") {
       maps.push_back(fmt::format("-ffile-prefix-map={}/={}/", root.path, root.name));
     }
@@ -93,7 +93,7 @@ Strings host_command(const Toolchain& toolchain, const Unit& unit) {
   return concat(argv, {"-x", unit.language == Language::c ? "c" : "c++"});
 }
 
-std::string host_objection(const Toolchain& toolchain, const Unit& unit, Workspace& workspace) {
+std::string host_flag_error(const Toolchain& toolchain, const Unit& unit, Workspace& workspace) {
   const Exit exit =
       workspace.ask(concat(host_command(toolchain, unit), {"-###", "-c", "/dev/null"}));
   return exit.status == 0 ? "" : first_error(exit.err);

@@ -7,7 +7,7 @@
 namespace kjit::compiler {
 
 Strings host_command(const Toolchain& toolchain, const Unit& unit);
-std::string host_objection(const Toolchain& toolchain, const Unit& unit, Workspace& workspace);
+std::string host_flag_error(const Toolchain& toolchain, const Unit& unit, Workspace& workspace);
 std::unique_ptr<Compilation> start_host_compilation(const Toolchain& toolchain, const Unit& unit,
                                                     Workspace& workspace);
 /// `vendor_flags` follow the spec's, and come before the GPU runtime.

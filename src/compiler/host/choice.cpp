@@ -24,7 +24,7 @@ std::string ccbin_in(const std::string& flags) {
 std::string host_config_of(const Toolchain& cuda, Disk& disk) {
   // A distribution's toolkit has no directory of its own.
   for (const auto& directory : concat(cuda.include_dirs, {"/usr/include"})) {
-    if (auto header = cuda.roots.resolve(directory) + "/crt/host_config.h"; disk.is_file(header)) {
+    if (auto header = cuda.paths.resolve(directory) + "/crt/host_config.h"; disk.is_file(header)) {
       return header;
     }
   }
@@ -105,8 +105,8 @@ std::string find_host_compiler(const std::string& nvcc, const Environment& envir
   throw Error(Fault::toolchain, "no host compiler was found on PATH", "install g++, or set CXX");
 }
 
-std::string host_refusal(const Toolchain& cuda, const std::string& host, Workspace& workspace,
-                         Disk& disk) {
+std::string host_compiler_error(const Toolchain& cuda, const std::string& host,
+                                Workspace& workspace, Disk& disk) {
   const std::string header = host_config_of(cuda, disk);
   const auto exit = disk.digest(header) ? read_host_config(header, host, workspace) : std::nullopt;
   const auto words = exit && exit->status != 0 ? line_after(exit->err, "-- unsupported") : "";

@@ -14,8 +14,8 @@ std::pair<std::string, std::string> named_host_compiler(const Environment& envir
 std::string find_host_compiler(const std::string& nvcc, const Environment& environment, Disk& disk);
 
 /// Why the toolkit's headers refuse a host compiler, in their words; empty where they do not.
-std::string host_refusal(const Toolchain& cuda, const std::string& host, Workspace& workspace,
-                         Disk& disk);
+std::string host_compiler_error(const Toolchain& cuda, const std::string& host,
+                                Workspace& workspace, Disk& disk);
 /// An installed compiler that the toolkit's headers accept, gcc before clang and the newest first.
 /// Empty where there is none.
 std::string accepted_host_compiler(const Toolchain& cuda, const Environment& environment,

@@ -50,7 +50,7 @@ Strings resolve_libraries(Flags& flags, const Toolchain& toolchain, PathMap& pat
       continue;
     }
     const std::string file = path::join(logical, name);
-    flags.meanings.push_back(file);
+    flags.machine_inputs.push_back(file);
     if (argument.role == Role::operand && paths.resolve(name).empty()) {
       // A library without a soname is looked for by the path that it was linked by.
       paths.items.push_back({name, paths.resolve(file)});

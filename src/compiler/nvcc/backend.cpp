@@ -123,8 +123,8 @@ Strings Nvcc::full_command(const Toolchain& toolchain, const Unit& unit) const {
   return concat(argv, {"-Xcompiler=" + join(for_host, ",")});
 }
 
-std::string Nvcc::objection(const Toolchain& toolchain, const Unit& unit,
-                            Workspace& workspace) const {
+std::string Nvcc::flag_error(const Toolchain& toolchain, const Unit& unit,
+                             Workspace& workspace) const {
   const char* mode = unit.product == Unit::Product::object ? "-c"
                      : unit.archs[0].is_ptx()              ? "-ptx"
                                                            : "-cubin";

@@ -12,8 +12,8 @@ class Nvcc : public Backend {
                   Disk& disk) const override;
   [[nodiscard]] Strings debug_flags(bool debug) const override;
   [[nodiscard]] Strings command(const Toolchain& toolchain, const Unit& unit) const override;
-  std::string objection(const Toolchain& toolchain, const Unit& unit,
-                        Workspace& workspace) const override;
+  std::string flag_error(const Toolchain& toolchain, const Unit& unit,
+                         Workspace& workspace) const override;
   std::unique_ptr<Compilation> start(const Toolchain& toolchain, const Unit& unit,
                                      Workspace& workspace) const override;
   std::string link(const Toolchain& toolchain, const Link& link, const Strings& objects,

@@ -129,7 +129,7 @@ class DeviceCompilation : public Compilation {
  private:
   Code with_kernels(std::string cubin) {
     Code code{std::move(cubin), {}};
-    code.kernels = with_spills(binary::read_figures(binary::parse_elf(code.bytes)), workspace_.log,
+    code.kernels = with_spills(binary::read_usage(binary::parse_elf(code.bytes)), workspace_.log,
                                wants_report_);
     return code;
   }

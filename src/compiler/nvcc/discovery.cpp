@@ -92,10 +92,10 @@ void add_directories(Toolchain& toolchain, std::string_view plan, const std::str
                      Disk& disk) {
   const auto add = [&](Strings& list, const std::string& directory) {
     const auto is_same = [&](const std::string& own) {
-      return disk.real(toolchain.roots.resolve(own)) == disk.real(directory);
+      return disk.real(toolchain.paths.resolve(own)) == disk.real(directory);
     };
     if (disk.is_directory(directory) && std::ranges::none_of(list, is_same)) {
-      list.push_back(toolchain.roots.logical(directory));
+      list.push_back(toolchain.paths.logical(directory));
     }
   };
   for (const auto& word :
@@ -112,7 +112,7 @@ void add_directories(Toolchain& toolchain, std::string_view plan, const std::str
       const bool is_wanted = !top.empty() && toolchain.runtime.empty();
       const Strings found = is_wanted ? glob(top + name, "libcudart.so.[0-9]*", disk) : Strings{};
       if (!found.empty()) {
-        toolchain.runtime = toolchain.roots.logical(found[0]);
+        toolchain.runtime = toolchain.paths.logical(found[0]);
         add(toolchain.library_dirs, top + name);
         add(toolchain.library_dirs, top + name + "/stubs");
       }
@@ -135,8 +135,8 @@ Toolchain probe_nvcc(const Location& location, const Environment& environment, W
 
   std::string host = location.companion;
   if (!path::is_plain(host)) {
-    host = toolchain.roots.add("host", path::parent(host)) + "/" + path::name(host);
-    workspace.link(toolchain.roots);
+    host = toolchain.paths.add("host", path::parent(host)) + "/" + path::name(host);
+    workspace.link(toolchain.paths);
   }
   const std::string plan =
       output_of({location.driver, "--dryrun", "-ccbin", host, "-c", "unit.cu"}, workspace);
@@ -145,9 +145,9 @@ Toolchain probe_nvcc(const Location& location, const Environment& environment, W
     throw Error(Fault::toolchain, location.driver + " does not say where its toolkit is");
   }
   const std::string home = path::parent(here);
-  toolchain.roots.items.push_back({"cuda", home});
+  toolchain.paths.items.push_back({"cuda", home});
   const bool is_wrapper = location.driver != here + "/nvcc";
-  toolchain.driver = {is_wrapper ? location.driver : toolchain.roots.logical(location.driver),
+  toolchain.driver = {is_wrapper ? location.driver : toolchain.paths.logical(location.driver),
                       "-ccbin", host};
   add_directories(toolchain, plan, home, disk);
   if (is_wrapper) {
@@ -190,7 +190,7 @@ Toolchain probe_nvcc(const Location& location, const Environment& environment, W
   for (const auto& directory : toolchain.include_dirs) {
     for (const char* header :
          {"/crt/host_runtime.h", "/crt/storage_class.h", "/fatbinary_section.h"}) {
-      identity.add_file(toolchain.roots.resolve(directory) + header);
+      identity.add_file(toolchain.paths.resolve(directory) + header);
     }
   }
   if (toolchain.runtime.empty()) {
@@ -217,7 +217,7 @@ Toolchain Nvcc::probe(const Location& location, const Environment& environment,
                       Workspace& workspace, Disk& disk) const {
   Toolchain toolchain = probe_nvcc(location, environment, workspace, disk);
   if (!named_host_compiler(environment).first.empty() ||
-      host_refusal(toolchain, location.companion, workspace, disk).empty()) {
+      host_compiler_error(toolchain, location.companion, workspace, disk).empty()) {
     return toolchain;
   }
   // If no compiler is accepted, keep the first: a spec may have only host sources, or pass

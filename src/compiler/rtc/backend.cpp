@@ -118,7 +118,7 @@ std::shared_ptr<RtcWorker> prepare_rtc(const Toolchain& toolchain, Workspace& wo
   for (const auto& [name, text] : stand_in_headers(toolchain.vendor)) {
     workspace.write(path::join(kStandIns, name), text);
   }
-  return RtcWorker::shared(toolchain.vendor, toolchain.roots.resolve(toolchain.driver[0]),
+  return RtcWorker::shared(toolchain.vendor, toolchain.paths.resolve(toolchain.driver[0]),
                            hash_value(toolchain.gpu_files), workspace.settings());
 }
 
@@ -132,8 +132,8 @@ Strings Rtc::command(const Toolchain& toolchain, const Unit& unit) const {
   return backend_for(vendor_, Engine::driver).command(driven, unit);
 }
 
-std::string Rtc::objection(const Toolchain& toolchain, const Unit& unit,
-                           Workspace& workspace) const {
+std::string Rtc::flag_error(const Toolchain& toolchain, const Unit& unit,
+                            Workspace& workspace) const {
   const Strings flags =
       vendor_ == Vendor::cuda ? nvrtc_flags(unit.flags) : without_macros(Dialect::gnu, unit.flags);
   if (!contains(unit.archs[0].name, ":") && std::ranges::all_of(flags, [](const auto& flag) {

@@ -72,7 +72,7 @@ void add_headers(Toolchain& toolchain, const Location& location, Disk& disk) {
   if (!is_cuda && disk.is_directory(location.companion + "/include/hip")) {
     home = location.companion;
   }
-  toolchain.roots.items.push_back({target::to_string(location.vendor), home});
+  toolchain.paths.items.push_back({target::to_string(location.vendor), home});
   Strings reals;
   for (const auto& place : places) {
     for (const char* mark :
@@ -82,7 +82,7 @@ void add_headers(Toolchain& toolchain, const Location& location, Disk& disk) {
           found.empty() ? "" : found[0].substr(0, found[0].rfind('/' + std::string(mark, 3)));
       if (!directory.empty() && !has(reals, disk.real(directory))) {
         reals.push_back(disk.real(directory));
-        toolchain.include_dirs.push_back(toolchain.roots.logical(directory));
+        toolchain.include_dirs.push_back(toolchain.paths.logical(directory));
       }
     }
   }
@@ -94,7 +94,7 @@ bool has_cccl(const Location& location, Disk& disk) {
   add_headers(toolchain, location, disk);
   const auto holds = [&](const char* header) {
     return std::ranges::any_of(toolchain.include_dirs, [&](const std::string& directory) {
-      return disk.is_file(path::join(toolchain.roots.resolve(directory), header));
+      return disk.is_file(path::join(toolchain.paths.resolve(directory), header));
     });
   };
   return holds("cuda/std/version") && holds("crt/host_defines.h");
@@ -109,7 +109,7 @@ Location best_library(const std::vector<Location>& candidates, Disk& disk) {
 }
 
 std::string hip_version(const Toolchain& toolchain, const std::string& library, Disk& disk) {
-  const std::string file = toolchain.roots.resolve("rocm/include/hip/hip_version.h");
+  const std::string file = toolchain.paths.resolve("rocm/include/hip/hip_version.h");
   if (!disk.is_file(file)) {
     const std::string version(line_after(path::name(library), ".so."));
     return version.substr(0, version.find('-'));
@@ -175,7 +175,7 @@ Toolchain Rtc::probe(const Location& location, const Environment& /*environment*
   Toolchain toolchain;
   toolchain.vendor = vendor_;
   add_headers(toolchain, location, disk);
-  toolchain.driver = {toolchain.roots.logical(location.driver)};
+  toolchain.driver = {toolchain.paths.logical(location.driver)};
 
   const RtcWorker worker(vendor_, location.driver, workspace.settings());
   workspace.write("probe/present.h", "");

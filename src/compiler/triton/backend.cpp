@@ -98,8 +98,8 @@ class Triton final : public Backend {
   [[nodiscard]] Strings command(const Toolchain& toolchain, const Unit& /*unit*/) const override {
     return toolchain.driver;
   }
-  std::string objection(const Toolchain& /*toolchain*/, const Unit& /*unit*/,
-                        Workspace& /*workspace*/) const override {
+  std::string flag_error(const Toolchain& /*toolchain*/, const Unit& /*unit*/,
+                         Workspace& /*workspace*/) const override {
     return {};
   }
   std::unique_ptr<Compilation> start(const Toolchain& /*toolchain*/, const Unit& /*unit*/,
@@ -121,7 +121,7 @@ class Triton final : public Backend {
     toolchain.driver = {reply["python"].get<std::string>()};
     toolchain.archs = reply["archs"].get<Strings>();
     for (const std::string directory : reply["path"]) {
-      toolchain.roots.add("site", directory);
+      toolchain.paths.add("site", directory);
     }
     for (const auto& [name, file] : reply["files"].get<Variables>()) {
       toolchain.gpu_files[name] = disk.digest(file).value_or(Digest{});

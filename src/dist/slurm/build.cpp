@@ -36,7 +36,7 @@ T within_limit(T wanted, T limit) {
 
 }  // namespace
 
-WorkerPool slurm_crew(const SlurmOptions& options, const SlurmClient& client,
+WorkerPool slurm_pool(const SlurmOptions& options, const SlurmClient& client,
                       const SlurmLimits& limits, const std::vector<Jobs>& artifacts) {
   constexpr std::uint64_t kUsualCpus = 8;
   WorkerPool pool{options.workers, client.chosen_cpus() > 0 ? client.chosen_cpus() : options.cpus,
@@ -270,7 +270,7 @@ void SlurmBuild::submit(const Items& items) {
   history_.save();
   const auto jobs = remaining_jobs(planner_, variants, timings_, options_.force);
   while (true) {
-    const Forecast plan = forecast(jobs, slurm_crew(options_, client_, limits_, jobs));
+    const Forecast plan = forecast(jobs, slurm_pool(options_, client_, limits_, jobs));
     try {
       return submit_array(plan, items);
     } catch (const Error& error) {

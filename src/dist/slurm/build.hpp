@@ -31,7 +31,7 @@ struct SlurmOptions {
   Variables variables;
 };
 
-WorkerPool slurm_crew(const SlurmOptions& options, const SlurmClient& client,
+WorkerPool slurm_pool(const SlurmOptions& options, const SlurmClient& client,
                       const SlurmLimits& limits, const std::vector<Jobs>& artifacts);
 
 /// Does what Builder::run does, with Slurm's nodes doing all the compiling. The cache decides what
