@@ -36,7 +36,8 @@ def test_a_folder_includes_only_those_before_it(folder):
     ] == []
 
 
-@pytest.mark.parametrize("folder", ORDER)
+# libkjit defines the types of its C interface outside any namespace.
+@pytest.mark.parametrize("folder", [folder for folder in ORDER if folder != "runtime"])
 def test_a_folder_has_its_own_namespace(folder):
     name = folder.split("/")[0]
     opening = re.compile(rf"^namespace kjit::(inline )?{name}\b", re.MULTILINE)
