@@ -18,6 +18,5 @@ dependencies:
   - ninja=1.13
   - nlohmann_json=3.12
   - openssl=3
-  - spdlog=1.17
   - xxhash=0.8.3
   - zstd=1.5
