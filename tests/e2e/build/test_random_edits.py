@@ -4,7 +4,7 @@ import random
 import shutil
 
 import pytest
-from harness import library, quick, shift_times, soak
+from harness import library, shift_times, soak
 
 pytestmark = pytest.mark.usefixtures("known_toolchains")
 
@@ -133,7 +133,7 @@ class Model:
     )
 
 
-@pytest.mark.parametrize("seed", [quick(1), soak(2), soak(3)])
+@pytest.mark.parametrize("seed", [1, soak(2), soak(3)])
 def test_a_cached_build_equals_a_clean_one_and_recompiles_only_what_changed(project, seed):
     rng = random.Random(seed)
     model = Model(project, rng)

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from faults import Spy
-from harness import NO_WORK, RUNTIME, library, nvcc, quick
+from harness import NO_WORK, RUNTIME, library, nvcc, quick, soak
 
 pytestmark = pytest.mark.usefixtures("known_toolchains")
 
@@ -88,7 +88,7 @@ def test_the_audit_finds_a_symbol_that_merging_loses(project):
     assert "only_alone is only in the plain build" in result.stderr
 
 
-@pytest.mark.parametrize("arch", ["sm_90a", "gfx942"])
+@pytest.mark.parametrize("arch", ["sm_90a", soak("gfx942")])
 def test_the_audit_compares_machine_code_apart_from_data_offsets(project, arch):
     project = project.for_hip() if arch == "gfx942" else project
     kernel = """{RUNTIME}
@@ -110,7 +110,7 @@ def test_the_audit_compares_machine_code_apart_from_data_offsets(project, arch):
 
 
 @pytest.mark.parametrize("arch", ["sm_90a", "gfx942"])
-@pytest.mark.parametrize("use", ["table[OWN]", "OWN == 1 ? first : second"])
+@pytest.mark.parametrize("use", [soak("table[OWN]"), "OWN == 1 ? first : second"])
 def test_the_audit_finds_a_kernel_that_uses_other_data(project, arch, use):
     project = project.for_hip() if arch == "gfx942" else project
     data = "__constant__ int table[4];\n__device__ int first, second;\n"

@@ -105,6 +105,8 @@ def test_hip_launches(ready):
 
 def test_the_real_hip_runtime_has_every_function_that_is_called():
     called = set(re.findall(r'"(hip\w+)"', (REPOSITORY / "src/runtime/hip.cpp").read_text()))
+    shared = (REPOSITORY / "src/runtime/dynamic.hpp").read_text()
+    called |= {f"hip{name}" for name in re.findall(r'prefix_ \+\s+"(\w+)"', shared)}
     exported = re.findall(r" T (\w+)", tool("nm", "-D", rocm_root() / "lib/libamdhip64.so"))
     assert len(called) > 10
     assert called <= set(exported)
