@@ -127,7 +127,7 @@ std::set<std::string>& Ownership::names() {
   }
   auto& names = names_.emplace();
   const std::string text = try_read_file(journal_path_).value_or("");
-  const auto changes = split(text, std::string_view("", 1));
+  const auto changes = split(text, {"\0", 1});
   for (const auto change : changes) {
     if (change.starts_with('+')) {
       names.emplace(change.substr(1));
