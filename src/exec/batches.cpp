@@ -34,11 +34,11 @@ std::vector<Step> make_batches(std::vector<Step> steps, std::size_t cores) {
   double work = 0;
   for (auto& step : steps) {
     if (const auto batch = step.batch; batch && groups.contains(*batch)) {
-      append(groups[*batch].goals, step.goals);
+      groups[*batch].goals.push_back(std::move(step.goals[0]));
     } else if (batch) {
       groups[*batch] = std::move(step);
     } else if (step.kind == Step::Kind::render && renders) {
-      append(result[*renders].goals, step.goals);
+      result[*renders].goals.push_back(std::move(step.goals[0]));
     } else {
       if (step.kind == Step::Kind::render) {
         renders = result.size();

@@ -8,8 +8,8 @@
 
 namespace kjit::exec {
 
-/// Joins steps that can share a pass into as few batches as keep `cores` busy. Batching changes
-/// no result, so it may depend on the machine.
+/// Joins steps of one goal that can share a pass into as few batches as keep `cores` busy. Batching
+/// changes no result, so it may depend on the machine.
 std::vector<Step> make_batches(std::vector<Step> steps, std::size_t cores);
 /// Divides goals into as few batches of at most `limit` as possible. They are dealt in turn, since
 /// neighbours in a matrix tend to cost alike.
